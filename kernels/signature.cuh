@@ -1,0 +1,136 @@
+// Turns a kernel's type into one code per parameter, so that the compiler, not a parser, says what
+// typedefs, macros and templates mean. `mf_signature_of<decltype(&kernel)>` is `mf_codes<...>`.
+//
+// A code is  size << 32 | alignment << 16 | type << 8 | kind,  with the values of mf_type and
+// mf_parameter's kind.
+#pragma once
+
+namespace mf_signature
+{
+
+typedef unsigned long long code;
+
+enum : code {
+    number,
+    boolean,
+    pointer,
+    const_pointer,
+    structure
+};
+enum : code {
+    f32 = 8,
+    f64 = 9,
+    any_type = 10
+};
+
+template <class T>
+constexpr code integer_type = (sizeof(T) == 1   ? 0
+                               : sizeof(T) == 2 ? 2
+                               : sizeof(T) == 4 ? 4
+                                                : 6) +
+                              (T(-1) > T(0) ? 1 : 0);
+
+template <class T, bool = __is_enum(T)>
+struct element {
+    static constexpr code type = any_type;
+};
+template <class T>
+struct element<T, true> : element<__underlying_type(T)> {
+};
+template <>
+struct element<float> {
+    static constexpr code type = f32;
+};
+template <>
+struct element<double> {
+    static constexpr code type = f64;
+};
+template <class T>
+struct integer {
+    static constexpr code type = integer_type<T>;
+};
+template <>
+struct element<bool> : integer<unsigned char> {
+};
+template <>
+struct element<char> : integer<char> {
+};
+template <>
+struct element<signed char> : integer<signed char> {
+};
+template <>
+struct element<unsigned char> : integer<unsigned char> {
+};
+template <>
+struct element<short> : integer<short> {
+};
+template <>
+struct element<unsigned short> : integer<unsigned short> {
+};
+template <>
+struct element<int> : integer<int> {
+};
+template <>
+struct element<unsigned> : integer<unsigned> {
+};
+template <>
+struct element<long> : integer<long> {
+};
+template <>
+struct element<unsigned long> : integer<unsigned long> {
+};
+template <>
+struct element<long long> : integer<long long> {
+};
+template <>
+struct element<unsigned long long> : integer<unsigned long long> {
+};
+
+template <class T>
+struct parameter {
+    static constexpr code value =
+        element<T>::type << 8 | (element<T>::type == any_type ? structure : number);
+};
+template <>
+struct parameter<bool> {
+    static constexpr code value = element<bool>::type << 8 | boolean;
+};
+template <class T>
+struct parameter<T *> {
+    static constexpr code value = element<T>::type << 8 | pointer;
+};
+template <class T>
+struct parameter<const T *> {
+    static constexpr code value = element<T>::type << 8 | const_pointer;
+};
+template <class T>
+struct parameter<volatile T *> : parameter<T *> {
+};
+template <class T>
+struct parameter<const volatile T *> : parameter<const T *> {
+};
+
+} // namespace mf_signature
+
+template <unsigned long long... Codes>
+struct mf_codes {
+};
+
+namespace mf_signature
+{
+
+template <class Kernel>
+struct of;
+template <class... P>
+struct of<void (*)(P...)> {
+    typedef mf_codes<(code(sizeof(P)) << 32 | code(alignof(P)) << 16 | parameter<P>::value)...>
+        type;
+};
+template <class... P>
+struct of<void (*)(P...) noexcept> : of<void (*)(P...)> {
+};
+
+} // namespace mf_signature
+
+template <class Kernel>
+using mf_signature_of = typename mf_signature::of<Kernel>::type;

@@ -1,0 +1,19 @@
+/* Failures. A status travels up by return value; its message stays with the thread. */
+#ifndef MF_BASE_ERROR_H
+#define MF_BASE_ERROR_H
+
+#include "moonflow.h"
+
+#define MF_TRY(call)                                                                               \
+    do {                                                                                           \
+        mf_status tried_ = (call);                                                                 \
+        if (tried_ != MF_OK)                                                                       \
+            return tried_;                                                                         \
+    } while (0)
+
+/* Sets the thread's message and gives `status`. The arguments may include mf_last_error(). */
+#define mf_fail(status, ...) (mf_set_error(__VA_ARGS__), (status))
+
+__attribute__((cold, format(printf, 1, 2))) void mf_set_error(const char *format, ...);
+
+#endif

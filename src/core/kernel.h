@@ -1,0 +1,45 @@
+/* Kernels: a signature, and a function on each device that has launched it. No lock is held while
+ * one is compiled; two threads that race both compile, and one result is kept. */
+#ifndef MF_CORE_KERNEL_H
+#define MF_CORE_KERNEL_H
+
+#include "base/object.h"
+#include "core/device.h"
+
+struct mf_kernel {
+    mf_object object;
+    char *name;               /* owned */
+    mf_parameter *parameters; /* owned; none for a generated kernel */
+    uint32_t parameter_count;
+    uint32_t argument_bytes; /* up to the end of the last parameter */
+    struct mf_unit *unit;    /* retained: the code that it lies in */
+    size_t index;            /* in the unit */
+    _Atomic(const mf_function *) functions[MF_MAX_DEVICES];
+};
+
+/* Compiles, or reads from the disk cache, and loads. */
+mf_status mf_kernel_load(mf_kernel *kernel, mf_device *device, const mf_function **out);
+
+/* The kernel's function on the device if it is loaded, else NULL. */
+static inline const mf_function *mf_kernel_loaded(mf_kernel *kernel, const mf_device *device)
+{
+    return atomic_load_explicit(&kernel->functions[device->index], memory_order_acquire);
+}
+
+static inline mf_status mf_kernel_function(mf_kernel *kernel, mf_device *device,
+                                           const mf_function **out)
+{
+    *out = mf_kernel_loaded(kernel, device);
+    return *out ? MF_OK : mf_kernel_load(kernel, device, out);
+}
+
+/* A kernel for generated source (see mf_source.generated), which is compiled at its first use.
+ * While one is alive, equal source gives that same kernel. */
+mf_status mf_kernel_generate(const char *source, const char *name, uint32_t argument_bytes,
+                             mf_kernel **out);
+
+/* Unloading code can block, so the last release only queues it. This does it. Call it with no lock
+ * held, where the caller has waited anyway. */
+void mf_kernels_collect(void);
+
+#endif

@@ -1,0 +1,610 @@
+/* Moonflow's C interface. Whatever the runtime does, the result is that of running the tasks one
+ * at a time in program order.
+ *
+ * Errors.    A function that can fail returns a status and leaves a message in mf_last_error(). It
+ *            then changes nothing, unless its comment says otherwise. A failure on the device is
+ *            returned, once, by the next call that waits.
+ * Ownership. An object returned through an `out` parameter is the caller's, to be given to the
+ *            matching release function; an object returned as a result is borrowed. Arguments are
+ *            borrowed for the call: the runtime keeps what it still needs. A release function
+ *            accepts NULL and does not block, except for the last reference to a context.
+ * Threads.   Every function may be called from any thread, on objects shared between threads,
+ *            unless its comment says otherwise. Calls that wait fail with MF_INVALID_STATE while
+ *            the calling thread's head is an open scope, and inside a host task.
+ * Structs.   Zero-initialise them: zero is every field's default, and `reserved` must stay zero. */
+#ifndef MOONFLOW_H
+#define MOONFLOW_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MF_API __attribute__((visibility("default")))
+
+#define MF_VERSION "0.1.0"
+
+#define MF_MAX_RANK 4              /* dimensions of a datum */
+#define MF_MAX_ARGUMENTS 256       /* arguments of one task, and its extra accesses likewise */
+#define MF_MAX_ARGUMENT_BYTES 4096 /* the parameters of one kernel */
+#define MF_MAX_DEPTH 256           /* scopes and loops inside one another */
+#define MF_MAX_STREAMS 128         /* streams of one set or pool */
+
+typedef struct mf_context mf_context;
+typedef struct mf_scope mf_scope;
+typedef struct mf_data mf_data;
+typedef struct mf_module mf_module;
+typedef struct mf_kernel mf_kernel;
+typedef struct mf_graph mf_graph;
+typedef struct mf_place mf_place;
+typedef struct mf_resources mf_resources;
+typedef struct mf_pool mf_pool;
+typedef struct mf_library_task mf_library_task;
+
+/* ---- Errors ---- */
+
+typedef enum mf_status {
+    MF_OK = 0,
+    MF_INVALID_VALUE = 1, /* a wrong argument, data of another context, a read before any write */
+    MF_INVALID_STATE = 2, /* the wrong moment, or a freed, released or finalized object */
+    MF_OUT_OF_MEMORY = 3,
+    MF_OUT_OF_BOUNDS = 4, /* an index out of range in a Lua kernel */
+    MF_COMPILE_ERROR = 5,
+    MF_UNSUPPORTED = 6, /* the back end, the driver or the build lacks the feature */
+    MF_NO_DEVICE = 7,
+    MF_DEVICE_ERROR = 8, /* the device failed a call and is still usable */
+    MF_DEVICE_LOST = 9,  /* the device is unusable for the rest of the process */
+    MF_IO_ERROR = 10,
+    MF_TASK_FAILED = 11, /* a host task reported a failure */
+    MF_FORBIDDEN = 12    /* the host has restricted the module */
+} mf_status;
+
+/* The stable word for a status, such as "invalid_value". */
+MF_API const char *mf_status_name(mf_status status);
+
+/* The cause of this thread's latest failure; valid until its next call. */
+MF_API const char *mf_last_error(void);
+
+/* The version of the library that is running, in the form of MF_VERSION. */
+MF_API const char *mf_version(void);
+
+/* Something of the caller's that the runtime keeps. `release` (optional) is called once, on any
+ * thread and with no lock held, when no task can use `pointer` any more. If the call that was
+ * given the payload fails, the payload is released too. */
+typedef struct mf_payload {
+    void *pointer;
+    void (*release)(void *pointer);
+} mf_payload;
+
+/* ---- Devices, places and pools ---- */
+
+typedef struct mf_device_info {
+    char name[16];   /* "cuda:0", "cpu:0" */
+    char model[128]; /* "NVIDIA H200" */
+    uint64_t memory_bytes;
+    uint32_t multiprocessors; /* cores, on the CPU */
+    uint32_t capability;      /* 90 for compute capability 9.0; 0 on the CPU */
+    uint64_t reserved[8];
+} mf_device_info;
+
+/* Describes the GPUs, then "cpu:0". Fills at most `capacity` entries; *count is how many exist. */
+MF_API mf_status mf_devices(mf_device_info *infos, size_t capacity, size_t *count);
+
+/* A device by name: "auto", "cuda", "cuda:N", "cpu" or "cpu:N". NULL means $MOONFLOW_DEVICE, else
+ * "auto". Its tasks run on the streams of the context's registry. */
+MF_API mf_status mf_place_device(const char *name, mf_place **out);
+
+/* Host memory. A kernel placed here runs on "cpu:0". */
+MF_API mf_status mf_place_host(mf_place **out);
+
+/* The caller's CUstream, which must live until the last call that is given this place returns. */
+MF_API mf_status mf_place_stream(void *stream, mf_place **out);
+
+/* A new green context with at least `sm_count` of a GPU's multiprocessors. */
+MF_API mf_status mf_place_green(const char *device, uint32_t sm_count, mf_place **out);
+
+/* The caller's CUgreenCtx, which must outlive the place and its tasks. */
+MF_API mf_status mf_place_green_handle(void *green_context, mf_place **out);
+
+/* Fills `out` with `count` places on distinct streams, each the caller's to release. Entry i lies
+ * on `places[i]`, or on the context's current place if `places` is NULL. */
+MF_API mf_status mf_stream_set(mf_context *context, mf_place *const *places, size_t count,
+                               mf_place **out);
+
+/* "device", "host", "stream" or "green". */
+MF_API const char *mf_place_kind(const mf_place *place);
+
+/* The name of the device that runs the place's kernels. */
+MF_API const char *mf_place_device_name(const mf_place *place);
+
+/* Whether two places send work to the same streams. */
+MF_API bool mf_place_equal(const mf_place *a, const mf_place *b);
+
+/* Adds and drops a reference. */
+MF_API mf_place *mf_place_retain(mf_place *place);
+MF_API void mf_place_release(mf_place *place);
+
+/* A registry of one {compute, data} pair of stream pools per device; a size of 0 means 4. */
+MF_API mf_status mf_resources_create(uint32_t compute_streams, uint32_t data_streams,
+                                     mf_resources **out);
+
+/* The number of places that have an entry. */
+MF_API size_t mf_resources_size(mf_resources *resources);
+
+/* The pools of a place, borrowed from the registry. A stream or green place lends its own pool. */
+MF_API mf_status mf_resources_pools(mf_resources *resources, mf_place *place, mf_pool **compute,
+                                    mf_pool **data);
+
+/* Adds and drops a reference. */
+MF_API mf_resources *mf_resources_retain(mf_resources *resources);
+MF_API void mf_resources_release(mf_resources *resources);
+
+/* The pool's next stream in turn, created on first use and owned by the pool. */
+MF_API mf_status mf_pool_next(mf_pool *pool, void **stream);
+
+/* The number of streams that the pool hands out. */
+MF_API size_t mf_pool_size(const mf_pool *pool);
+
+/* ---- Contexts ---- */
+
+typedef struct mf_context_options {
+    const char *device;      /* as for mf_place_device */
+    uint64_t cache_bytes;    /* the budget of the graph cache; 0 means 256 MiB */
+    uint64_t memory_bytes;   /* a cap per device; 0 means none */
+    mf_resources *resources; /* a registry to share */
+    bool no_optimize;        /* switch the passes off */
+    bool check;              /* wait after each task and name the one that failed */
+    bool trace;              /* remember the tasks, for mf_context_dot */
+    uint64_t reserved[8];
+} mf_context_options;
+
+typedef struct mf_stats {
+    uint64_t tasks;            /* tasks submitted or recorded */
+    uint64_t kernel_launches;  /* kernels run, after fusion; a device loop's body counts once */
+    uint64_t graph_launches;   /* automatic ones included */
+    uint64_t instantiations;   /* executable graphs built */
+    uint64_t cache_hits;       /* executable graphs found in the cache */
+    uint64_t bytes_in_use;     /* device memory that holds data */
+    uint64_t bytes_peak;       /* the most that bytes_in_use has been */
+    uint64_t bytes_copied;     /* between the host and devices, and between devices */
+    uint64_t bytes_reserved;   /* device memory taken from the driver, in use or pooled */
+    uint64_t cache_bytes;      /* the estimated size of the graph cache */
+    uint64_t nodes_patched;    /* graph nodes whose arguments or launch shape were updated */
+    uint64_t evictions;        /* data moved to the host to make room */
+    uint64_t automatic_graphs; /* graph launches that replaced tasks at the root */
+    uint64_t fused_tasks;      /* tasks that ran inside another task's kernel */
+    uint64_t overlapped_edges; /* kernels launched before their predecessor had ended */
+    uint64_t unrolled_loops;   /* loops recorded as copies of their body */
+    uint64_t reserved[16];
+} mf_stats;
+
+/* `options` may be NULL. */
+MF_API mf_status mf_context_create(const mf_context_options *options, mf_context **out);
+
+/* Adds and drops a reference. Dropping the last waits for the work in flight, discards open scopes
+ * and frees everything, but writes no wrapped memory back. */
+MF_API mf_context *mf_context_retain(mf_context *context);
+MF_API void mf_context_release(mf_context *context);
+
+/* mf_sync, then frees everything even if that failed. A second call does nothing; any other use is
+ * MF_INVALID_STATE. Handles must still be released. */
+MF_API mf_status mf_finalize(mf_context *context);
+
+/* The name of the context's default device. */
+MF_API const char *mf_context_device(const mf_context *context);
+
+/* The context's registry. */
+MF_API mf_resources *mf_context_resources(const mf_context *context);
+
+/* The context's counters. Hands batched work to the device first. */
+MF_API mf_status mf_context_stats(mf_context *context, mf_stats *stats);
+
+/* Waits for all work and writes wrapped memory back. */
+MF_API mf_status mf_sync(mf_context *context);
+
+/* A stream of the context's, ordered after all work so far. Waits only for Lua host tasks and for
+ * loops that the host drives. */
+MF_API mf_status mf_fence(mf_context *context, void **stream);
+
+/* Hands all work to the device, without waiting. */
+MF_API mf_status mf_flush(mf_context *context);
+
+/* mf_flush, then runs this thread's Lua host tasks that are ready. *idle: nothing is left. */
+MF_API mf_status mf_poll(mf_context *context, bool *idle);
+
+/* Makes `places[0]` this thread's default place on the context, until the matching pop. */
+MF_API mf_status mf_push_affinity(mf_context *context, mf_place *const *places, size_t count);
+MF_API mf_status mf_pop_affinity(mf_context *context);
+
+/* The places of this thread's latest mf_push_affinity, valid until its pop; *count may be 0. */
+MF_API mf_place *const *mf_current_affinity(mf_context *context, size_t *count);
+
+/* This thread's default place. */
+MF_API mf_place *mf_current_place(mf_context *context);
+
+/* ---- Scopes ----
+ *
+ * Every task is submitted to a scope. The root runs it; any other scope records it, and takes its
+ * place in program order when it is closed. Each thread has a head, which mf_push and mf_pop move;
+ * pass mf_head(context) to submit there. The mf_scope_ functions leave the head alone. */
+
+/* The root, which lives as long as the context. */
+MF_API mf_scope *mf_root(mf_context *context);
+
+/* This thread's head, or the root if it has none. */
+MF_API mf_scope *mf_head(mf_context *context);
+
+/* Whether this thread has a head. */
+MF_API bool mf_has_head(mf_context *context);
+
+/* Moves this thread's head to an open scope or the root; NULL removes the head. */
+MF_API mf_status mf_set_head(mf_context *context, mf_scope *scope);
+
+/* Opens a scope under the head and makes it the head. */
+MF_API mf_status mf_push(mf_context *context);
+
+/* mf_scope_close, mf_scope_discard and mf_scope_to_graph on the head, which moves to its parent. */
+MF_API mf_status mf_pop(mf_context *context);
+MF_API mf_status mf_discard(mf_context *context);
+MF_API mf_status mf_pop_graph(mf_context *context, mf_graph **out);
+
+/* Opens a scope under `parent`. Releasing an open scope's last reference discards it. */
+MF_API mf_status mf_scope_open(mf_scope *parent, mf_scope **out);
+
+/* Hands the scope's tasks to its parent; the root launches them as a cached graph and does not
+ * block. The scope is closed even on failure. Scopes still open under it can only be discarded. */
+MF_API mf_status mf_scope_close(mf_scope *scope);
+
+/* Closes the scope and drops its tasks. */
+MF_API mf_status mf_scope_discard(mf_scope *scope);
+
+/* Closes a scope whose parent is the root, into a graph that is not yet instantiated. */
+MF_API mf_status mf_scope_to_graph(mf_scope *scope, mf_graph **out);
+
+typedef struct mf_loop {
+    mf_data *counter;   /* an i64 scalar: the number of passes done, during and after the loop */
+    mf_data *condition; /* a scalar, true if non-zero; NULL for exactly `max` passes */
+    bool until;         /* stop after a pass that leaves it true, instead of going on while it is */
+    uint64_t max;       /* the most passes; UINT64_MAX for no limit */
+    uint64_t reserved[2];
+} mf_loop;
+
+/* Closes the scope, even on failure, as the body of a loop in its parent. */
+MF_API mf_status mf_scope_close_loop(mf_scope *body, const mf_loop *loop);
+
+/* Closes two scopes of one parent, even on failure, as the arms of a branch. `no` may be NULL. */
+MF_API mf_status mf_scope_close_branch(mf_scope *yes, mf_scope *no, mf_data *condition);
+
+/* The scope's context, and its parent (NULL for the root). */
+MF_API mf_context *mf_scope_context(const mf_scope *scope);
+MF_API mf_scope *mf_scope_parent(const mf_scope *scope);
+
+/* The open scopes directly under `scope`, oldest first. Fills at most `capacity` entries, each the
+ * caller's to release, and returns how many exist. */
+MF_API size_t mf_scope_children(mf_scope *scope, mf_scope **out, size_t capacity);
+
+/* Whether the scope still takes tasks. */
+MF_API bool mf_scope_is_open(const mf_scope *scope);
+
+/* The number of scopes between this one and the root, itself included; 0 for the root. */
+MF_API size_t mf_scope_depth(const mf_scope *scope);
+
+/* The tasks submitted to this scope; a closed child counts as one. */
+MF_API uint64_t mf_scope_task_count(const mf_scope *scope);
+
+/* Adds and drops a reference. */
+MF_API mf_scope *mf_scope_retain(mf_scope *scope);
+MF_API void mf_scope_release(mf_scope *scope);
+
+/* ---- Logical data ---- */
+
+typedef enum mf_type {
+    MF_I8,
+    MF_U8,
+    MF_I16,
+    MF_U16,
+    MF_I32,
+    MF_U32,
+    MF_I64,
+    MF_U64,
+    MF_F32,
+    MF_F64,
+    MF_TOKEN /* no storage */
+} mf_type;
+
+typedef enum mf_mode {
+    MF_INFER = 0, /* from the kernel's signature; MF_READ_WRITE where there is none */
+    MF_READ = 1,
+    MF_WRITE = 2, /* a promise to overwrite every element */
+    MF_READ_WRITE = 3
+} mf_mode;
+
+typedef struct mf_access {
+    mf_data *data;
+    mf_mode mode;
+} mf_access;
+
+/* Row-major. `strides` is in elements, and is ignored where a shape is an argument. */
+typedef struct mf_shape {
+    mf_type type;
+    uint32_t rank; /* 0 for a scalar */
+    uint64_t extents[MF_MAX_RANK];
+    uint64_t strides[MF_MAX_RANK];
+} mf_shape;
+
+/* "f64" and 8 for MF_F64; NULL and 0 for a value that is no type. */
+MF_API const char *mf_type_name(mf_type type);
+MF_API size_t mf_type_size(mf_type type);
+
+/* Data that is allocated at first use, or a token. */
+MF_API mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_data **out);
+
+/* Data private to `scope`, whose memory is reused once its last task is done. */
+MF_API mf_status mf_data_temp(mf_scope *scope, const mf_shape *shape, mf_data **out);
+
+/* Data over the caller's memory: host memory if `place` is NULL or the host, else memory of that
+ * device, which is used in place. `owner` (optional) is released when the memory is let go. */
+MF_API mf_status mf_data_wrap(mf_context *context, const mf_shape *shape, void *pointer,
+                              mf_place *place, const mf_payload *owner, mf_data **out);
+
+/* Data over zeroed page-locked host memory, which lives until the data is freed or finalized. */
+MF_API mf_status mf_data_pinned(mf_context *context, const mf_shape *shape, mf_data **out,
+                                void **pointer);
+
+/* A tile: `count[k]` elements from `first[k]` in the first `rank` dimensions, all of the rest. */
+MF_API mf_status mf_data_view(mf_data *data, size_t rank, const uint64_t *first,
+                              const uint64_t *count, mf_data **out);
+
+/* Contiguous data under another shape with as many elements. */
+MF_API mf_status mf_data_reshape(mf_data *data, size_t rank, const uint64_t *extents,
+                                 mf_data **out);
+
+/* The shape, the number of elements and the context; valid even after mf_data_free. */
+MF_API const mf_shape *mf_data_shape(const mf_data *data);
+MF_API uint64_t mf_data_count(const mf_data *data);
+MF_API mf_context *mf_data_context(const mf_data *data);
+
+/* Names the datum, and all its views, in messages and pictures. The text is copied. */
+MF_API mf_status mf_data_set_name(mf_data *data, const char *name);
+
+/* Refuses later writes: to the whole datum, or only through this view and views made from it. */
+MF_API mf_status mf_data_set_read_only(mf_data *data);
+
+/* Refuses later use, of the datum and all its views or of this view alone. Memory goes back to the
+ * pool once no task or graph needs it. The handle must still be released. */
+MF_API void mf_data_free(mf_data *data);
+
+/* Adds and drops a reference. */
+MF_API mf_data *mf_data_retain(mf_data *data);
+MF_API void mf_data_release(mf_data *data);
+
+/* Tasks that set every element to the one at `value`, copy all elements from packed host memory
+ * (which is read during the call), and copy data of the same type and number of elements. */
+MF_API mf_status mf_data_fill(mf_scope *scope, mf_data *data, const void *value);
+MF_API mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source);
+MF_API mf_status mf_data_copy(mf_scope *scope, mf_data *data, mf_data *source);
+
+/* Waits for the data's writers, writes it back if it is wrapped, and copies its elements, packed,
+ * to `target` unless that is NULL. For a token it waits for every task that uses it. */
+MF_API mf_status mf_data_get(mf_data *data, void *target);
+
+/* Declares that the caller has changed the wrapped host memory. */
+MF_API mf_status mf_data_touch(mf_data *data);
+
+/* Waits, writes back and lets go of wrapped memory. Graphs that use it become invalid. */
+MF_API mf_status mf_data_detach(mf_data *data);
+
+/* Orders later tasks on the data after what is now on the caller's stream. */
+MF_API mf_status mf_data_acquire_stream(mf_data *data, void *stream);
+
+/* Orders the caller's stream after the tasks on the data. */
+MF_API mf_status mf_data_release_stream(mf_data *data, void *stream);
+
+/* Starts a copy to `place` (NULL: the current one) on the data pool. */
+MF_API mf_status mf_data_prefetch(mf_data *data, mf_place *place);
+
+/* Starts the write-back of wrapped host memory on the data pool. */
+MF_API mf_status mf_data_flush(mf_data *data);
+
+/* Whether no task or copy that uses the data is left. Does not block. */
+MF_API mf_status mf_data_ready(mf_data *data, bool *ready);
+
+/* ---- Kernels ---- */
+
+/* Each list ends with NULL, or is NULL. */
+typedef struct mf_compile_options {
+    const char *const *defines; /* "NAME" or "NAME=value" */
+    const char *const *include_dirs;
+    const char *const *flags; /* NVRTC's; the CPU back end takes those that mean something to it */
+    const char *device;       /* the device to compile for first, as for mf_place_device */
+    uint64_t reserved[4];
+} mf_compile_options;
+
+/* Compiles the only __global__ function of `source`, or the one named, such as "scale<float>".
+ * Other devices compile it when they first launch it. `name` and `options` may be NULL. */
+MF_API mf_status mf_kernel_create(const char *source, const char *name,
+                                  const mf_compile_options *options, mf_kernel **out);
+
+/* Compiles CUDA C whose kernels share its __device__ variables. */
+MF_API mf_status mf_module_create(const char *source, const mf_compile_options *options,
+                                  mf_module **out);
+
+/* Reads a .cu, .ptx, .cubin or .fatbin file. */
+MF_API mf_status mf_module_load(const char *path, const mf_compile_options *options,
+                                mf_module **out);
+
+/* A kernel of the module. A compiled file needs `signature`, the C parameter list such as
+ * "int n, const double *x"; for source it is NULL. */
+MF_API mf_status mf_module_kernel(mf_module *module, const char *name, const char *signature,
+                                  mf_kernel **out);
+
+/* The kernel's name. */
+MF_API const char *mf_kernel_name(const mf_kernel *kernel);
+
+/* Adds and drops a reference. */
+MF_API mf_kernel *mf_kernel_retain(mf_kernel *kernel);
+MF_API void mf_kernel_release(mf_kernel *kernel);
+MF_API mf_module *mf_module_retain(mf_module *module);
+MF_API void mf_module_release(mf_module *module);
+
+/* ---- Tasks ---- */
+
+typedef enum mf_arg_kind {
+    MF_ARG_DATA,
+    MF_ARG_NUMBER,
+    MF_ARG_SIGNED,
+    MF_ARG_UNSIGNED,
+    MF_ARG_POINTER, /* passed as it is, with no ordering */
+    MF_ARG_BYTES    /* a struct by value */
+} mf_arg_kind;
+
+typedef struct mf_arg {
+    mf_arg_kind kind;
+    mf_mode mode; /* for data */
+    size_t size;  /* for bytes */
+    union {
+        mf_data *data;
+        double number;
+        int64_t signed_integer;
+        uint64_t unsigned_integer;
+        const void *pointer; /* for a pointer, and for bytes */
+    } as;
+} mf_arg;
+
+/* What any task may carry. Text is copied. */
+typedef struct mf_task_options {
+    mf_place *place; /* NULL: the current place */
+    const char *name;
+    const char *section;  /* a group in pictures; a newline separates nested ones */
+    const char *position; /* "script.lua:12", for messages */
+    const mf_access *deps;
+    size_t dep_count;
+    uint64_t reserved[2];
+} mf_task_options;
+
+/* With a zero grid, `threads` is rounded up to whole blocks and 0 launches nothing. A zero block
+ * lets the runtime choose. A zero y or z means 1. */
+typedef struct mf_launch_config {
+    uint64_t threads;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared_bytes;
+    uint32_t reserved[5];
+    mf_task_options task;
+} mf_launch_config;
+
+/* Launches a kernel, with its arguments checked against its signature. */
+MF_API mf_status mf_launch(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *config,
+                           const mf_arg *args, size_t arg_count);
+
+typedef struct mf_set_launch {
+    mf_launch_config config; /* its place comes from mf_stream_set */
+    const mf_arg *args;
+    size_t arg_count;
+} mf_set_launch;
+
+/* Launches that are not ordered among themselves. One that fails stops the later ones, while the
+ * earlier ones run; *launched (optional) is how many those are. */
+MF_API mf_status mf_launch_set(mf_scope *scope, mf_kernel *kernel, const mf_set_launch *launches,
+                               size_t count, size_t *launched);
+
+/* `pointers` has one host pointer per access, laid out with the data's strides; NULL for a token.
+ * Anything but MF_OK is reported by the next wait. */
+typedef mf_status (*mf_host_function)(void *payload, void *const *pointers);
+
+/* A host task on `options->deps`: a host node, run on a thread of the driver's or the runtime's. It
+ * must call neither CUDA nor Moonflow. `payload` may be NULL. */
+MF_API mf_status mf_host_launch(mf_scope *scope, mf_host_function function,
+                                const mf_payload *payload, const mf_task_options *options);
+
+/* Begins a task on `options->deps` whose work the caller puts on a stream, with the device's CUDA
+ * context current until the end. In a scope the stream is being captured. On the CPU back end the
+ * call waits for the data and the stream is NULL, and a scope gives MF_UNSUPPORTED. */
+MF_API mf_status mf_library_begin(mf_scope *scope, const mf_task_options *options,
+                                  uint64_t scratch_bytes, mf_library_task **out);
+
+/* The task's stream, and its pointers: one per access, then the scratch memory if it has any. */
+MF_API void *mf_library_stream(const mf_library_task *task);
+MF_API void *const *mf_library_pointers(const mf_library_task *task);
+
+/* Ends and frees the task, on the thread that began it. Without `keep`, a scope drops it. */
+MF_API mf_status mf_library_end(mf_library_task *task, bool keep);
+
+/* ---- Launchable graphs ---- */
+
+/* Launches the graph, or adds it to `scope` if that is not the root. `place` may be NULL. */
+MF_API mf_status mf_graph_launch(mf_scope *scope, mf_graph *graph, mf_place *place);
+
+/* The CUgraphExec and the CUgraph, which the graph owns. Each call orders the support stream after
+ * the graph's inputs and pins its buffers; later tasks are ordered after what the caller then puts
+ * on that stream. MF_UNSUPPORTED for a graph that the host drives. */
+MF_API mf_status mf_graph_exec(mf_graph *graph, void **exec);
+MF_API mf_status mf_graph_handle(mf_graph *graph, void **handle);
+
+/* The support stream. */
+MF_API mf_status mf_graph_stream(mf_graph *graph, void **stream);
+
+/* Whether the graph can be launched. */
+MF_API bool mf_graph_valid(mf_graph *graph);
+
+/* Frees the graph's tasks now, for every holder. References must still be released. */
+MF_API void mf_graph_invalidate(mf_graph *graph);
+
+/* The graph's context, and the number of references to the graph. */
+MF_API mf_context *mf_graph_context(const mf_graph *graph);
+MF_API size_t mf_graph_use_count(const mf_graph *graph);
+
+/* Adds and drops a reference. Launches in flight finish. */
+MF_API mf_graph *mf_graph_retain(mf_graph *graph);
+MF_API void mf_graph_release(mf_graph *graph);
+
+/* ---- Seeing what happened ---- */
+
+/* Graphviz text of a graph, or of all tasks of a context made with `trace`. */
+MF_API mf_status mf_graph_dot(mf_graph *graph, char **out);
+MF_API mf_status mf_context_dot(mf_context *context, char **out);
+
+/* Frees such a text. */
+MF_API void mf_string_release(char *text);
+
+/* Opens an NVTX range, and closes it on any thread. Both do nothing without a profiler. */
+MF_API uint64_t mf_section_begin(const char *name);
+MF_API void mf_section_end(uint64_t range);
+
+/* ---- Lua ----
+ *
+ * These run on the thread that owns the state and, like Lua's own, raise Lua errors. */
+
+struct lua_State;
+
+/* Pushes the module's table, and puts its submodules in package.preload. */
+MF_API int luaopen_moonflow(struct lua_State *state);
+
+/* Push a handle that holds a reference of its own. They open the module if need be. */
+MF_API void mf_lua_push_context(struct lua_State *state, mf_context *context);
+MF_API void mf_lua_push_data(struct lua_State *state, mf_data *data);
+MF_API void mf_lua_push_graph(struct lua_State *state, mf_graph *graph);
+
+/* The object behind the handle at `index`, borrowed from it. */
+MF_API mf_context *mf_lua_check_context(struct lua_State *state, int index);
+MF_API mf_data *mf_lua_check_data(struct lua_State *state, int index);
+MF_API mf_graph *mf_lua_check_graph(struct lua_State *state, int index);
+
+typedef struct mf_lua_limits {
+    uint64_t memory_bytes; /* all the data that the script has alive; 0 means no cap */
+    uint64_t loop_passes;  /* of a device loop, and of the loops in a kernel; 0 means no cap */
+    uint64_t reserved[6];
+} mf_lua_limits;
+
+/* Restricts the module in this state, for good, to memory-safe use: no CUDA C, raw pointers, file
+ * access or "abort". Withholding `ffi`, `debug`, `io` and bytecode loading is up to the host. */
+MF_API void mf_lua_restrict(struct lua_State *state, const mf_lua_limits *limits);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,117 @@
+/* What the Lua binding needs beyond moonflow.h. It is neither installed nor exported, because it
+ * ties the Lua compiler to the kernel generator, and both are free to change. */
+#ifndef MOONFLOW_PRIVATE_H
+#define MOONFLOW_PRIVATE_H
+
+#include "moonflow.h"
+
+/* ---- Bodies ----
+ *
+ * A body is the work of one index, from which the core generates kernels, alone or fused. Its
+ * source is C++17 that compiles under NVRTC and on the host, after kernels/range.cuh and
+ * kernels/lua.cuh, inside a namespace of its own. It includes nothing, and defines
+ *
+ *     template <class E0, ...>     // one per element parameter, if there are any
+ *     MF_INLINE R run(const mf_guard &guard, i64 index0, ..., parameters...);
+ *
+ * where R is `result_type` for a reduction and void otherwise. */
+
+typedef struct mf_body mf_body;
+
+typedef enum mf_body_kind {
+    MF_BODY_VALUE,  /* `T value` */
+    MF_BODY_ARRAY,  /* `const mf_array<T, rank> &array`; the body checks its own indices */
+    MF_BODY_ELEMENT /* `E &element`, with get() and set(v): the element at the body's own index */
+} mf_body_kind;
+
+typedef struct mf_body_parameter {
+    mf_body_kind kind;
+    mf_type type;
+    uint32_t rank; /* of an array; an element's data has the body's rank */
+    bool reads;    /* may see a value that the body did not write */
+    bool writes;
+    bool always_writes; /* an element that every index writes */
+} mf_body_parameter;
+
+typedef enum mf_reduction {
+    MF_NO_REDUCTION,
+    MF_SUM,
+    MF_PRODUCT,
+    MF_MIN,
+    MF_MAX,
+    MF_BAND,
+    MF_BOR,
+    MF_BXOR,
+    MF_ALL, /* like MF_ANY, folds 0 and 1 */
+    MF_ANY
+} mf_reduction;
+
+typedef struct mf_body_spec {
+    const char *name;
+    const char *source;
+    const char *sites; /* line k describes guard.fail(k, ...), as "script.lua:12: x" */
+    uint32_t rank;     /* indices; with none, one thread runs the body once */
+    const mf_body_parameter *parameters;
+    size_t parameter_count;
+    mf_reduction reduction;
+    mf_type result_type; /* the type of the scalar that a reduction folds into */
+} mf_body_spec;
+
+typedef struct mf_range {
+    int64_t first[MF_MAX_RANK];
+    int64_t end[MF_MAX_RANK];
+} mf_range;
+
+/* Copies the spec; compiles nothing. */
+mf_status mf_body_create(const mf_body_spec *spec, mf_body **out);
+void mf_body_release(mf_body *body);
+
+/* Runs the body over the range. Arguments are checked against the parameters, and an element's data
+ * must cover the range (else MF_OUT_OF_BOUNDS). `result` is a reduction's scalar, accumulated under
+ * MF_READ_WRITE and otherwise overwritten. `result` and `options` may be NULL. */
+mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, const mf_arg *args,
+                      size_t arg_count, const mf_access *result, const mf_task_options *options);
+
+/* ---- Runners ----
+ *
+ * A runner stands for a lua_State. Its tasks run only on the thread that last claimed it, inside a
+ * call of that thread that waits, fences, polls or submits, and with no lock held. */
+
+typedef struct mf_runner mf_runner;
+
+/* A runner's function may clear *done to be called again, after other ready tasks have had a turn.
+ * A failure's message is taken from mf_last_error(). */
+typedef mf_status (*mf_runner_function)(void *payload, void *const *pointers, bool *done);
+
+mf_status mf_runner_create(mf_runner **out);
+void mf_runner_claim(mf_runner *runner);
+
+/* Drops the caller's reference. Tasks that are left fail instead of running. */
+void mf_runner_close(mf_runner *runner);
+
+/* A task on `options->deps`, whose pointers lie in the memory of `options->place`: the host's if
+ * that is NULL. The data is complete when the function is called. */
+mf_status mf_runner_launch(mf_scope *scope, mf_runner *runner, mf_runner_function function,
+                           const mf_payload *payload, const mf_task_options *options);
+
+/* Waits until the context has no task of this runner left. */
+mf_status mf_runner_drain(mf_context *context, mf_runner *runner);
+
+/* ---- Odds and ends ---- */
+
+/* The bytes that the default device may hold: its memory, or the context's cap. */
+uint64_t mf_context_capacity(const mf_context *context);
+
+/* Whether anything reads mf_task_options.position, which takes time to find. */
+bool mf_context_wants_positions(const mf_context *context);
+
+/* MF_OK unless the context is finalized, its device lost or the process a forked child. */
+mf_status mf_context_check(const mf_context *context);
+
+/* MF_OK unless the data is freed, detached or the temp of a closed scope, or its context fails. */
+mf_status mf_data_check(const mf_data *data);
+
+/* Converts a number to one element at `out`, or fails if it does not fit the type. */
+mf_status mf_convert(const mf_arg *number, mf_type type, void *out);
+
+#endif
