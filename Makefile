@@ -1,42 +1,114 @@
 # `make` builds the module and the libraries under $(BUILD), and installs nothing.
+# docs/install.md lists the other targets and the variables.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
-CUDA_HOME ?= $(patsubst %/bin/nvcc,%,$(or $(shell command -v nvcc),/usr/local/cuda/bin/nvcc))
-LUAJIT_INCDIR ?= /usr/include/luajit-2.1
+OBJCOPY ?= objcopy
+LUAJIT ?= luajit
 
+VERSION := $(shell sed -n 's/^.define MF_VERSION "\(.*\)"/\1/p' src/moonflow.h)
+SONAME := libmoonflow.so.$(firstword $(subst ., ,$(VERSION)))
+
+# One word for the shell, whatever the text holds.
+quote = '$(subst ','\'',$(1))'
+
+# ---- What this machine has ----
+
+ifndef CUDA_HOME
+CUDA_HOME := $(patsubst %/bin/nvcc,%,$(or $(shell command -v nvcc),/usr/local/cuda/bin/nvcc))
+endif
 HAVE_CUDA := $(and $(wildcard $(CUDA_HOME)/include/cuda.h),$(wildcard $(CUDA_HOME)/include/nvrtc.h))
+
+# LuaRocks passes LUA_INCDIR, which may be PUC Lua's. The last resort is where `make deps` puts it.
+ifndef LUAJIT_INCDIR
+LUAJIT_GUESSES := $(LUA_INCDIR) $(shell pkg-config --variable=includedir luajit 2>/dev/null) \
+	/usr/local/include/luajit-2.1
+LUAJIT_INCDIR := $(patsubst %/luajit.h,%,$(firstword \
+	$(wildcard $(LUAJIT_GUESSES:%=%/luajit.h)) /usr/include/luajit-2.1/luajit.h))
+endif
+
+# Only host programs link to LuaJIT. The module and the libraries use the one in the process.
+LUAJIT_LIBS := $(foreach dir,$(abspath $(LUAJIT_LIBDIR)),-L$(dir) -Wl,-rpath,$(dir)) -lluajit-5.1
+
+# ---- The library ----
+
 PARTS := base core core/compile core/passes cpu binding $(if $(HAVE_CUDA),cuda)
 SOURCES := $(wildcard $(PARTS:%=src/%/*.c))
-EMBEDDED := $(sort $(shell find kernels lua -type f))
+EMBEDDED := $(sort $(shell find kernels lua -type f ! -name '.*' ! -name '*~'))
 OBJECTS := $(SOURCES:src/%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded_files.o
 
 MF_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread -Isrc \
 	-isystem $(LUAJIT_INCDIR) \
 	$(if $(HAVE_CUDA),-DMF_WITH_CUDA -DMF_CUDA_HOME='"$(CUDA_HOME)"' -isystem $(CUDA_HOME)/include)
 MF_LIBS := -pthread -ldl -lm
-
-.PHONY: all clean
-all: $(BUILD)/moonflow.so $(BUILD)/libmoonflow.a
-
-$(BUILD)/obj/%.o: src/%.c
-	@mkdir -p $(@D)
-	$(CC) $(MF_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
-
-$(BUILD)/obj/embedded_files.o: tools/embed $(EMBEDDED)
-	@mkdir -p $(@D)
-	tools/embed $(EMBEDDED) >$(@:.o=.c)
-	$(CC) $(MF_CFLAGS) $(CFLAGS) -c $(@:.o=.c) -o $@
+COMPILE = $(CC) $(MF_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 
 # `-z nodelete` pins the library, whose threads outlive any lua_State.
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete
+
+.PHONY: all clean deps run FORCE
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/moonflow.so $(BUILD)/libmoonflow.a $(BUILD)/libmoonflow.so
+
+# Two files that change only with their text, so that new flags or a removed source rebuild.
+remember = mkdir -p $(@D) && text=$(call quote,$(1)) && \
+	{ [ -f $@ ] && [ "$$(cat $@)" = "$$text" ] || printf '%s\n' "$$text" >$@; }
+
+$(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
+	@[ -f $(LUAJIT_INCDIR)/luajit.h ] || { \
+		echo "No luajit.h in $(LUAJIT_INCDIR): run 'make deps', or set LUAJIT_INCDIR." >&2; exit 1; }
+	@$(if $(HAVE_CUDA),,echo "No CUDA Toolkit in $(CUDA_HOME): building the CPU back end alone.")
+	@$(call remember,$(COMPILE) $(LDFLAGS))
+
+$(BUILD)/sources: FORCE
+	@$(call remember,$(SOURCES) $(EMBEDDED))
+
+$(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/embedded_files.o: tools/embed $(EMBEDDED) $(BUILD)/flags $(BUILD)/sources
+	@mkdir -p $(@D)
+	tools/embed $(EMBEDDED) >$(@:.o=.c)
+	$(COMPILE) -c $(@:.o=.c) -o $@
+
 $(BUILD)/moonflow.so: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete $^ $(MF_LIBS) -o $@
+	$(LINK_SHARED) $^ $(MF_LIBS) -o $@
 
 $(BUILD)/libmoonflow.a: $(OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
+# The shared library refers to Lua weakly: a program without Lua links and runs, and one with Lua
+# never gets a second copy of it.
+$(BUILD)/obj/weak/%.o: $(BUILD)/obj/binding/%.o
+	@mkdir -p $(@D)
+	$(OBJCOPY) --wildcard -W 'lua_*' -W 'luaL_*' -W 'luaJIT_*' -W 'luaopen_*' \
+		-W '!luaopen_moonflow' $< $@
+
+$(BUILD)/$(SONAME): $(OBJECTS:$(BUILD)/obj/binding/%=$(BUILD)/obj/weak/%)
+	$(LINK_SHARED) -Wl,-soname,$(SONAME) $^ $(MF_LIBS) -o $@
+
+$(BUILD)/libmoonflow.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# ---- Running from the checkout ----
+
+export MOONFLOW_BUILD := $(BUILD)
+export LUA_CPATH := $(abspath $(BUILD))/?.so;$(or $(LUA_CPATH),;)
+
+deps:
+	@CC=$(call quote,$(CC)) LUAJIT=$(LUAJIT) LUAJIT_INCDIR=$(LUAJIT_INCDIR) tools/deps
+
+run: $(BUILD)/moonflow.so
+	@$(LUAJIT) examples/cg.lua $(if $(MATRIX),$(call quote,$(MATRIX)))
+
 clean:
 	rm -rf $(BUILD)
 
+include make/test.mk make/install.mk make/lint.mk
+-include bench/bench.mk
+-include spec/host/host.mk
+-include src/mpi/mpi.mk
 -include $(OBJECTS:.o=.d)
