@@ -1,0 +1,285 @@
+/* Compiles with NVRTC. The result is a line for each kernel, then a zero byte, then a cubin (or
+ * PTX, for a GPU that is newer than NVRTC). A line holds the kernel's symbol and its signature's
+ * codes.
+ *
+ * The codes come from the compiler: we ask for the address of a variable template instantiated on
+ * mf_codes<...>, and they appear in its mangled name as "Ly<number>E". */
+#include <stdio.h>
+
+#include "base/embedded.h"
+#include "cuda/table.h"
+#include "cuda/toolkit.h"
+
+#define STAND_INS "kernels/nvrtc/"
+#define SIGNATURE_HEADER "kernels/signature.cuh"
+
+typedef MF_ARRAY(const char *) string_list;
+
+typedef struct job {
+    const mf_source *source;
+    nvrtcProgram program;
+    bool wants_ptx;
+} job;
+
+static mf_status check(nvrtcResult result)
+{
+    if (result == NVRTC_SUCCESS)
+        return MF_OK;
+    return mf_fail(result == NVRTC_ERROR_OUT_OF_MEMORY ? MF_OUT_OF_MEMORY : MF_COMPILE_ERROR, "%s",
+                   mf_nvrtc.GetErrorString(result));
+}
+
+/* The name under which NVRTC is given an embedded file, or NULL if it is not. */
+static const char *header_name(const mf_embedded *file)
+{
+    if (strncmp(file->path, STAND_INS, strlen(STAND_INS)) == 0)
+        return file->path + strlen(STAND_INS);
+    bool at_top = strrchr(file->path, '/') == file->path + strlen("kernels");
+    return strncmp(file->path, "kernels/", strlen("kernels/")) == 0 && at_top ? file->path : NULL;
+}
+
+mf_status mf_cuda_identify(mf_device *device, mf_text *out)
+{
+    const mf_toolkit *toolkit;
+    MF_TRY(mf_toolkit_find(&toolkit));
+    mf_text_format(out, "nvrtc %s %lld %lld\nheaders %s\nsm_%u\n", toolkit->library, toolkit->size,
+                   toolkit->modified, toolkit->headers, device->info.capability);
+    return mf_text_status(out);
+}
+
+/* Macros are defined after our header, which one such as T=float would break. */
+static mf_status write_text(const mf_source *source, mf_text *text)
+{
+    if (!source->generated)
+        mf_text_put(text, "#include <" SIGNATURE_HEADER ">\n"
+                          "template <class> __device__ char mf_probe;\n");
+    for (const char *const *define = source->defines; *define; define++) {
+        int length = (int)strcspn(*define, "=");
+        mf_text_format(text, "#define %.*s %s\n", length, *define,
+                       (*define)[length] ? *define + length + 1 : "1");
+    }
+    mf_text_format(text, "#line 1\n%s\n", source->text);
+    return mf_text_status(text);
+}
+
+static mf_status list_headers(string_list *names, string_list *texts)
+{
+    for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
+        if (header_name(file)) {
+            MF_TRY(MF_PUSH(*names, header_name(file)));
+            MF_TRY(MF_PUSH(*texts, file->text));
+        }
+    }
+    return MF_OK;
+}
+
+static mf_status create_program(job *job)
+{
+    mf_text text = {0};
+    string_list names = {0};
+    string_list texts = {0};
+    mf_status status = write_text(job->source, &text);
+    if (status == MF_OK)
+        status = list_headers(&names, &texts);
+    if (status == MF_OK)
+        status = check(mf_nvrtc.CreateProgram(&job->program, text.items,
+                                              job->source->path ? job->source->path : "source",
+                                              (int)names.count, texts.items, names.items));
+    mf_text_free(&text);
+    free((void *)names.items);
+    free((void *)texts.items);
+    return status;
+}
+
+/* The newest architecture that NVRTC knows and the device can run. */
+static mf_status choose_architecture(const mf_device *device, int *chosen)
+{
+    int count = 0;
+    int *known;
+    MF_TRY(check(mf_nvrtc.GetNumSupportedArchs(&count)));
+    MF_TRY(MF_NEW(known, (size_t)count));
+    mf_status status = check(mf_nvrtc.GetSupportedArchs(known));
+    *chosen = 0;
+    for (int i = 0; i < count; i++) {
+        if (known[i] > *chosen && known[i] <= (int)device->info.capability)
+            *chosen = known[i];
+    }
+    free(known);
+    if (status == MF_OK && *chosen == 0)
+        return mf_fail(MF_UNSUPPORTED, "this NVRTC is too new for %s (compute capability %u.%u)",
+                       device->info.model, device->info.capability / 10,
+                       device->info.capability % 10);
+    return status;
+}
+
+static bool has_flag(const mf_source *source, const char *short_name, const char *long_name)
+{
+    for (const char *const *flag = source->flags; *flag; flag++) {
+        if (strncmp(*flag, short_name, strlen(short_name)) == 0 ||
+            strncmp(*flag, long_name, strlen(long_name)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_option(mf_text *options, const char *start, const char *middle, const char *end)
+{
+    mf_text_format(options, "%s%s%s%c", start, middle, end, '\0');
+}
+
+/* Each option ends with a zero byte. */
+static mf_status write_options(const mf_device *device, const job *job, mf_text *options)
+{
+    const mf_source *source = job->source;
+    const mf_toolkit *toolkit;
+    int architecture;
+    MF_TRY(mf_toolkit_find(&toolkit));
+    MF_TRY(choose_architecture(device, &architecture));
+    bool native = !job->wants_ptx && architecture == (int)device->info.capability;
+    if (!has_flag(source, "-arch", "--gpu-architecture"))
+        mf_text_format(options, "-arch=%s_%d%c", native ? "sm" : "compute", architecture, '\0');
+    if (!has_flag(source, "-std", "--std"))
+        add_option(options, "-std=c++17", "", "");
+    if (!has_flag(source, "-default-device", "--device-as-default-execution-space"))
+        add_option(options, "-default-device", "", "");
+    if (source->generated)
+        add_option(options, "--fmad=false", "", "");
+    for (const char *const *folder = source->include_dirs; *folder; folder++)
+        add_option(options, "--include-path=", *folder, "");
+    if (toolkit->headers[0]) {
+        add_option(options, "--include-path=", toolkit->headers, "");
+        add_option(options, "--include-path=", toolkit->headers, "/cccl");
+    }
+    for (const char *const *flag = source->flags; *flag; flag++)
+        add_option(options, *flag, "", "");
+    return mf_text_status(options);
+}
+
+/* Appends what a pair of NVRTC's functions gives. */
+static mf_status fetch(const job *job, nvrtcResult (*get_size)(nvrtcProgram, size_t *),
+                       nvrtcResult (*get)(nvrtcProgram, char *), mf_text *out)
+{
+    size_t size = 0;
+    MF_TRY(check(get_size(job->program, &size)));
+    MF_TRY(MF_RESERVE(*out, size + 1));
+    if (size)
+        MF_TRY(check(get(job->program, out->items + out->count)));
+    out->count += size;
+    out->items[out->count] = '\0';
+    return MF_OK;
+}
+
+static mf_status report(const job *job, nvrtcResult result)
+{
+    mf_text log = {0};
+    mf_status status = fetch(job, mf_nvrtc.GetProgramLogSize, mf_nvrtc.GetProgramLog, &log);
+    if (status == MF_OK) {
+        int length = (int)strlen(log.items);
+        while (length && log.items[length - 1] == '\n')
+            length--;
+        status = check(result);
+        if (length)
+            mf_set_error("%.*s", length, log.items);
+    }
+    mf_text_free(&log);
+    return status;
+}
+
+static mf_status run(const mf_device *device, const job *job)
+{
+    mf_text options = {0};
+    string_list list = {0};
+    mf_status status = write_options(device, job, &options);
+    for (size_t at = 0; status == MF_OK && at < options.count; at += strlen(options.items + at) + 1)
+        status = MF_PUSH(list, options.items + at);
+    if (status == MF_OK) {
+        nvrtcResult result = mf_nvrtc.CompileProgram(job->program, (int)list.count, list.items);
+        status = result == NVRTC_SUCCESS ? MF_OK : report(job, result);
+    }
+    mf_text_free(&options);
+    free((void *)list.items);
+    return status;
+}
+
+/* Before compiling, with `lowered` NULL, registers an expression; afterwards gives its symbol. */
+static mf_status name(const job *job, const char *kernel, bool probe, const char **lowered)
+{
+    mf_text expression = {0};
+    mf_text_format(&expression, probe ? "&mf_probe<mf_signature_of<decltype(&%s)>>" : "&%s",
+                   kernel);
+    mf_status status = mf_text_status(&expression);
+    if (status == MF_OK)
+        status = check(lowered ? mf_nvrtc.GetLoweredName(job->program, expression.items, lowered)
+                               : mf_nvrtc.AddNameExpression(job->program, expression.items));
+    mf_text_free(&expression);
+    return status;
+}
+
+static mf_status write_kernel_line(const job *job, const char *kernel, mf_text *out)
+{
+    const char *symbol = NULL;
+    const char *probe = NULL;
+    MF_TRY(name(job, kernel, false, &symbol));
+    MF_TRY(name(job, kernel, true, &probe));
+    mf_text_put(out, symbol);
+    for (const char *code = strstr(probe, "Ly"); code; code = strstr(code + 2, "Ly"))
+        mf_text_format(out, " %.*s", (int)strspn(code + 2, "0123456789"), code + 2);
+    mf_text_put(out, "\n");
+    return MF_OK;
+}
+
+static mf_status build(const mf_device *device, job *job, mf_text *out)
+{
+    static const char *const none[] = {NULL};
+    const char *const *kernels = job->source->generated ? none : job->source->kernels;
+    for (const char *const *kernel = kernels; *kernel; kernel++) {
+        MF_TRY(name(job, *kernel, false, NULL));
+        MF_TRY(name(job, *kernel, true, NULL));
+    }
+    MF_TRY(run(device, job));
+    for (const char *const *kernel = kernels; *kernel; kernel++)
+        MF_TRY(write_kernel_line(job, *kernel, out));
+    if (job->source->generated)
+        mf_text_put(out, MF_GENERATED_NAME "\n");
+    mf_text_append(out, "", 1);
+    MF_TRY(mf_text_status(out));
+    size_t code_start = out->count;
+    MF_TRY(fetch(job, mf_nvrtc.GetCUBINSize, mf_nvrtc.GetCUBIN, out));
+    if (out->count == code_start)
+        MF_TRY(fetch(job, mf_nvrtc.GetPTXSize, mf_nvrtc.GetPTX, out));
+    return MF_OK;
+}
+
+static mf_status list_entries(const mf_device *device, job *job, mf_text *out)
+{
+    static const char marker[] = ".entry ";
+    mf_text ptx = {0};
+    MF_TRY(run(device, job));
+    mf_status status = fetch(job, mf_nvrtc.GetPTXSize, mf_nvrtc.GetPTX, &ptx);
+    for (const char *at = mf_text_string(&ptx); status == MF_OK && (at = strstr(at, marker));) {
+        at += strlen(marker);
+        mf_text_format(out, "%.*s\n", (int)strcspn(at, "( \n"), at);
+    }
+    mf_text_free(&ptx);
+    return status == MF_OK ? mf_text_status(out) : status;
+}
+
+static mf_status with_program(const mf_device *device, job *job, mf_text *out,
+                              mf_status (*use)(const mf_device *, struct job *, mf_text *))
+{
+    MF_TRY(mf_nvrtc_open());
+    MF_TRY(create_program(job));
+    mf_status status = use(device, job, out);
+    mf_nvrtc.DestroyProgram(&job->program);
+    return status;
+}
+
+mf_status mf_cuda_list_kernels(mf_device *device, const mf_source *source, mf_text *out)
+{
+    return with_program(device, &(job){.source = source, .wants_ptx = true}, out, list_entries);
+}
+
+mf_status mf_cuda_compile(mf_device *device, const mf_source *source, mf_text *out)
+{
+    return with_program(device, &(job){.source = source}, out, build);
+}

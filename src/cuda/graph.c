@@ -1,0 +1,141 @@
+/* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_dag_body and an mf_capture are
+ * CUgraphs. A patch changes the executable alone: the CUgraph keeps what it was built with. */
+#include "cuda/table.h"
+
+struct mf_dag {
+    CUgraph graph;
+    CUgraphExec exec; /* NULL until instantiated */
+};
+
+mf_status mf_cuda_dag_create(mf_device *device, mf_dag **out)
+{
+    mf_dag *dag;
+    MF_TRY(MF_NEW(dag, 1));
+    mf_status status = MF_DRIVER(device, GraphCreate, &dag->graph, 0);
+    if (status == MF_OK)
+        *out = dag;
+    else
+        free(dag);
+    return status;
+}
+
+void mf_cuda_dag_destroy(mf_device *device, mf_dag *dag)
+{
+    if (dag->exec)
+        MF_DRIVER_QUIETLY(device, GraphExecDestroy, dag->exec);
+    MF_DRIVER_QUIETLY(device, GraphDestroy, dag->graph);
+    free(dag);
+}
+
+mf_status mf_cuda_dag_condition(mf_device *device, mf_dag *dag, uint64_t *condition)
+{
+    CUgraphConditionalHandle handle = 0;
+    MF_TRY(MF_DRIVER(device, GraphConditionalHandleCreate, &handle, dag->graph,
+                     mf_gpu_of(device)->context, 0, 0));
+    *condition = handle;
+    return MF_OK;
+}
+
+/* For the two versions of the driver's struct, whose fields are alike. */
+#define KERNEL_NODE(call, context, packed)                                                         \
+    {                                                                                              \
+        .kern = (call)->function->handle, .ctx = (context), .gridDimX = (call)->shape.grid[0],     \
+        .gridDimY = (call)->shape.grid[1], .gridDimZ = (call)->shape.grid[2],                      \
+        .blockDimX = (call)->shape.block[0], .blockDimY = (call)->shape.block[1],                  \
+        .blockDimZ = (call)->shape.block[2], .sharedMemBytes = (call)->shape.shared_bytes,         \
+        .extra = mf_pack((packed), (call))                                                         \
+    }
+
+static void describe_node(const mf_node_spec *spec, CUcontext context, mf_packed *packed,
+                          CUgraphNodeParams *node)
+{
+    memset(node, 0, sizeof *node);
+    switch (spec->kind) {
+    case MF_NODE_KERNEL:
+        node->type = CU_GRAPH_NODE_TYPE_KERNEL;
+        node->kernel = (CUDA_KERNEL_NODE_PARAMS_v3)KERNEL_NODE(&spec->kernel, context, packed);
+        break;
+    case MF_NODE_HOST:
+        node->type = CU_GRAPH_NODE_TYPE_HOST;
+        node->host.fn = spec->host_function;
+        node->host.userData = spec->host_argument;
+        break;
+    case MF_NODE_CAPTURE:
+        node->type = CU_GRAPH_NODE_TYPE_GRAPH;
+        node->graph.graph = (CUgraph)spec->capture;
+        break;
+    case MF_NODE_EMPTY:
+        node->type = CU_GRAPH_NODE_TYPE_EMPTY;
+        break;
+    case MF_NODE_WHILE:
+    case MF_NODE_IF:
+        node->type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+        node->conditional.handle = spec->condition;
+        node->conditional.type =
+            spec->kind == MF_NODE_WHILE ? CU_GRAPH_COND_TYPE_WHILE : CU_GRAPH_COND_TYPE_IF;
+        node->conditional.size = 1;
+        node->conditional.ctx = context;
+        break;
+    }
+}
+
+mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
+                          const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,
+                          bool overlapped, mf_dag_node **out, mf_dag_body **inside)
+{
+    static const CUgraphEdgeData programmatic = {.from_port =
+                                                     CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    const CUgraphEdgeData *edges = overlapped && after_count == 1 ? &programmatic : NULL;
+    CUgraphNodeParams node;
+    mf_packed packed;
+    describe_node(spec, mf_gpu_of(device)->context, &packed, &node);
+    MF_TRY(MF_DRIVER(device, GraphAddNode, (CUgraphNode *)out, body ? (CUgraph)body : dag->graph,
+                     after_count ? (const CUgraphNode *)after : NULL, edges, after_count, &node));
+    if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        *inside = (mf_dag_body *)node.conditional.phGraph_out[0];
+    return MF_OK;
+}
+
+mf_status mf_cuda_dag_instantiate(mf_device *device, mf_dag *dag)
+{
+    CUgraphExec exec = NULL;
+    MF_TRY(MF_DRIVER(device, GraphInstantiateWithFlags, &exec, dag->graph, 0));
+    dag->exec = exec;
+    return MF_OK;
+}
+
+static mf_status patch(mf_device *device, CUgraphExec exec, CUgraphNode node,
+                       const mf_node_spec *spec)
+{
+    if (spec->kind == MF_NODE_KERNEL) {
+        mf_packed packed;
+        CUDA_KERNEL_NODE_PARAMS_v2 kernel =
+            KERNEL_NODE(&spec->kernel, mf_gpu_of(device)->context, &packed);
+        return MF_DRIVER(device, GraphExecKernelNodeSetParams, exec, node, &kernel);
+    }
+    if (spec->kind == MF_NODE_HOST) {
+        CUDA_HOST_NODE_PARAMS_v1 host = {spec->host_function, spec->host_argument};
+        return MF_DRIVER(device, GraphExecHostNodeSetParams, exec, node, &host);
+    }
+    return MF_DRIVER(device, GraphExecChildGraphNodeSetParams, exec, node, (CUgraph)spec->capture);
+}
+
+/* The driver refuses an update under several codes. If the fault is real, building says so. */
+mf_status mf_cuda_dag_patch(mf_device *device, mf_dag *dag, mf_dag_node *node,
+                            const mf_node_spec *spec)
+{
+    mf_status status = patch(device, dag->exec, (CUgraphNode)node, spec);
+    return status == MF_OK || status == MF_DEVICE_LOST ? status : MF_UNSUPPORTED;
+}
+
+mf_status mf_cuda_dag_launch(mf_device *device, mf_dag *dag, mf_stream *stream)
+{
+    return MF_DRIVER(device, GraphLaunch, dag->exec, (CUstream)stream);
+}
+
+void mf_cuda_dag_handles(mf_dag *dag, void **graph, void **exec)
+{
+    *graph = dag->graph;
+    *exec = dag->exec;
+}

@@ -1,0 +1,87 @@
+/* Streams, events and the work that goes on them. An mf_stream is a CUstream and an mf_event a
+ * CUevent. A function's handle is a CUkernel, which runs in the context of whichever stream it is
+ * given, so that one load serves the primary context and every green one. */
+#include "cuda/table.h"
+
+mf_status mf_cuda_stream_create(mf_device *device, mf_green *green, mf_stream **out)
+{
+    CUcontext context = mf_gpu_of(device)->context;
+    if (green)
+        MF_TRY(MF_DRIVER(device, CtxFromGreenCtx, &context, (CUgreenCtx)green));
+    CUresult result = MF_DRIVER_IN(context, StreamCreate, (CUstream *)out, CU_STREAM_NON_BLOCKING);
+    return mf_driver_status(device, result, "StreamCreate");
+}
+
+void mf_cuda_stream_destroy(mf_device *device, mf_stream *stream)
+{
+    MF_DRIVER_QUIETLY(device, StreamDestroy, (CUstream)stream);
+}
+
+mf_status mf_cuda_stream_synchronize(mf_device *device, mf_stream *stream)
+{
+    return MF_DRIVER(device, StreamSynchronize, (CUstream)stream);
+}
+
+mf_status mf_cuda_event_create(mf_device *device, bool timed, mf_event **out)
+{
+    return MF_DRIVER(device, EventCreate, (CUevent *)out,
+                     timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+}
+
+void mf_cuda_event_destroy(mf_device *device, mf_event *event)
+{
+    MF_DRIVER_QUIETLY(device, EventDestroy, (CUevent)event);
+}
+
+mf_status mf_cuda_event_record(mf_device *device, mf_event *event, mf_stream *stream)
+{
+    return MF_DRIVER(device, EventRecord, (CUevent)event, (CUstream)stream);
+}
+
+mf_status mf_cuda_event_query(mf_device *device, mf_event *event, bool *done)
+{
+    CUresult result = MF_DRIVER_RESULT(device, EventQuery, (CUevent)event);
+    *done = result == CUDA_SUCCESS;
+    return result == CUDA_ERROR_NOT_READY ? MF_OK : mf_driver_status(device, result, "EventQuery");
+}
+
+mf_status mf_cuda_event_synchronize(mf_device *device, mf_event *event)
+{
+    return MF_DRIVER(device, EventSynchronize, (CUevent)event);
+}
+
+mf_status mf_cuda_event_elapsed(mf_device *device, mf_event *from, mf_event *to, double *seconds)
+{
+    float milliseconds = 0;
+    MF_TRY(MF_DRIVER(device, EventElapsedTime, &milliseconds, (CUevent)from, (CUevent)to));
+    *seconds = milliseconds / 1e3;
+    return MF_OK;
+}
+
+mf_status mf_cuda_stream_wait(mf_device *device, mf_stream *stream, mf_event *event)
+{
+    return MF_DRIVER(device, StreamWaitEvent, (CUstream)stream, (CUevent)event,
+                     CU_EVENT_WAIT_DEFAULT);
+}
+
+mf_status mf_cuda_copy(mf_device *device, mf_stream *stream, void *target, const void *source,
+                       uint64_t bytes)
+{
+    return MF_DRIVER(device, MemcpyAsync, (uintptr_t)target, (uintptr_t)source, bytes,
+                     (CUstream)stream);
+}
+
+mf_status mf_cuda_launch(mf_device *device, mf_stream *stream, const mf_kernel_call *call)
+{
+    const mf_launch_shape *shape = &call->shape;
+    mf_packed packed;
+    return MF_DRIVER(device, LaunchKernel, call->function->handle, shape->grid[0], shape->grid[1],
+                     shape->grid[2], shape->block[0], shape->block[1], shape->block[2],
+                     shape->shared_bytes, (CUstream)stream, NULL, mf_pack(&packed, call));
+}
+
+mf_status mf_cuda_call_host(mf_device *device, mf_stream *stream, void (*function)(void *),
+                            void *argument)
+{
+    return MF_DRIVER(device, LaunchHostFunc, (CUstream)stream, function, argument);
+}

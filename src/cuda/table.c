@@ -1,0 +1,68 @@
+/* The CUDA back end's table, and NVTX ranges where the toolkit has their header. */
+#include "cuda/table.h"
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+
+static uint64_t begin_range(const char *name)
+{
+    return nvtxRangeStartA(name);
+}
+
+static void end_range(uint64_t range)
+{
+    nvtxRangeEnd(range);
+}
+#else
+#define begin_range NULL
+#define end_range NULL
+#endif
+
+const mf_backend mf_cuda_backend = {
+    .name = "cuda",
+    .count = mf_cuda_count,
+    .describe = mf_cuda_describe,
+    .open = mf_cuda_open,
+    .enter = mf_cuda_enter,
+    .leave = mf_cuda_leave,
+    .allocate = mf_cuda_allocate,
+    .deallocate = mf_cuda_deallocate,
+    .stream_owner = mf_cuda_stream_owner,
+    .green_create = mf_cuda_green_create,
+    .green_destroy = mf_cuda_green_destroy,
+    .green_owner = mf_cuda_green_owner,
+    .stream_create = mf_cuda_stream_create,
+    .stream_destroy = mf_cuda_stream_destroy,
+    .stream_synchronize = mf_cuda_stream_synchronize,
+    .event_create = mf_cuda_event_create,
+    .event_destroy = mf_cuda_event_destroy,
+    .event_record = mf_cuda_event_record,
+    .event_query = mf_cuda_event_query,
+    .event_synchronize = mf_cuda_event_synchronize,
+    .event_elapsed = mf_cuda_event_elapsed,
+    .stream_wait = mf_cuda_stream_wait,
+    .copy = mf_cuda_copy,
+    .launch = mf_cuda_launch,
+    .call_host = mf_cuda_call_host,
+    .identify = mf_cuda_identify,
+    .list_kernels = mf_cuda_list_kernels,
+    .compile = mf_cuda_compile,
+    .load = mf_cuda_load,
+    .unload = mf_cuda_unload,
+    .function = mf_cuda_function,
+    .load_foreign = mf_cuda_load_foreign,
+    .function_named = mf_cuda_function_named,
+    .dag_create = mf_cuda_dag_create,
+    .dag_destroy = mf_cuda_dag_destroy,
+    .dag_condition = mf_cuda_dag_condition,
+    .dag_add = mf_cuda_dag_add,
+    .dag_instantiate = mf_cuda_dag_instantiate,
+    .dag_patch = mf_cuda_dag_patch,
+    .dag_launch = mf_cuda_dag_launch,
+    .dag_handles = mf_cuda_dag_handles,
+    .capture_begin = mf_cuda_capture_begin,
+    .capture_end = mf_cuda_capture_end,
+    .capture_destroy = mf_cuda_capture_destroy,
+    .range_begin = begin_range,
+    .range_end = end_range,
+};

@@ -1,0 +1,80 @@
+/* The functions of the CUDA back end's table, by file. core/backend.h says what each must do. */
+#ifndef MF_CUDA_TABLE_H
+#define MF_CUDA_TABLE_H
+
+#include "cuda/driver.h"
+
+/* Declares mf_cuda_<entry> with the type of the table's entry. */
+#define MF_ENTRY(entry) __typeof__(*mf_cuda_backend.entry) mf_cuda_##entry
+
+/* device.c */
+MF_ENTRY(count);
+MF_ENTRY(describe);
+MF_ENTRY(open);
+MF_ENTRY(enter);
+MF_ENTRY(leave);
+MF_ENTRY(allocate);
+MF_ENTRY(deallocate);
+MF_ENTRY(stream_owner);
+MF_ENTRY(green_create);
+MF_ENTRY(green_destroy);
+MF_ENTRY(green_owner);
+
+/* stream.c */
+MF_ENTRY(stream_create);
+MF_ENTRY(stream_destroy);
+MF_ENTRY(stream_synchronize);
+MF_ENTRY(event_create);
+MF_ENTRY(event_destroy);
+MF_ENTRY(event_record);
+MF_ENTRY(event_query);
+MF_ENTRY(event_synchronize);
+MF_ENTRY(event_elapsed);
+MF_ENTRY(stream_wait);
+MF_ENTRY(copy);
+MF_ENTRY(launch);
+MF_ENTRY(call_host);
+
+/* compile.c */
+MF_ENTRY(identify);
+MF_ENTRY(list_kernels);
+MF_ENTRY(compile);
+
+/* image.c */
+MF_ENTRY(load);
+MF_ENTRY(unload);
+MF_ENTRY(function);
+MF_ENTRY(load_foreign);
+MF_ENTRY(function_named);
+
+/* graph.c */
+MF_ENTRY(dag_create);
+MF_ENTRY(dag_destroy);
+MF_ENTRY(dag_condition);
+MF_ENTRY(dag_add);
+MF_ENTRY(dag_instantiate);
+MF_ENTRY(dag_patch);
+MF_ENTRY(dag_launch);
+MF_ENTRY(dag_handles);
+
+/* capture.c */
+MF_ENTRY(capture_begin);
+MF_ENTRY(capture_end);
+MF_ENTRY(capture_destroy);
+
+/* A kernel's packed arguments, as the `extra` list of a launch or a node. */
+typedef struct mf_packed {
+    size_t size;
+    void *list[5];
+} mf_packed;
+
+/* The result points into `packed`. */
+static inline void **mf_pack(mf_packed *packed, const mf_kernel_call *call)
+{
+    *packed = (mf_packed){call->argument_bytes,
+                          {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)call->arguments,
+                           CU_LAUNCH_PARAM_BUFFER_SIZE, &packed->size, CU_LAUNCH_PARAM_END}};
+    return call->argument_bytes ? packed->list : NULL;
+}
+
+#endif
