@@ -85,7 +85,7 @@ $(BUILD)/libmoonflow.a: $(OBJECTS)
 $(BUILD)/obj/weak/%.o: $(BUILD)/obj/binding/%.o
 	@mkdir -p $(@D)
 	$(OBJCOPY) --wildcard -W 'lua_*' -W 'luaL_*' -W 'luaJIT_*' -W 'luaopen_*' \
-		-W '!luaopen_moonflow' $< $@
+		-W '!luaopen_moonflow*' $< $@
 
 $(BUILD)/$(SONAME): $(OBJECTS:$(BUILD)/obj/binding/%=$(BUILD)/obj/weak/%)
 	$(LINK_SHARED) -Wl,-soname,$(SONAME) $^ $(MF_LIBS) -o $@

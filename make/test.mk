@@ -6,7 +6,7 @@
 test: all test-programs
 	@$(LUAJIT) spec/support/runner.lua $(SPECS)
 
-test-programs: $(if $(wildcard examples/embed/host.c),$(BUILD)/examples/embed)
+test-programs: $(if $(wildcard src/core/context.c),$(BUILD)/examples/embed)
 
 $(BUILD)/examples/embed: $(wildcard examples/embed/*.[ch]) $(BUILD)/libmoonflow.a
 	@mkdir -p $(@D)
