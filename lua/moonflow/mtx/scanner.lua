@@ -1,0 +1,107 @@
+-- Cuts a text file into lines of blank-separated fields, a block at a time, so that pipes work and
+-- the text is never held whole. Lines end in LF, CRLF or CR.
+local files = require "moonflow.file"
+
+local byte, sub = string.byte, string.sub
+
+local BLOCK_BYTES = 2 ^ 20
+local MOST_FIELDS = 5
+local LF, CR, SPACE, PERCENT, ZERO, NINE = byte("\n\r %09", 1, 6)
+
+---@class moonflow.Scanner
+---@field file moonflow.File
+---@field line integer the number of the latest line
+---@field fields (string|integer)[] its first fields; a run of digits comes as a number
+---@field private text string whole lines only
+---@field private position integer
+---@field private rest string the unfinished line after `text`
+local Scanner = {}
+Scanner.__index = Scanner
+
+---@param file moonflow.File
+---@param start string what has been read from the file already
+---@return moonflow.Scanner
+function Scanner.new(file, start)
+  return setmetatable(
+    { file = file, line = 0, fields = {}, text = "", position = 1, rest = start }, Scanner)
+end
+
+---Raises an error that names the latest line.
+---@param code string
+---@param format string
+function Scanner:fail(code, format, ...)
+  files.fail(code, "%s:%d: %s", self.file.path, self.line, format:format(...))
+end
+
+---@private
+---@return boolean more
+function Scanner:refill()
+  local block = self.file:read(BLOCK_BYTES)
+  local text = self.rest .. block
+  self.position = 1
+  if block == "" then
+    self.text, self.rest = text .. "\n", ""
+    return text ~= ""
+  end
+  -- A CR at the very end may be half of a CRLF, so it waits for the next block.
+  local last = byte(text, -1) == CR and #text - 1 or #text
+  while last > 0 and byte(text, last) ~= LF and byte(text, last) ~= CR do
+    last = last - 1
+  end
+  self.text, self.rest = sub(text, 1, last), sub(text, last + 1)
+  if #self.rest > BLOCK_BYTES then
+    self.file:fail("invalid_value", "a line is longer than %d bytes", BLOCK_BYTES)
+  end
+  return true
+end
+
+---Most fields are indices, and making strings of them would take most of the time.
+---@return string|integer field
+---@return integer position after the field
+local function cut_field(text, first)
+  local position, code, whole = first, byte(text, first), 0
+  repeat
+    whole = (code >= ZERO and code <= NINE) and 10 * whole + (code - ZERO) or math.huge
+    position = position + 1
+    code = byte(text, position)
+  until code <= SPACE and (code == SPACE or (code >= 9 and code <= 13))
+  return whole < 1e14 and whole or sub(text, first, position - 1), position
+end
+
+---Reads one line, up to a field that starts with `%`, into `fields`.
+---@private
+---@return integer count
+function Scanner:split_line()
+  local text, position, count = self.text, self.position, 0
+  local code = byte(text, position)
+  while code ~= LF and code ~= CR do
+    if code == PERCENT then
+      position = text:find("[\r\n]", position) --[[@as integer]]
+    elseif code == SPACE or (code >= 9 and code <= 12) then
+      position = position + 1
+    else
+      count = count + 1
+      self.fields[math.min(count, MOST_FIELDS)], position = cut_field(text, position)
+    end
+    code = byte(text, position)
+  end
+  self.position = position + ((code == CR and byte(text, position + 1) == LF) and 2 or 1)
+  self.line = self.line + 1
+  return count
+end
+
+---Moves to the next line that is neither blank nor a comment.
+---@return integer count its number of fields; 0 at the end of the file
+function Scanner:next()
+  local count = 0
+  while count == 0 do
+    if self.position <= #self.text then
+      count = self:split_line()
+    elseif not self:refill() then
+      break
+    end
+  end
+  return count
+end
+
+return Scanner
