@@ -1,0 +1,276 @@
+/* From source to a shared object. CUDA C is compiled as C++ after kernels/cpu/prelude.h, and what
+ * else must be known about it is read from the object file, never from the source:
+ *
+ * - To list kernels, __global__ gives a function an alignment that nothing else has.
+ * - __shared__ is thread_local, so an `extern __shared__` array is an undefined thread-local
+ *   symbol. All of those are then defined as names of one buffer. */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "../../kernels/cpu/abi.h"
+#include "base/embedded.h"
+#include "base/hash.h"
+#include "cpu/cpu.h"
+#include "cpu/machine.h"
+#include "cpu/object.h"
+#include "cpu/options.h"
+#include "cpu/workshop.h"
+
+#define LISTING_ALIGNMENT 4096
+#define QUOTED(value) #value
+#define DIGITS(value) QUOTED(value)
+
+#define COMMON_FLAGS                                                                               \
+    "-std=c++17 -march=native -fno-math-errno -fPIC -fno-exceptions -fno-rtti -pipe -w "           \
+    "-fdiagnostics-color=never "
+#define GENERATED_FLAGS COMMON_FLAGS "-DMF_CPU -O3 -ffp-contract=off -fopenmp-simd "
+
+/* CUDA C casts pointers freely. The two checks turn what a GPU survives, and the host would not,
+ * into device errors. */
+#define CUDA_FLAGS                                                                                 \
+    COMMON_FLAGS "-c -x c++ -fvisibility=hidden -ffp-contract=fast -fno-strict-aliasing "          \
+                 "-fno-threadsafe-statics -fno-stack-protector -U_FORTIFY_SOURCE -Wno-narrowing "  \
+                 "-ftls-model=local-dynamic -ffunction-sections "
+#define KERNEL_FLAGS "-O3 -fsanitize=integer-divide-by-zero,return -fno-sanitize-recover=all "
+#define LISTING_FLAGS "-O0 -DMF_LISTING_ALIGNMENT=" DIGITS(LISTING_ALIGNMENT) " "
+
+/* Leaving out the C++ library saves a third of a small kernel's time. */
+#define LINK_FLAGS "-shared -nodefaultlibs -Wl,-z,defs,-z,noexecstack,--gc-sections -lm -lc -lgcc "
+
+/* The prelude has all that these declare. */
+static const char *const empty_headers[] = {"builtin_types.h",
+                                            "common_functions.h",
+                                            "cuda.h",
+                                            "cuda_runtime.h",
+                                            "cuda_runtime_api.h",
+                                            "device_atomic_functions.h",
+                                            "device_types.h",
+                                            "device_functions.h",
+                                            "driver_types.h",
+                                            "device_launch_parameters.h",
+                                            "host_defines.h",
+                                            "math_functions.h",
+                                            "vector_functions.h",
+                                            "vector_types.h"};
+
+static bool is_prelude(const mf_embedded *file)
+{
+    return strstr(file->path, "kernels/cpu/") == file->path ||
+           strcmp(file->path, "kernels/signature.cuh") == 0;
+}
+
+static void identify_file(mf_text *out, const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) == 0)
+        mf_text_format(out, "%s %jd %jd.%ld\n", path, (intmax_t)facts.st_size,
+                       (intmax_t)facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec);
+}
+
+static uint64_t hash_prelude(void)
+{
+    static atomic_uint_fast64_t known;
+    uint64_t hash = known;
+    if (hash)
+        return hash;
+    for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
+        if (is_prelude(file))
+            hash = mf_hash_bytes(hash, file->text, file->size);
+    }
+    known = hash;
+    return hash;
+}
+
+mf_status mf_cpu_identify(mf_device *device, mf_text *out)
+{
+    (void)device;
+    mf_text compiler = {0};
+    mf_text header = {0};
+    mf_text_format(&header, "%s/include/cuda.h", mf_cpu_toolkit());
+    mf_status status = mf_text_status(&header);
+    if (status == MF_OK)
+        status = mf_cpu_find_compiler(&compiler);
+    if (status == MF_OK) {
+        mf_text_format(out, "cpu " MF_VERSION " %" PRIx64 " %" PRIx64 "\n", mf_cpu_features(),
+                       hash_prelude());
+        mf_text_put(out, GENERATED_FLAGS CUDA_FLAGS KERNEL_FLAGS LINK_FLAGS "\n");
+        for (size_t at = 0; at < compiler.count; at += strlen(compiler.items + at) + 1)
+            mf_text_format(out, "%s\n", compiler.items + at);
+        identify_file(out, compiler.items);
+        identify_file(out, header.items);
+        status = mf_text_status(out);
+    }
+    mf_text_free(&compiler);
+    mf_text_free(&header);
+    return status;
+}
+
+/* Frees the text. */
+static mf_status write_text(const mf_cpu_workshop *shop, const char *name, mf_text *text)
+{
+    mf_status status = mf_text_status(text);
+    if (status == MF_OK)
+        status = mf_cpu_workshop_write(shop, name, text->items, text->count);
+    mf_text_free(text);
+    return status;
+}
+
+/* Frees the arguments, and appends the product to `out`. */
+static mf_status make(const mf_cpu_workshop *shop, mf_text *arguments, const char *product,
+                      mf_text *out)
+{
+    mf_status status = mf_cpu_workshop_run(shop, arguments, product);
+    mf_text_free(arguments);
+    return status == MF_OK ? mf_cpu_workshop_read(shop, product, out) : status;
+}
+
+static mf_status write_prelude(const mf_cpu_workshop *shop)
+{
+    for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
+        if (is_prelude(file))
+            MF_TRY(mf_cpu_workshop_write(shop, file->path, file->text, file->size));
+    }
+    for (size_t i = 0; i < MF_COUNT_OF(empty_headers); i++) {
+        char name[128] = "kernels/cpu/include/";
+        MF_TRY(mf_cpu_workshop_write(shop, strcat(name, empty_headers[i]), "", 0));
+    }
+    return MF_OK;
+}
+
+static void put_literal(mf_text *text, const char *string)
+{
+    mf_text_put(text, "\"");
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
+        mf_text_format(text, *at < ' ' || strchr("\"\\?", *at) ? "\\%03o" : "%c", *at);
+    mf_text_put(text, "\"");
+}
+
+static void put_kernel_table(mf_text *text, const char *const *kernels)
+{
+    mf_text_put(text, "\n\n#line 1 \"the kernel's name\"\nMF_CPU_KERNELS = {");
+    for (; *kernels; kernels++) {
+        mf_text_put(text, "MF_CPU_KERNEL(");
+        put_literal(text, *kernels);
+        mf_text_format(text, ", %s), ", *kernels);
+    }
+    mf_text_put(text, "{}};\n");
+}
+
+static mf_status write_source(const mf_cpu_workshop *shop, const mf_source *source, bool listing)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    mf_text text = {0};
+    if (source->path) {
+        mf_text_put(&text, "#line 1 ");
+        put_literal(&text, source->path);
+        mf_text_put(&text, "\n");
+    }
+    size_t skipped = strncmp(source->text, byte_order_mark, 3) == 0 ? 3 : 0;
+    mf_text_put(&text, source->text + skipped);
+    if (!listing)
+        put_kernel_table(&text, source->kernels);
+    return write_text(shop, "kernel.cu", &text);
+}
+
+static void add_include_folders(mf_text *arguments, const mf_cpu_workshop *shop)
+{
+    mf_cpu_add_words(arguments, "-include");
+    mf_cpu_add_file(arguments, shop, "kernels/cpu/prelude.h");
+    mf_cpu_add_words(arguments, "-I");
+    mf_cpu_add_file(arguments, shop, "kernels/cpu/include");
+    mf_cpu_add_words(arguments, "-idirafter");
+    mf_cpu_add_word(arguments, mf_cpu_toolkit(), "/include");
+    mf_cpu_add_words(arguments, "-idirafter");
+    mf_cpu_add_word(arguments, mf_cpu_toolkit(), "/include/cccl");
+}
+
+static mf_status make_object(const mf_cpu_workshop *shop, const mf_source *source, bool listing,
+                             mf_text *object)
+{
+    MF_TRY(write_prelude(shop));
+    MF_TRY(write_source(shop, source, listing));
+    mf_text arguments = {0};
+    mf_cpu_add_words(&arguments, listing ? CUDA_FLAGS LISTING_FLAGS : CUDA_FLAGS KERNEL_FLAGS);
+    add_include_folders(&arguments, shop);
+    mf_status status = mf_cpu_add_options(&arguments, source);
+    if (status != MF_OK) {
+        mf_text_free(&arguments);
+        return status;
+    }
+    mf_cpu_add_file(&arguments, shop, "kernel.cu");
+    return make(shop, &arguments, "kernel.o", object);
+}
+
+static mf_status write_shared_memory(const mf_cpu_workshop *shop, const mf_text *symbols)
+{
+    mf_text text = {0};
+    mf_text_put(&text, ".section .tbss, \"awT\", %nobits\n.balign 1024\n");
+    for (const char *at = symbols->items; *at; at = strchr(at, '\n') + 1) {
+        int size = (int)strcspn(at, "\n");
+        mf_text_format(&text, ".globl %.*s\n.hidden %.*s\n%.*s:\n", size, at, size, at, size, at);
+    }
+    mf_text_format(&text, ".zero %d\n", MF_CPU_MAX_SHARED_BYTES);
+    return write_text(shop, "shared.s", &text);
+}
+
+static mf_status link_object(const mf_cpu_workshop *shop, const mf_text *symbols, mf_text *out)
+{
+    mf_text arguments = {0};
+    if (symbols->count) {
+        MF_TRY(write_shared_memory(shop, symbols));
+        mf_cpu_add_file(&arguments, shop, "shared.s");
+    }
+    mf_cpu_add_file(&arguments, shop, "kernel.o");
+    mf_cpu_add_words(&arguments, LINK_FLAGS);
+    return make(shop, &arguments, "kernel.so", out);
+}
+
+static mf_status compile_cuda(const mf_cpu_workshop *shop, const mf_source *source, mf_text *out)
+{
+    mf_text object = {0};
+    mf_text symbols = {0};
+    mf_status status = make_object(shop, source, false, &object);
+    if (status == MF_OK)
+        status = mf_cpu_undefined_thread_locals(&object, &symbols);
+    if (status == MF_OK)
+        status = link_object(shop, &symbols, out);
+    mf_text_free(&symbols);
+    mf_text_free(&object);
+    return status;
+}
+
+static mf_status compile_generated(const mf_cpu_workshop *shop, const mf_source *source,
+                                   mf_text *out)
+{
+    MF_TRY(mf_cpu_workshop_write(shop, "generated.cc", source->text, strlen(source->text)));
+    mf_text arguments = {0};
+    mf_cpu_add_file(&arguments, shop, "generated.cc");
+    mf_cpu_add_words(&arguments, GENERATED_FLAGS LINK_FLAGS);
+    return make(shop, &arguments, "kernel.so", out);
+}
+
+mf_status mf_cpu_compile(mf_device *device, const mf_source *source, mf_text *out)
+{
+    (void)device;
+    mf_cpu_workshop shop = {0};
+    mf_status status = mf_cpu_workshop_open(&shop);
+    if (status == MF_OK)
+        status = (source->generated ? compile_generated : compile_cuda)(&shop, source, out);
+    mf_cpu_workshop_close(&shop);
+    return status;
+}
+
+mf_status mf_cpu_list_kernels(mf_device *device, const mf_source *source, mf_text *out)
+{
+    (void)device;
+    mf_cpu_workshop shop = {0};
+    mf_text object = {0};
+    mf_status status = mf_cpu_workshop_open(&shop);
+    if (status == MF_OK)
+        status = make_object(&shop, source, true, &object);
+    if (status == MF_OK)
+        status = mf_cpu_aligned_functions(&object, LISTING_ALIGNMENT, out);
+    mf_text_free(&object);
+    mf_cpu_workshop_close(&shop);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* Doing the work of a task, on one thread and with no lock held. */
+#ifndef MF_CPU_EXECUTE_H
+#define MF_CPU_EXECUTE_H
+
+#include "../../kernels/cpu/abi.h"
+#include "cpu/task.h"
+
+/* What an mf_function's handle points to. One of the two is set. */
+typedef struct mf_cpu_function {
+    void (*generated)(const void *arguments, uint64_t block, uint64_t block_count);
+    const mf_cpu_kernel *kernel;
+} mf_cpu_function;
+
+typedef struct mf_cpu_failure {
+    mf_status status;
+    char message[1024];
+} mf_cpu_failure;
+
+/* What a thread keeps from one task to the next, for good. It starts zeroed. */
+typedef struct mf_cpu_executor {
+    struct mf_cpu_processor *processor;
+    mf_cpu_failure failure;
+} mf_cpu_executor;
+
+/* Divides a task that is about to run into blocks. */
+void mf_cpu_plan(mf_cpu_task *task);
+
+/* Claims and runs blocks until none is left. False, with the executor's failure set, if one fails;
+ * the unclaimed ones are then dropped. */
+bool mf_cpu_execute(mf_cpu_executor *executor, mf_cpu_task *task);
+
+#endif

@@ -1,0 +1,108 @@
+/* Loaded code. A binary is a shared object, which is opened from memory, so that no folder has to
+ * allow execution. Each load is a copy with __device__ variables of its own. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cpu/cpu.h"
+#include "cpu/execute.h"
+#include "cpu/workshop.h"
+
+struct mf_image {
+    void *library;
+    size_t function_count;
+    mf_cpu_function functions[];
+};
+
+/* The loader takes a path that it has seen for the same library, and descriptors are reused. So
+ * each path spells a serial number, in steps that lead nowhere. */
+static void *open_descriptor(int file)
+{
+    static atomic_uint_fast64_t serial;
+    char path[256] = "/proc/self/fd/";
+    char *end = path + strlen(path);
+    for (uint64_t bits = ++serial; bits; bits >>= 1)
+        end = stpcpy(end, bits & 1 ? "./" : "/");
+    snprintf(end, sizeof path - (size_t)(end - path), "%d", file);
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+static mf_status open_library(const void *binary, size_t size, void **out)
+{
+    int file = memfd_create("moonflow-kernel", MFD_CLOEXEC);
+    if (file < 0)
+        return mf_fail(MF_IO_ERROR, "cannot load a kernel: %s", strerror(errno));
+    mf_status status = mf_cpu_write_all(file, binary, size, "a kernel's code");
+    if (status == MF_OK) {
+        *out = open_descriptor(file);
+        if (!*out)
+            status = mf_fail(MF_DEVICE_ERROR, "cannot load a kernel: %s", dlerror());
+    }
+    close(file);
+    return status;
+}
+
+mf_status mf_cpu_load(mf_device *device, const void *binary, size_t size, mf_image **out)
+{
+    (void)device;
+    void *library;
+    MF_TRY(open_library(binary, size, &library));
+    void *generated = dlsym(library, MF_GENERATED_NAME);
+    const mf_cpu_kernel *kernels = generated ? NULL : dlsym(library, "mf_cpu_kernels");
+    size_t count = generated != NULL;
+    while (kernels && kernels[count].name)
+        count++;
+    mf_image *image = mf_allocate(1, sizeof *image + count * sizeof *image->functions);
+    if (!image) {
+        dlclose(library);
+        return MF_OUT_OF_MEMORY;
+    }
+    image->library = library;
+    image->function_count = count;
+    if (generated)
+        memcpy(&image->functions[0].generated, &generated, sizeof generated);
+    for (size_t i = 0; kernels && i < count; i++)
+        image->functions[i].kernel = &kernels[i];
+    *out = image;
+    return MF_OK;
+}
+
+void mf_cpu_unload(mf_device *device, mf_image *image)
+{
+    (void)device;
+    dlclose(image->library);
+    free(image);
+}
+
+mf_status mf_cpu_image_function(mf_device *device, mf_image *image, size_t index, mf_function *out,
+                                const uint64_t **codes, size_t *code_count)
+{
+    (void)device;
+    if (index >= image->function_count)
+        return mf_fail(MF_INVALID_VALUE, "the compiled code has no kernel %zu", index);
+    const mf_cpu_kernel *kernel = image->functions[index].kernel;
+    *out = (mf_function){.handle = &image->functions[index],
+                         .max_threads = kernel ? kernel->max_threads : MF_CPU_MAX_THREADS,
+                         .max_shared_bytes = MF_CPU_MAX_SHARED_BYTES};
+    *codes = kernel ? (const uint64_t *)kernel->codes : NULL;
+    *code_count = kernel ? kernel->code_count : 0;
+    return MF_OK;
+}
+
+mf_status mf_cpu_check_call(const mf_kernel_call *call)
+{
+    const mf_cpu_function *function = call->function->handle;
+    const uint32_t *block = call->shape.block;
+    if (function->generated)
+        return MF_OK;
+    double threads = (double)block[0] * block[1] * block[2];
+    if (threads < 1 || threads > call->function->max_threads)
+        return mf_fail(MF_INVALID_VALUE, "a block of %s has 1 to %u threads, not %.0f",
+                       function->kernel->name, call->function->max_threads, threads);
+    if (call->shape.shared_bytes > MF_CPU_MAX_SHARED_BYTES)
+        return mf_fail(MF_INVALID_VALUE, "%s may have %d bytes of shared memory, not %u",
+                       function->kernel->name, MF_CPU_MAX_SHARED_BYTES, call->shape.shared_bytes);
+    return MF_OK;
+}

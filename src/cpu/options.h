@@ -1,0 +1,13 @@
+/* A source's options, which are NVRTC's, in the words of the host's compiler. */
+#ifndef MF_CPU_OPTIONS_H
+#define MF_CPU_OPTIONS_H
+
+#include "core/backend.h"
+
+/* Appends to a command. A flag that NVRTC would not know is a compile error. */
+mf_status mf_cpu_add_options(mf_text *command, const mf_source *source);
+
+/* The CUDA Toolkit's folder, which may not exist. */
+const char *mf_cpu_toolkit(void);
+
+#endif

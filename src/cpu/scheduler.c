@@ -1,0 +1,352 @@
+/* Two crews of threads run the tasks that are ready. One has a fixed size and computes; the other
+ * calls host functions, and keeps a thread to spare because those may block.
+ *
+ * A task offers seats, one per worker that can share it, and stays at the head of its queue until
+ * they are taken or its blocks run out. No task runs, and no thread is woken, under the lock. */
+#include "cpu/scheduler.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <time.h>
+
+#include "base/process.h"
+#include "cpu/execute.h"
+#include "cpu/hostile.h"
+#include "cpu/machine.h"
+
+enum {
+    QUEUE_LIMIT = 4096,
+    MIN_COMPUTE_THREADS = 4, /* so that streams overlap on the smallest machine too */
+    MAX_HOST_THREADS = 256,
+    WAKES_AT_ONCE = 4, /* those woken wake the rest */
+    LOCK_SPINS = 200,
+    SPIN_NANOSECONDS = 30 * 1000,
+    PATIENCE_NANOSECONDS = 50 * 1000 * 1000
+};
+
+typedef struct worker {
+    sem_t called;
+    struct worker *next;
+} worker;
+
+typedef struct crew {
+    const char *name;
+    mf_cpu_queue ready;
+    size_t seats;     /* free ones in `ready` */
+    worker *idle;     /* the latest first, since it may still be spinning */
+    unsigned called;  /* workers on their way to the queue */
+    unsigned busy;    /* workers inside a task */
+    atomic_uint size; /* threads, those being started included */
+    atomic_bool started;
+} crew;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static crew computing = {.name = "moonflow-cpu"};
+static crew hosting = {.name = "moonflow-host"};
+static size_t queued;   /* the weight of unfinished stream tasks */
+static size_t overflow; /* what may be queued beyond the limit, while a host function blocks */
+static size_t crowded;  /* threads that wait for room */
+static uint64_t tasks_run;
+static bool must_broadcast;
+static bool driving; /* a thread is running a held task */
+static mf_cpu_failure failures[MF_DEVICES_PER_BACKEND];
+
+static void relax(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+/* Pauses for a moment, or gives false once sleeping is the better choice. */
+static bool spin(uint64_t since)
+{
+    relax();
+    return mf_cpu_cores() > 1 && mf_nanoseconds() - since < SPIN_NANOSECONDS;
+}
+
+void mf_cpu_lock(void)
+{
+    for (int i = 0; i < LOCK_SPINS; i++) {
+        if (pthread_mutex_trylock(&lock) == 0)
+            return;
+        relax();
+    }
+    pthread_mutex_lock(&lock);
+}
+
+static size_t choose_workers(crew *team, worker **out)
+{
+    size_t count = 0;
+    while (team->idle && team->called < team->seats && count < WAKES_AT_ONCE) {
+        out[count++] = team->idle;
+        team->idle = team->idle->next;
+        team->called++;
+    }
+    return count;
+}
+
+void mf_cpu_unlock(void)
+{
+    worker *chosen[2 * WAKES_AT_ONCE];
+    size_t count = choose_workers(&computing, chosen);
+    count += choose_workers(&hosting, chosen + count);
+    bool broadcast = must_broadcast;
+    must_broadcast = false;
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < count; i++)
+        sem_post(&chosen[i]->called);
+    if (broadcast)
+        pthread_cond_broadcast(&changed);
+}
+
+/* Sleeps until something changes, or gives false when patience runs out. It may return early. */
+static bool await_change(void)
+{
+    if (must_broadcast || (computing.idle && computing.called < computing.seats) ||
+        (hosting.idle && hosting.called < hosting.seats)) {
+        mf_cpu_unlock();
+        mf_cpu_lock();
+        return true;
+    }
+    uint64_t end = mf_nanoseconds() + PATIENCE_NANOSECONDS;
+    struct timespec deadline = {(time_t)(end / 1000000000), (long)(end % 1000000000)};
+    return pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT;
+}
+
+static void offer(mf_cpu_task *task)
+{
+    crew *team = task->kind == MF_CPU_HOST ? &hosting : &computing;
+    task->free_seats = (unsigned)mf_min(mf_max(task->block_count, 1), mf_cpu_cores());
+    team->seats += task->free_seats;
+    mf_cpu_queue_push(&team->ready, task);
+}
+
+static void note_progress(mf_cpu_progress progress)
+{
+    for (mf_cpu_task *task; (task = mf_cpu_queue_pop(&progress.runnable));) {
+        mf_cpu_plan(task);
+        if (mf_cpu_hostile())
+            mf_cpu_hold(task);
+        else
+            offer(task);
+    }
+    queued -= progress.weight;
+    if (queued <= QUEUE_LIMIT / 2)
+        overflow = 0;
+    must_broadcast |= progress.watched || mf_cpu_hostile();
+    must_broadcast |= crowded && progress.weight && queued <= QUEUE_LIMIT / 2;
+}
+
+static void withdraw_seats(crew *team, mf_cpu_task *task, unsigned count)
+{
+    team->seats -= count;
+    task->free_seats -= count;
+    if (count && task->free_seats == 0)
+        mf_cpu_queue_pop(&team->ready);
+}
+
+/* Does a share of the task, and finishes it if no other worker is left. */
+static void take_part(crew *team, mf_cpu_task *task, mf_cpu_executor *executor)
+{
+    task->workers++;
+    team->busy++;
+    mf_cpu_unlock();
+    bool succeeded = mf_cpu_execute(executor, task);
+    mf_cpu_lock();
+    team->busy--;
+    withdraw_seats(team, task, task->free_seats);
+    task->failed |= !succeeded;
+    if (!succeeded && failures[task->device->ordinal].status == MF_OK)
+        failures[task->device->ordinal] = executor->failure;
+    if (--task->workers)
+        return;
+    tasks_run++;
+    note_progress(mf_cpu_task_finish(task));
+}
+
+static void rest(crew *team, worker *self)
+{
+    bool has_core = computing.busy + computing.called < mf_cpu_cores();
+    self->next = team->idle;
+    team->idle = self;
+    mf_cpu_unlock();
+    uint64_t since = mf_nanoseconds();
+    bool called = false;
+    while (!called && has_core && spin(since))
+        called = sem_trywait(&self->called) == 0;
+    while (!called)
+        called = sem_wait(&self->called) == 0;
+    mf_cpu_lock();
+    team->called--;
+}
+
+static mf_status hire(crew *team);
+
+static bool lacks_spare(const crew *team)
+{
+    return team == &hosting && team->size <= team->busy + 1 && team->size < MAX_HOST_THREADS;
+}
+
+static void *work(void *argument)
+{
+    crew *team = argument;
+    worker self;
+    mf_cpu_executor executor = {0};
+    sem_init(&self.called, 0, 0);
+    mf_cpu_reset_arithmetic();
+    mf_cpu_lock();
+    for (;;) {
+        if (team->ready.first && lacks_spare(team)) {
+            mf_cpu_unlock();
+            hire(team); /* if that fails, host functions take turns */
+            mf_cpu_lock();
+        }
+        mf_cpu_task *task = team->ready.first;
+        if (!task) {
+            rest(team, &self);
+            continue;
+        }
+        withdraw_seats(team, task, 1);
+        take_part(team, task, &executor);
+    }
+    return NULL;
+}
+
+static mf_status hire(crew *team)
+{
+    pthread_t thread;
+    team->size++;
+    mf_status status = mf_thread_start(&thread, team->name, work, team);
+    if (status == MF_OK)
+        pthread_detach(thread);
+    else
+        team->size--;
+    return status;
+}
+
+mf_status mf_cpu_prepare(mf_cpu_task_kind kind)
+{
+    static pthread_mutex_t hiring = PTHREAD_MUTEX_INITIALIZER;
+    crew *team = kind == MF_CPU_HOST ? &hosting : &computing;
+    if (team->started)
+        return MF_OK;
+    uint64_t wanted = team == &hosting ? 2 : mf_max(mf_cpu_cores(), MIN_COMPUTE_THREADS);
+    mf_status status = MF_OK;
+    pthread_mutex_lock(&hiring);
+    while (status == MF_OK && team->size < wanted)
+        status = hire(team);
+    team->started = status == MF_OK;
+    pthread_mutex_unlock(&hiring);
+    return status;
+}
+
+/* Runs one held task, on this thread unless it is a host function. Those get a while to finish
+ * alone, so that the order repeats unless one blocks. */
+static bool drive(void)
+{
+    static mf_cpu_executor executor;
+    mf_cpu_task *task = driving ? NULL : mf_cpu_release_held();
+    if (!task)
+        return false;
+    driving = true;
+    if (task->kind == MF_CPU_HOST) {
+        uint64_t before = tasks_run;
+        offer(task);
+        while (tasks_run == before && await_change())
+            continue;
+    } else {
+        take_part(&computing, task, &executor);
+    }
+    driving = false;
+    must_broadcast = true;
+    return true;
+}
+
+void mf_cpu_set_seed(uint64_t seed)
+{
+    mf_cpu_lock();
+    for (mf_cpu_task *task; (task = mf_cpu_release_held());)
+        offer(task);
+    mf_cpu_seed_order(seed);
+    mf_cpu_unlock();
+}
+
+void mf_cpu_submit(mf_cpu_task *task, mf_cpu_task **chain, mf_cpu_task *other)
+{
+    mf_cpu_task *previous = *chain;
+    bool follows = !mf_cpu_task_done(previous);
+    if (follows)
+        mf_cpu_task_follow(task, previous);
+    if (!mf_cpu_task_done(other))
+        mf_cpu_task_follow(task, other);
+    if (mf_cpu_hostile())
+        mf_cpu_rank(task, follows ? previous : NULL);
+    task->references += 2; /* the chain's, and its own until it finishes */
+    *chain = task;
+    mf_cpu_task_release(previous);
+    queued += task->weight;
+    if (task->awaited == 0)
+        note_progress(mf_cpu_task_start(task));
+}
+
+mf_status mf_cpu_take_failure(const mf_device *device)
+{
+    mf_cpu_failure *failure = &failures[device->ordinal];
+    mf_status status = failure->status;
+    failure->status = MF_OK;
+    return status == MF_OK ? MF_OK : mf_fail(status, "%s", failure->message);
+}
+
+/* A host function may be waiting for the very thread that submits. So when nothing else runs and
+ * nothing finishes, the queue is allowed to grow. */
+void mf_cpu_make_room(void)
+{
+    if (queued < QUEUE_LIMIT + overflow)
+        return;
+    crowded++;
+    while (queued > QUEUE_LIMIT / 2 + overflow) {
+        uint64_t before = tasks_run;
+        if (!drive() && !await_change() && tasks_run == before && computing.busy == 0)
+            overflow += QUEUE_LIMIT;
+    }
+    crowded--;
+}
+
+/* The core polls often, so a query must not drain what is held; but polling must get there. */
+bool mf_cpu_query(mf_cpu_task *task)
+{
+    if (mf_cpu_task_done(task))
+        return true;
+    if (!mf_cpu_hostile() || !mf_cpu_toss())
+        return false;
+    mf_cpu_task_retain(task);
+    drive();
+    bool done = mf_cpu_task_done(task);
+    mf_cpu_task_release(task);
+    return done;
+}
+
+void mf_cpu_wait(mf_cpu_task *task)
+{
+    if (mf_cpu_task_done(task))
+        return;
+    mf_cpu_task_retain(task);
+    if (mf_cpu_hostile()) {
+        mf_cpu_change_tactics();
+    } else if (computing.busy + computing.called < mf_cpu_cores()) {
+        mf_cpu_unlock();
+        for (uint64_t since = mf_nanoseconds(); !mf_cpu_task_done(task) && spin(since);)
+            continue;
+        mf_cpu_lock();
+    }
+    task->watched = true;
+    while (!mf_cpu_task_done(task)) {
+        if (!drive())
+            await_change();
+    }
+    mf_cpu_task_release(task);
+}
