@@ -64,6 +64,7 @@ local Data = {}
 Data.__index = Data
 
 -- `#` must count elements, and LuaJIT asks only userdata for its length.
+---@return any
 local function new_data(length, fields)
   local data = newproxy(true)
   local meta = getmetatable(data)

@@ -3,9 +3,6 @@
  * the cheaper one. */
 #include "graph.cuh"
 
-namespace
-{
-
 /* One tiny kernel with its arguments, ready to be launched or to become a node. */
 template <typename... Parameters>
 class Call
@@ -34,8 +31,7 @@ class Call
         return node;
     }
 
-    [[maybe_unused]] void update(CUgraphExec executable, CUgraphNode node,
-                                 Parameters... arguments) const
+    void update(CUgraphExec executable, CUgraphNode node, Parameters... arguments) const
     {
         void *pointers[] = {&arguments...};
         CUDA_KERNEL_NODE_PARAMS parameters = describe(pointers);
@@ -50,6 +46,9 @@ class Call
 
     CUfunction function;
 };
+
+namespace
+{
 
 Result chain_root(const Job &job)
 {
