@@ -1,6 +1,8 @@
 /* Kernel names. Only the name part of the Itanium C++ mangling is read; types never are. */
 #include "core/compile/names.h"
 
+#include "core/compile/tokens.h"
+
 #define ANONYMOUS_NAMESPACE "_GLOBAL__N"
 
 bool mf_name_of_symbol(const char *symbol, mf_text *out)
@@ -26,4 +28,18 @@ bool mf_name_of_symbol(const char *symbol, mf_text *out)
         at = part + length;
     } while (nested && *at != 'E' && *at != 'I');
     return *at != 'I';
+}
+
+mf_status mf_check_kernel_name(const char *name)
+{
+    bool valid = mf_is_word_character(name[0]) || name[0] == ':';
+    int depth = 0;
+    for (const char *at = name; valid && *at; at++) {
+        depth += (*at == '<') - (*at == '>');
+        valid = depth >= 0 &&
+                (mf_is_word_character(*at) || strchr(depth ? ":<>, *&()[]+-." : ":>", *at));
+    }
+    if (!valid || depth)
+        return mf_fail(MF_INVALID_VALUE, "\"%s\" is not the name of a kernel", name);
+    return MF_OK;
 }

@@ -1,4 +1,4 @@
-/* The names of kernels: from a linker's symbol, and guessed from source text. */
+/* The names of kernels. */
 #ifndef MF_CORE_COMPILE_NAMES_H
 #define MF_CORE_COMPILE_NAMES_H
 
@@ -8,8 +8,7 @@
  * name is all it takes to refer to it: for an instance of a template it is not. */
 bool mf_name_of_symbol(const char *symbol, mf_text *out);
 
-/* Appends, one a line, the names of the __global__ functions that `source` defines, and returns
- * true, if the text is so plain that it can hold no others. A guess still needs the compiler. */
-bool mf_guess_kernels(const char *source, mf_text *out);
+/* Fails unless the name can be pasted into source as one expression. */
+mf_status mf_check_kernel_name(const char *name);
 
 #endif

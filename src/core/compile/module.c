@@ -1,0 +1,307 @@
+/* Modules. A lone kernel is the kernel of a module that nobody sees. A module's plain kernels lie
+ * in one unit; each instance of a template, which cannot be known beforehand, has one of its own.
+ *
+ * Making a module again gives the same one, unless its source may have variables: those belong to
+ * the module, and two that were made apart must not share them. */
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/process.h"
+#include "core/compile/discover.h"
+#include "core/compile/names.h"
+#include "core/compile/recent.h"
+
+enum {
+    MESSAGE_BYTES = 8192
+};
+
+struct mf_module {
+    mf_object object;
+    mf_recipe *recipe; /* retained */
+    mf_survey survey;
+    mf_device *device;             /* the one to compile for first */
+    _Atomic(mf_unit *) unit;       /* retained: the plain kernels; NULL until they are needed */
+    pthread_mutex_t lock;          /* guards the list below */
+    MF_ARRAY(mf_kernel *) kernels; /* retained: those made from source so far */
+};
+
+typedef struct request {
+    mf_module *module;
+    const char *name; /* NULL: the only kernel */
+    const char *signature;
+    mf_kernel **out; /* NULL: only compile */
+} request;
+
+static void destroy(void *self)
+{
+    mf_module *module = self;
+    if (mf_forked)
+        return;
+    for (size_t i = 0; i < module->kernels.count; i++)
+        mf_release(module->kernels.items[i]);
+    free((void *)module->kernels.items);
+    mf_release(module->unit);
+    mf_release(module->recipe);
+    mf_strings_free(&module->survey.kernels);
+    pthread_mutex_destroy(&module->lock);
+    free(module);
+}
+
+static mf_status get_unit(mf_module *module, mf_device *device, mf_unit **out)
+{
+    *out = atomic_load(&module->unit);
+    if (*out)
+        return MF_OK;
+    mf_unit *unit;
+    if (module->recipe->compiled)
+        MF_TRY(mf_unit_load(module->recipe, (const char *const[]){NULL}, device, &unit));
+    else
+        MF_TRY(mf_discover(module->recipe, &module->survey, device, &unit));
+    if (atomic_compare_exchange_strong(&module->unit, out, unit))
+        *out = unit;
+    else
+        mf_release(unit);
+    return MF_OK;
+}
+
+static mf_kernel *recall(mf_module *module, const char *name)
+{
+    mf_kernel *found = NULL;
+    pthread_mutex_lock(&module->lock);
+    for (size_t i = 0; !found && i < module->kernels.count; i++) {
+        if (strcmp(module->kernels.items[i]->name, name) == 0)
+            found = mf_retain(module->kernels.items[i]);
+    }
+    pthread_mutex_unlock(&module->lock);
+    return found;
+}
+
+static mf_status make_kernel(mf_module *module, mf_unit *unit, size_t index, mf_device *device,
+                             mf_kernel **out)
+{
+    mf_kernel *kernel;
+    MF_TRY(mf_kernel_of_unit(unit, index, unit->kernels.items[index], NULL, device, &kernel));
+    pthread_mutex_lock(&module->lock);
+    mf_status status = MF_PUSH(module->kernels, kernel);
+    pthread_mutex_unlock(&module->lock);
+    if (status == MF_OK)
+        *out = mf_retain(kernel);
+    else
+        mf_release(kernel);
+    return status;
+}
+
+static mf_status refuse_name(const mf_strings *names, const char *name)
+{
+    mf_text list = {0};
+    for (size_t i = 0; i < names->count; i++)
+        mf_text_format(&list, "%s%s", i ? ", " : "", names->items[i]);
+    const char *hint = "overloads cannot be told apart, and a template is named with its "
+                       "arguments, such as \"scale<float>\"";
+    if (name)
+        mf_set_error("the source has no kernel named %s; it has %s (%s)", name,
+                     names->count ? mf_text_string(&list) : "none", hint);
+    else if (names->count)
+        mf_set_error("the source has several kernels, so name one: %s", mf_text_string(&list));
+    else
+        mf_set_error("the source has no __global__ function to take (%s)", hint);
+    mf_text_free(&list);
+    return MF_INVALID_VALUE;
+}
+
+static mf_status choose(const mf_strings *names, const char *name, size_t *index)
+{
+    for (*index = 0; *index < names->count; ++*index) {
+        if (name ? strcmp(names->items[*index], name) == 0 : names->count == 1)
+            return MF_OK;
+    }
+    return refuse_name(names, name);
+}
+
+static mf_status get_instance(const request *request, mf_device *device)
+{
+    mf_module *module = request->module;
+    mf_unit *unit;
+    *request->out = recall(module, request->name);
+    if (*request->out)
+        return MF_OK;
+    MF_TRY(mf_unit_load(module->recipe, (const char *const[]){request->name, NULL}, device, &unit));
+    mf_status status = make_kernel(module, unit, 0, device, request->out);
+    mf_release(unit);
+    return status;
+}
+
+static mf_status serve_on(const request *request, mf_device *device)
+{
+    mf_module *module = request->module;
+    mf_unit *unit;
+    size_t index;
+    if (!request->signature && request->name && strchr(request->name, '<'))
+        return get_instance(request, device);
+    MF_TRY(get_unit(module, device, &unit));
+    if (!request->out)
+        return MF_OK;
+    if (request->signature)
+        return mf_kernel_of_unit(unit, 0, request->name, request->signature, device, request->out);
+    MF_TRY(choose(&unit->kernels, request->name, &index));
+    *request->out = recall(module, unit->kernels.items[index]);
+    return *request->out ? MF_OK : make_kernel(module, unit, index, device, request->out);
+}
+
+/* Code that only the other back end accepts is good for a context there, so it is no error yet. */
+static mf_status serve(const request *request)
+{
+    mf_device *first = request->module->device;
+    mf_status status = serve_on(request, first);
+    if (status != MF_COMPILE_ERROR && status != MF_UNSUPPORTED)
+        return status;
+    char message[MESSAGE_BYTES];
+    mf_device *other;
+    snprintf(message, sizeof message, "%s", mf_last_error());
+    if (mf_device_open(first->backend->host_addressable ? "cuda" : "cpu", &other) == MF_OK) {
+        mf_status second = serve_on(request, other);
+        bool only_here = request->module->recipe->compiled && other->backend->load_foreign;
+        if (second == MF_OK || only_here)
+            return second;
+    }
+    return mf_fail(status, "%s", message);
+}
+
+static mf_status create(mf_recipe *recipe, const mf_survey *survey, mf_device *device,
+                        mf_module **out)
+{
+    MF_TRY(MF_NEW(*out, 1));
+    mf_object_init(&(*out)->object, destroy);
+    pthread_mutex_init(&(*out)->lock, NULL);
+    (*out)->recipe = mf_retain(recipe);
+    (*out)->survey = *survey;
+    (*out)->device = device;
+    return MF_OK;
+}
+
+static mf_status find_or_create(mf_recipe *recipe, mf_device *device, mf_module **out)
+{
+    mf_survey survey = {0};
+    if (recipe->compiled)
+        return create(recipe, &survey, device, out);
+    mf_source source = mf_recipe_source(recipe, &(mf_strings){0});
+    mf_text key = {0};
+    mf_survey_source(&source, &survey);
+    mf_text_put(&key, device->info.name);
+    mf_source_key(&source, &key);
+    bool shared = survey.stateless && !key.failed;
+    *out = shared ? mf_recent_find(&key) : NULL;
+    bool found = *out != NULL;
+    mf_status status = found ? MF_OK : create(recipe, &survey, device, out);
+    if (found || status != MF_OK)
+        mf_strings_free(&survey.kernels);
+    else if (shared)
+        mf_recent_keep(&key, *out);
+    mf_text_free(&key);
+    return status;
+}
+
+static bool has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+static bool is_compiled_file(const char *path)
+{
+    return has_extension(path, ".ptx") || has_extension(path, ".cubin") ||
+           has_extension(path, ".fatbin");
+}
+
+/* Compiles nothing. */
+static mf_status open_module(const char *text, size_t size, const char *path,
+                             const mf_compile_options *options, mf_module **out)
+{
+    mf_device *device;
+    mf_recipe *recipe;
+    MF_TRY(mf_check_process());
+    MF_TRY(mf_device_open(options ? options->device : NULL, &device));
+    mf_units_collect_if_many();
+    MF_TRY(mf_recipe_create(text, size, path, options, &recipe));
+    recipe->compiled = path && is_compiled_file(path);
+    mf_status status = find_or_create(recipe, device, out);
+    mf_release(recipe);
+    return status;
+}
+
+static mf_status compile_module(const char *text, size_t size, const char *path,
+                                const mf_compile_options *options, mf_module **out)
+{
+    mf_module *module;
+    MF_TRY(open_module(text, size, path, options, &module));
+    mf_status status = serve(&(request){.module = module});
+    if (status == MF_OK)
+        *out = module;
+    else
+        mf_release(module);
+    return status;
+}
+
+mf_status mf_module_create(const char *source, const mf_compile_options *options, mf_module **out)
+{
+    if (!source || !out)
+        return mf_fail(MF_INVALID_VALUE, "a module needs source, and a place for the result");
+    return compile_module(source, strlen(source), NULL, options, out);
+}
+
+mf_status mf_module_load(const char *path, const mf_compile_options *options, mf_module **out)
+{
+    if (!path || !out)
+        return mf_fail(MF_INVALID_VALUE, "a module needs a path, and a place for the result");
+    if (!is_compiled_file(path) && !has_extension(path, ".cu"))
+        return mf_fail(MF_INVALID_VALUE, "%s is not a .cu, .ptx, .cubin or .fatbin file", path);
+    mf_text contents = {0};
+    mf_status status = mf_text_read_file(&contents, path);
+    if (status == MF_OK && !is_compiled_file(path) && strlen(contents.items) != contents.count)
+        status = mf_fail(MF_COMPILE_ERROR, "%s is not text: it has a zero byte", path);
+    if (status == MF_OK)
+        status = compile_module(contents.items, contents.count, path, options, out);
+    mf_text_free(&contents);
+    return status;
+}
+
+mf_status mf_module_kernel(mf_module *module, const char *name, const char *signature,
+                           mf_kernel **out)
+{
+    MF_TRY(mf_check_process());
+    if (!module || !out)
+        return mf_fail(MF_INVALID_VALUE, "a kernel needs a module, and a place for the result");
+    if (module->recipe->compiled && (!name || !signature))
+        return mf_fail(MF_INVALID_VALUE, "a kernel of a compiled file needs its name and its "
+                                         "signature, such as \"int n, const double *x\"");
+    if (!module->recipe->compiled && signature)
+        return mf_fail(MF_INVALID_VALUE, "a kernel in source takes no signature: it has its own");
+    if (name && !signature)
+        MF_TRY(mf_check_kernel_name(name));
+    mf_kernel *kernel = NULL;
+    MF_TRY(serve(&(request){module, name, signature, &kernel}));
+    *out = kernel;
+    return MF_OK;
+}
+
+mf_status mf_kernel_create(const char *source, const char *name, const mf_compile_options *options,
+                           mf_kernel **out)
+{
+    if (!source)
+        return mf_fail(MF_INVALID_VALUE, "a kernel needs source");
+    mf_module *module;
+    MF_TRY(open_module(source, strlen(source), NULL, options, &module));
+    mf_status status = mf_module_kernel(module, name, NULL, out);
+    mf_release(module);
+    return status;
+}
+
+mf_module *mf_module_retain(mf_module *module)
+{
+    return mf_retain(module);
+}
+
+void mf_module_release(mf_module *module)
+{
+    mf_release(module);
+}
