@@ -8,6 +8,28 @@ mf_status mf_cuda_capture_begin(mf_device *device, mf_stream *stream)
 
 static mf_status inspect_graph(mf_device *device, CUgraph graph, size_t *count, bool *fits_loop);
 
+/* A loop can copy only device and page-locked memory, which is what the driver knows by address. */
+static bool device_reaches(mf_device *device, CUmemorytype type, const void *host,
+                           CUdeviceptr address)
+{
+    unsigned known;
+    if (type == CU_MEMORYTYPE_HOST)
+        address = (uintptr_t)host;
+    return type != CU_MEMORYTYPE_ARRAY &&
+           MF_DRIVER_RESULT(device, PointerGetAttribute, &known, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                            address) == CUDA_SUCCESS;
+}
+
+static mf_status inspect_copy(mf_device *device, CUgraphNode node, bool *fits_loop)
+{
+    CUDA_MEMCPY3D_v2 copy = {0};
+    MF_TRY(MF_DRIVER(device, GraphMemcpyNodeGetParams, node, &copy));
+    if (!device_reaches(device, copy.srcMemoryType, copy.srcHost, copy.srcDevice) ||
+        !device_reaches(device, copy.dstMemoryType, copy.dstHost, copy.dstDevice))
+        *fits_loop = false;
+    return MF_OK;
+}
+
 static mf_status inspect_node(mf_device *device, CUgraphNode node, bool *fits_loop)
 {
     CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
@@ -15,8 +37,9 @@ static mf_status inspect_node(mf_device *device, CUgraphNode node, bool *fits_lo
     size_t count;
     MF_TRY(MF_DRIVER(device, GraphNodeGetType, node, &type));
     switch (type) {
-    case CU_GRAPH_NODE_TYPE_KERNEL:
     case CU_GRAPH_NODE_TYPE_MEMCPY:
+        return inspect_copy(device, node, fits_loop);
+    case CU_GRAPH_NODE_TYPE_KERNEL:
     case CU_GRAPH_NODE_TYPE_MEMSET:
     case CU_GRAPH_NODE_TYPE_EMPTY:
         return MF_OK;

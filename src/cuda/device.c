@@ -141,7 +141,7 @@ mf_status mf_cuda_stream_owner(void *handle, unsigned *ordinal)
     MF_TRY(mf_driver_open());
     CUstream stream = handle;
     CUcontext context = NULL;
-    if (!stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    if (!mf_knows_context(stream)) {
         /* As in the CUDA runtime, these mean the current GPU, or else the first. */
         MF_TRY(MF_DRIVER_PLAIN(CtxGetCurrent, &context));
         *ordinal = 0;
@@ -184,6 +184,14 @@ mf_status mf_cuda_green_create(mf_device *device, uint32_t sm_count, mf_green **
 void mf_cuda_green_destroy(mf_device *device, mf_green *green)
 {
     MF_DRIVER_QUIETLY(device, GreenCtxDestroy, (CUgreenCtx)green);
+}
+
+mf_status mf_context_for(mf_device *device, mf_green *green, CUcontext *out)
+{
+    if (green)
+        return MF_DRIVER(device, CtxFromGreenCtx, out, (CUgreenCtx)green);
+    *out = mf_gpu_of(device)->context;
+    return MF_OK;
 }
 
 mf_status mf_cuda_green_owner(void *handle, unsigned *ordinal)

@@ -8,6 +8,7 @@
 enum {
     OLDEST_DRIVER = 12040,
     /* Results that the 12.4 header has no name for. */
+    ERROR_CALL_REQUIRES_NEWER_DRIVER = 36,
     ERROR_CONTAINED = 226,
     ERROR_TENSOR_MEMORY_LEAK = 721
 };
@@ -95,7 +96,7 @@ static mf_status status_of(int result)
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
         return MF_COMPILE_ERROR;
     case CUDA_ERROR_NOT_SUPPORTED:
-    case CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER:
+    case ERROR_CALL_REQUIRES_NEWER_DRIVER:
         return MF_UNSUPPORTED;
     case CUDA_ERROR_ASSERT:
     case CUDA_ERROR_CONTEXT_IS_DESTROYED:

@@ -46,12 +46,14 @@
     X(GraphGetNodes, 10000)                                                                        \
     X(GraphInstantiateWithFlags, 11040)                                                            \
     X(GraphLaunch, 10000)                                                                          \
+    X(GraphMemcpyNodeGetParams, 10000)                                                             \
     X(GraphNodeGetType, 10000)                                                                     \
     X(GreenCtxCreate, 12040)                                                                       \
     X(GreenCtxDestroy, 12040)                                                                      \
     X(Init, 2000)                                                                                  \
     X(KernelGetAttribute, 12000)                                                                   \
     X(KernelGetFunction, 12000)                                                                    \
+    X(KernelGetName, 12030)                                                                        \
     X(KernelGetParamInfo, 12040)                                                                   \
     X(KernelSetAttribute, 12000)                                                                   \
     X(LaunchHostFunc, 10000)                                                                       \
@@ -62,12 +64,12 @@
     X(LibraryGetModule, 12000)                                                                     \
     X(LibraryLoadData, 12000)                                                                      \
     X(LibraryUnload, 12000)                                                                        \
-    X(KernelGetName, 12030)                                                                        \
     X(MemAlloc, 3020)                                                                              \
     X(MemFree, 3020)                                                                               \
     X(MemFreeHost, 2000)                                                                           \
     X(MemHostAlloc, 2020)                                                                          \
     X(MemcpyAsync, 4000)                                                                           \
+    X(PointerGetAttribute, 4000)                                                                   \
     X(StreamBeginCapture, 10010)                                                                   \
     X(StreamCreate, 2000)                                                                          \
     X(StreamDestroy, 4000)                                                                         \
@@ -154,6 +156,20 @@ static inline void mf_visit_end(mf_visit *visit)
     MF_DRIVER_IN(mf_gpu_of(device)->context, function, __VA_ARGS__)
 #define MF_DRIVER(device, function, ...)                                                           \
     mf_driver_status((device), MF_DRIVER_RESULT(device, function, __VA_ARGS__), #function)
+
+/* For the hot calls, whose handles tell the driver their context: changing the thread's costs 0.1
+ * us. A call that failed has done nothing, so it is tried again in case this driver wants the
+ * change. */
+#define MF_DRIVER_DIRECT(device, possible, function, ...)                                          \
+    ((possible) && mf_driver.function(__VA_ARGS__) == CUDA_SUCCESS                                 \
+         ? MF_OK                                                                                   \
+         : MF_DRIVER(device, function, __VA_ARGS__))
+
+/* NULL and the two named default streams belong to whichever context is current. */
+static inline bool mf_knows_context(const void *stream)
+{
+    return stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD;
+}
 
 /* For calls that need no context. */
 #define MF_DRIVER_PLAIN(function, ...)                                                             \

@@ -4,13 +4,15 @@
 
 struct mf_dag {
     CUgraph graph;
-    CUgraphExec exec; /* NULL until instantiated */
+    CUgraphExec exec;  /* NULL until instantiated */
+    CUcontext context; /* where new and patched nodes run, whatever the stream of the launch */
 };
 
 mf_status mf_cuda_dag_create(mf_device *device, mf_dag **out)
 {
     mf_dag *dag;
     MF_TRY(MF_NEW(dag, 1));
+    dag->context = mf_gpu_of(device)->context;
     mf_status status = MF_DRIVER(device, GraphCreate, &dag->graph, 0);
     if (status == MF_OK)
         *out = dag;
@@ -27,11 +29,16 @@ void mf_cuda_dag_destroy(mf_device *device, mf_dag *dag)
     free(dag);
 }
 
+mf_status mf_cuda_dag_confine(mf_device *device, mf_dag *dag, mf_green *green)
+{
+    return mf_context_for(device, green, &dag->context);
+}
+
 mf_status mf_cuda_dag_condition(mf_device *device, mf_dag *dag, uint64_t *condition)
 {
     CUgraphConditionalHandle handle = 0;
-    MF_TRY(MF_DRIVER(device, GraphConditionalHandleCreate, &handle, dag->graph,
-                     mf_gpu_of(device)->context, 0, 0));
+    MF_TRY(
+        MF_DRIVER(device, GraphConditionalHandleCreate, &handle, dag->graph, dag->context, 0, 0));
     *condition = handle;
     return MF_OK;
 }
@@ -89,7 +96,7 @@ mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
     const CUgraphEdgeData *edges = overlapped && after_count == 1 ? &programmatic : NULL;
     CUgraphNodeParams node;
     mf_packed packed;
-    describe_node(spec, mf_gpu_of(device)->context, &packed, &node);
+    describe_node(spec, dag->context, &packed, &node);
     MF_TRY(MF_DRIVER(device, GraphAddNode, (CUgraphNode *)out, body ? (CUgraph)body : dag->graph,
                      after_count ? (const CUgraphNode *)after : NULL, edges, after_count, &node));
     if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
@@ -105,33 +112,35 @@ mf_status mf_cuda_dag_instantiate(mf_device *device, mf_dag *dag)
     return MF_OK;
 }
 
-static mf_status patch(mf_device *device, CUgraphExec exec, CUgraphNode node,
+static mf_status patch(mf_device *device, const mf_dag *dag, CUgraphNode node,
                        const mf_node_spec *spec)
 {
     if (spec->kind == MF_NODE_KERNEL) {
         mf_packed packed;
-        CUDA_KERNEL_NODE_PARAMS_v2 kernel =
-            KERNEL_NODE(&spec->kernel, mf_gpu_of(device)->context, &packed);
-        return MF_DRIVER(device, GraphExecKernelNodeSetParams, exec, node, &kernel);
+        CUDA_KERNEL_NODE_PARAMS_v2 kernel = KERNEL_NODE(&spec->kernel, dag->context, &packed);
+        return MF_DRIVER_DIRECT(device, true, GraphExecKernelNodeSetParams, dag->exec, node,
+                                &kernel);
     }
     if (spec->kind == MF_NODE_HOST) {
         CUDA_HOST_NODE_PARAMS_v1 host = {spec->host_function, spec->host_argument};
-        return MF_DRIVER(device, GraphExecHostNodeSetParams, exec, node, &host);
+        return MF_DRIVER(device, GraphExecHostNodeSetParams, dag->exec, node, &host);
     }
-    return MF_DRIVER(device, GraphExecChildGraphNodeSetParams, exec, node, (CUgraph)spec->capture);
+    return MF_DRIVER(device, GraphExecChildGraphNodeSetParams, dag->exec, node,
+                     (CUgraph)spec->capture);
 }
 
 /* The driver refuses an update under several codes. If the fault is real, building says so. */
 mf_status mf_cuda_dag_patch(mf_device *device, mf_dag *dag, mf_dag_node *node,
                             const mf_node_spec *spec)
 {
-    mf_status status = patch(device, dag->exec, (CUgraphNode)node, spec);
+    mf_status status = patch(device, dag, (CUgraphNode)node, spec);
     return status == MF_OK || status == MF_DEVICE_LOST ? status : MF_UNSUPPORTED;
 }
 
 mf_status mf_cuda_dag_launch(mf_device *device, mf_dag *dag, mf_stream *stream)
 {
-    return MF_DRIVER(device, GraphLaunch, dag->exec, (CUstream)stream);
+    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), GraphLaunch, dag->exec,
+                            (CUstream)stream);
 }
 
 void mf_cuda_dag_handles(mf_dag *dag, void **graph, void **exec)

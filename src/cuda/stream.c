@@ -5,9 +5,8 @@
 
 mf_status mf_cuda_stream_create(mf_device *device, mf_green *green, mf_stream **out)
 {
-    CUcontext context = mf_gpu_of(device)->context;
-    if (green)
-        MF_TRY(MF_DRIVER(device, CtxFromGreenCtx, &context, (CUgreenCtx)green));
+    CUcontext context = NULL;
+    MF_TRY(mf_context_for(device, green, &context));
     CUresult result = MF_DRIVER_IN(context, StreamCreate, (CUstream *)out, CU_STREAM_NON_BLOCKING);
     return mf_driver_status(device, result, "StreamCreate");
 }
@@ -35,7 +34,8 @@ void mf_cuda_event_destroy(mf_device *device, mf_event *event)
 
 mf_status mf_cuda_event_record(mf_device *device, mf_event *event, mf_stream *stream)
 {
-    return MF_DRIVER(device, EventRecord, (CUevent)event, (CUstream)stream);
+    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), EventRecord, (CUevent)event,
+                            (CUstream)stream);
 }
 
 mf_status mf_cuda_event_query(mf_device *device, mf_event *event, bool *done)
@@ -60,8 +60,8 @@ mf_status mf_cuda_event_elapsed(mf_device *device, mf_event *from, mf_event *to,
 
 mf_status mf_cuda_stream_wait(mf_device *device, mf_stream *stream, mf_event *event)
 {
-    return MF_DRIVER(device, StreamWaitEvent, (CUstream)stream, (CUevent)event,
-                     CU_EVENT_WAIT_DEFAULT);
+    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), StreamWaitEvent, (CUstream)stream,
+                            (CUevent)event, CU_EVENT_WAIT_DEFAULT);
 }
 
 mf_status mf_cuda_copy(mf_device *device, mf_stream *stream, void *target, const void *source,
@@ -75,9 +75,10 @@ mf_status mf_cuda_launch(mf_device *device, mf_stream *stream, const mf_kernel_c
 {
     const mf_launch_shape *shape = &call->shape;
     mf_packed packed;
-    return MF_DRIVER(device, LaunchKernel, call->function->handle, shape->grid[0], shape->grid[1],
-                     shape->grid[2], shape->block[0], shape->block[1], shape->block[2],
-                     shape->shared_bytes, (CUstream)stream, NULL, mf_pack(&packed, call));
+    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), LaunchKernel, call->function->handle,
+                            shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
+                            shape->block[1], shape->block[2], shape->shared_bytes, (CUstream)stream,
+                            NULL, mf_pack(&packed, call));
 }
 
 mf_status mf_cuda_call_host(mf_device *device, mf_stream *stream, void (*function)(void *),

@@ -20,6 +20,9 @@ MF_ENTRY(green_create);
 MF_ENTRY(green_destroy);
 MF_ENTRY(green_owner);
 
+/* The context of `green`, or the device's primary one for NULL. */
+mf_status mf_context_for(mf_device *device, mf_green *green, CUcontext *out);
+
 /* stream.c */
 MF_ENTRY(stream_create);
 MF_ENTRY(stream_destroy);
@@ -50,6 +53,7 @@ MF_ENTRY(function_named);
 /* graph.c */
 MF_ENTRY(dag_create);
 MF_ENTRY(dag_destroy);
+mf_status mf_cuda_dag_confine(mf_device *device, mf_dag *dag, mf_green *green);
 MF_ENTRY(dag_condition);
 MF_ENTRY(dag_add);
 MF_ENTRY(dag_instantiate);
