@@ -1,0 +1,184 @@
+-- The control flow of one Lua function: its straight runs of instructions, its loops, and the
+-- registers that are live where each run starts. Every loop has one way in, its header.
+
+local decode = require "moonflow.compiler.decode"
+local refuse = require "moonflow.compiler.refuse"
+
+---@class mf.compiler.Run
+---@field first integer
+---@field last integer
+---@field successors mf.compiler.Run[]
+---@field predecessors mf.compiler.Run[]
+---@field live table<integer, boolean>
+---@field rank integer its place in the flow's order
+---@field loop? { changes: table<integer, boolean>, single_exit: boolean }
+---@field copy? integer the register that its last instruction writes if it jumps
+
+---@class mf.compiler.Flow
+---@field instructions mf.compiler.Instruction[]
+---@field runs mf.compiler.Run[] the reachable ones; only a loop's back edge points backwards
+---@field run_at table<integer, mf.compiler.Run>
+
+-- Bounds the work of finding the loops' bodies, which may overlap.
+local MAX_LOOPS = 256
+
+local function split(instructions)
+  local starts = { true }
+  for _, instruction in ipairs(instructions) do
+    if instruction.target then
+      starts[instruction.target] = true
+      starts[instruction.next or instruction.target] = true
+    end
+  end
+  local run_at = {}
+  for first in pairs(starts) do
+    local last = first
+    while instructions[last].next == last + 1 and not starts[last + 1] do
+      last = last + 1
+    end
+    run_at[first] = { first = first, last = last, successors = {}, predecessors = {}, live = {} }
+  end
+  return run_at
+end
+
+local function link(run, flow)
+  local final = flow.instructions[run.last]
+  for _, pc in ipairs { final.target or false, final.next } do
+    if pc then
+      table.insert(run.successors, flow.run_at[pc])
+      table.insert(flow.run_at[pc].predecessors, run)
+    end
+  end
+end
+
+-- Reverse postorder. Following jumps first leaves the runs close to the order of the source.
+local function order(flow)
+  local entry = flow.run_at[1]
+  local stack, visited, finished = { entry }, { [entry] = 0 }, {}
+  link(entry, flow)
+  while #stack > 0 do
+    local run = stack[#stack]
+    visited[run] = visited[run] + 1
+    local successor = run.successors[visited[run]]
+    if not successor then
+      finished[#finished + 1] = table.remove(stack)
+    elseif not visited[successor] then
+      visited[successor] = 0
+      link(successor, flow)
+      stack[#stack + 1] = successor
+    end
+  end
+  for rank = 1, #finished do
+    flow.runs[rank] = finished[#finished + 1 - rank]
+    flow.runs[rank].rank = rank
+  end
+end
+
+-- The runs that lead back to `header`, or nothing if it is not a loop's header.
+local function loop_body(header, flow)
+  local body, pending = { [header] = true }, {}
+  for _, predecessor in ipairs(header.predecessors) do
+    if predecessor.rank >= header.rank then
+      pending[#pending + 1] = predecessor
+    end
+  end
+  if #pending == 0 then
+    return nil
+  end
+  while #pending > 0 do
+    local run = table.remove(pending)
+    if run.rank < header.rank then
+      refuse.construct(flow.instructions[header.first].where, "a goto into the middle of a loop")
+    elseif not body[run] then
+      body[run] = true
+      for _, predecessor in ipairs(run.predecessors) do
+        pending[#pending + 1] = predecessor
+      end
+    end
+  end
+  return body
+end
+
+local function describe_loop(header, body, flow)
+  local loop = { changes = {}, single_exit = true }
+  for run in pairs(body) do
+    for pc = run.first, run.last do
+      local instruction = flow.instructions[pc]
+      for _, register in ipairs(instruction.writes) do
+        loop.changes[register] = true
+      end
+      if instruction.copy then
+        loop.changes[instruction.copy] = true
+      end
+    end
+    for _, successor in ipairs(run.successors) do
+      loop.single_exit = loop.single_exit and (run == header or body[successor] == true)
+    end
+  end
+  return loop
+end
+
+local function find_loops(flow)
+  local count = 0
+  for _, run in ipairs(flow.runs) do
+    local body = loop_body(run, flow)
+    if body then
+      run.loop = describe_loop(run, body, flow)
+      count = count + 1
+      if count > MAX_LOOPS then
+        refuse.at(flow.instructions[run.first].where, "a function has over %d loops", MAX_LOOPS)
+      end
+    end
+  end
+end
+
+-- Marks a register live from the start of `run` back to the writes that reach it.
+local function spread(register, run, written)
+  local pending = { run }
+  while #pending > 0 do
+    run = table.remove(pending)
+    if not run.live[register] then
+      run.live[register] = true
+      for _, predecessor in ipairs(run.predecessors) do
+        -- `a or b` copies only on the way to its jump's target.
+        local copied = predecessor.copy == register and predecessor.successors[1] == run
+          and predecessor.successors[2] ~= run
+        if not copied and not written[predecessor][register] then
+          pending[#pending + 1] = predecessor
+        end
+      end
+    end
+  end
+end
+
+local function find_live(flow)
+  local written, uses = {}, {}
+  for _, run in ipairs(flow.runs) do
+    written[run] = {}
+    run.copy = flow.instructions[run.last].copy
+    for pc = run.first, run.last do
+      for _, operand in ipairs(flow.instructions[pc].reads) do
+        if type(operand) == "number" and not written[run][operand] then
+          uses[#uses + 1] = { register = operand, run = run }
+        end
+      end
+      for _, register in ipairs(flow.instructions[pc].writes) do
+        written[run][register] = true
+      end
+    end
+  end
+  for _, use in ipairs(uses) do
+    spread(use.register, use.run, written)
+  end
+end
+
+---@param prototype mf.compiler.Prototype
+---@return mf.compiler.Flow
+return function(prototype)
+  local instructions = decode(prototype)
+  local flow = { instructions = instructions, run_at = split(instructions), runs = {} }
+  order(flow)
+  find_loops(flow)
+  find_live(flow)
+  return flow
+end

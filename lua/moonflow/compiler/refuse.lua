@@ -1,0 +1,56 @@
+-- How every stage gives up: with the script's line and the cause, in the script's own terms.
+
+---@class mf.compiler.Refusal
+---@field code string a status name
+---@field message string
+
+local refuse = {}
+
+---@param code string
+---@param where string such as "script.lua:12"
+---@param format string
+function refuse.with_code(code, where, format, ...)
+  error({ code = code, message = where .. ": " .. string.format(format, ...) }, 0)
+end
+
+---@param where string
+---@param format string
+function refuse.at(where, format, ...)
+  refuse.with_code("compile_error", where, format, ...)
+end
+
+---@param where string
+---@param construct string
+function refuse.construct(where, construct)
+  refuse.at(where, "%s is not supported in a kernel", construct)
+end
+
+local NOUNS = {
+  number = "a number",
+  boolean = "a boolean",
+  data = "data",
+  shape = "a shape",
+  table = "a table",
+  ["function"] = "a function",
+  builtin = "a function",
+}
+
+--- What a message calls a value, such as "a table (A)".
+---@param value mf.compiler.Value
+---@return string
+function refuse.describe(value)
+  if value.kind == "mixed" then
+    return "a value that is " .. value.name
+  end
+  local noun = NOUNS[value.kind] or value.kind
+  return value.name and string.format("%s (%s)", noun, value.name) or noun
+end
+
+--- Text of the script's, made fit for one line of a message.
+---@param text string
+---@return string
+function refuse.printable(text)
+  return (string.gsub(text, "%c", "?"))
+end
+
+return refuse

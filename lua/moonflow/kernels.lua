@@ -1,0 +1,142 @@
+-- Kernels written in Lua: the calls, and the cache of what has been compiled. The calls themselves
+-- are in src/binding/body.c, and come here only when no plan fits. The compiler loads on first use.
+
+local kernels = {}
+
+local MAX_PLANS = 1024
+local MAX_PLANS_PER_FUNCTION = 64
+
+local MODES = { read = "read", write = "write", readwrite = "rw" }
+
+local native, evaluate
+
+-- For each bytecode, its plans, oldest first. `history` is a ring of all plans, for eviction.
+local plans, history, remembered = {}, {}, 0
+
+local function forget(code, plan)
+  local list = plans[code] or {}
+  if list[1] == plan then
+    table.remove(list, 1)
+  end
+  plans[code] = list[1] and list
+end
+
+local function remember(code, plan)
+  local place = remembered % MAX_PLANS + 1
+  if history[place] then
+    forget(history[place].code, history[place].plan)
+  end
+  if plans[code] and #plans[code] == MAX_PLANS_PER_FUNCTION then
+    forget(code, plans[code][1])
+  end
+  remembered = remembered + 1
+  history[place] = { code = code, plan = plan }
+  plans[code] = plans[code] or {}
+  table.insert(plans[code], plan)
+end
+
+---@param request mf.compiler.Request
+---@return mf.compiler.Plan
+local function compile(request)
+  local compiled, result = pcall(require "moonflow.compiler", request, native.compiler_host)
+  if not compiled and type(result) == "table" then
+    native.fail(result.code, result.message)
+  elseif not compiled then
+    native.fail("compile_error", "the compiler failed: " .. tostring(result))
+  end
+  return result
+end
+
+local function explain(fn, ...)
+  if not native.compiler_host.bytecode(fn) then
+    native.fail("invalid_value", "explain needs a Lua function, not a " .. type(fn))
+  end
+  local range = native.box_range((...))
+  local arguments = range and { select(2, ...) } or { ... }
+  local request = { fn = fn, arguments = arguments, range = range, explain = select("#", ...) }
+  local plan, accesses = compile(request), {}
+  for _, parameter in ipairs(plan.parameters) do
+    local slot = parameter.slot
+    if parameter.kind ~= "value" then
+      accesses[#accesses + 1] = {
+        name = slot.name,
+        data = slot.object,
+        mode = MODES[(slot.use.reads and "read" or "") .. (slot.use.writes and "write" or "")],
+        elementwise = slot.use.element,
+      }
+    end
+  end
+  return plan.source, accesses
+end
+
+-- What an atomic operation does outside a kernel, where there is one thread.
+local function atomic(name, combine)
+  local function update(array, index, value)
+    local old = array[index]
+    array[index] = combine(old, value)
+    return old
+  end
+  return function(array, index, value)
+    local numeric = type(value) == "number" or type(value) == "cdata"
+    if type(array) ~= "cdata" and type(array) ~= "table" or not numeric then
+      native.fail("invalid_value", name .. " outside a kernel takes an FFI array or a table, an "
+        .. "index and a number")
+    end
+    local updated, result = pcall(update, array, index, value)
+    if not updated then
+      native.fail("invalid_value", name .. ": " .. tostring(result))
+    end
+    return result
+  end
+end
+
+-- The functions that a kernel may call, known by identity so that any name for them works.
+local function name_builtins(libraries)
+  local builtins = { [tonumber] = "tonumber" }
+  for prefix, library in pairs(libraries) do
+    for name, value in pairs(library) do
+      if type(value) == "function" then
+        builtins[value] = prefix .. "." .. name
+      end
+    end
+  end
+  return builtins
+end
+
+---@param mf table the module
+---@param Context table the methods of a context
+---@param natives table
+function kernels.install(mf, Context, natives)
+  native = natives
+  Context.parallel_for, Context.reduce, evaluate = native.bodies(plans, compile, remember)
+  local intrinsics = {
+    fma = native.fma,
+    f32 = native.f32,
+    atomic_add = atomic("atomic_add", function(old, value)
+      return old + value
+    end),
+    atomic_min = atomic("atomic_min", function(old, value)
+      return value < old and value or old
+    end),
+    atomic_max = atomic("atomic_max", function(old, value)
+      return value > old and value or old
+    end),
+  }
+  for name, intrinsic in pairs(intrinsics) do
+    mf[name] = intrinsic
+  end
+  mf.box = native.box
+  mf.explain = explain
+  local libraries = { math = math, bit = require "bit", mf = intrinsics }
+  native.compiler_host.builtins = name_builtins(libraries)
+end
+
+--- Submits a one-thread kernel that stores what `fn` returns, as 0 or 1, in the scalar `out`.
+---@param context any
+---@param out any
+---@param fn function
+function kernels.evaluate(context, out, fn)
+  evaluate(context, fn, out)
+end
+
+return kernels
