@@ -6,12 +6,15 @@
  * mf_codes<...>, and they appear in its mangled name as "Ly<number>E". */
 #include <stdio.h>
 
-#include "base/embedded.h"
+#include "cuda/stand_ins.h"
 #include "cuda/table.h"
 #include "cuda/toolkit.h"
 
-#define STAND_INS "kernels/nvrtc/"
 #define SIGNATURE_HEADER "kernels/signature.cuh"
+
+enum {
+    REVISION = 1 /* of the options and the format below; a change must miss the disk cache */
+};
 
 typedef MF_ARRAY(const char *) string_list;
 
@@ -19,6 +22,7 @@ typedef struct job {
     const mf_source *source;
     nvrtcProgram program;
     bool wants_ptx;
+    char stand_ins[PATH_MAX]; /* their folder; if empty they are given from memory */
 } job;
 
 static mf_status check(nvrtcResult result)
@@ -30,10 +34,10 @@ static mf_status check(nvrtcResult result)
 }
 
 /* The name under which NVRTC is given an embedded file, or NULL if it is not. */
-static const char *header_name(const mf_embedded *file)
+static const char *header_name(const job *job, const mf_embedded *file)
 {
-    if (strncmp(file->path, STAND_INS, strlen(STAND_INS)) == 0)
-        return file->path + strlen(STAND_INS);
+    if (mf_stand_in_name(file))
+        return job->stand_ins[0] ? NULL : mf_stand_in_name(file);
     bool at_top = strrchr(file->path, '/') == file->path + strlen("kernels");
     return strncmp(file->path, "kernels/", strlen("kernels/")) == 0 && at_top ? file->path : NULL;
 }
@@ -42,16 +46,19 @@ mf_status mf_cuda_identify(mf_device *device, mf_text *out)
 {
     const mf_toolkit *toolkit;
     MF_TRY(mf_toolkit_find(&toolkit));
-    mf_text_format(out, "nvrtc %s %lld %lld\nheaders %s\nsm_%u\n", toolkit->library, toolkit->size,
-                   toolkit->modified, toolkit->headers, device->info.capability);
+    mf_text_format(out, "revision %d\nnvrtc %s %lld %lld\nheaders %s\nsm_%u\n", REVISION,
+                   toolkit->library, toolkit->size, toolkit->modified, toolkit->headers,
+                   device->info.capability);
     return mf_text_status(out);
 }
 
-/* Macros are defined after our header, which one such as T=float would break. */
+/* Source gets the constants that nvcc gives it unasked. Macros are defined after our headers, which
+ * one such as T=float would break. */
 static mf_status write_text(const mf_source *source, mf_text *text)
 {
     if (!source->generated)
         mf_text_put(text, "#include <" SIGNATURE_HEADER ">\n"
+                          "#include <cmath>\n#include <limits.h>\n#include <stddef.h>\n"
                           "template <class> __device__ char mf_probe;\n");
     for (const char *const *define = source->defines; *define; define++) {
         int length = (int)strcspn(*define, "=");
@@ -62,11 +69,11 @@ static mf_status write_text(const mf_source *source, mf_text *text)
     return mf_text_status(text);
 }
 
-static mf_status list_headers(string_list *names, string_list *texts)
+static mf_status list_headers(const job *job, string_list *names, string_list *texts)
 {
     for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
-        if (header_name(file)) {
-            MF_TRY(MF_PUSH(*names, header_name(file)));
+        if (header_name(job, file)) {
+            MF_TRY(MF_PUSH(*names, header_name(job, file)));
             MF_TRY(MF_PUSH(*texts, file->text));
         }
     }
@@ -80,7 +87,7 @@ static mf_status create_program(job *job)
     string_list texts = {0};
     mf_status status = write_text(job->source, &text);
     if (status == MF_OK)
-        status = list_headers(&names, &texts);
+        status = list_headers(job, &names, &texts);
     if (status == MF_OK)
         status = check(mf_nvrtc.CreateProgram(&job->program, text.items,
                                               job->source->path ? job->source->path : "source",
@@ -122,6 +129,13 @@ static bool has_flag(const mf_source *source, const char *short_name, const char
     return false;
 }
 
+/* Our headers need C++17, which older CUDA C is good for too. */
+static const char *modernise(const char *flag)
+{
+    const char *standard = strstr(flag, "-std=c++");
+    return standard && standard[strlen("-std=c++")] != '2' ? "-std=c++17" : flag;
+}
+
 static void add_option(mf_text *options, const char *start, const char *middle, const char *end)
 {
     mf_text_format(options, "%s%s%s%c", start, middle, end, '\0');
@@ -142,16 +156,21 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
         add_option(options, "-std=c++17", "", "");
     if (!has_flag(source, "-default-device", "--device-as-default-execution-space"))
         add_option(options, "-default-device", "", "");
+    /* Nobody sees warnings but in a failure's message, where they would crowd out the errors. */
+    if (!has_flag(source, "-Werror", "--warning-as-error"))
+        add_option(options, "-w", "", "");
     if (source->generated)
         add_option(options, "--fmad=false", "", "");
     for (const char *const *folder = source->include_dirs; *folder; folder++)
         add_option(options, "--include-path=", *folder, "");
+    if (job->stand_ins[0])
+        add_option(options, "--include-path=", job->stand_ins, "");
     if (toolkit->headers[0]) {
         add_option(options, "--include-path=", toolkit->headers, "");
         add_option(options, "--include-path=", toolkit->headers, "/cccl");
     }
     for (const char *const *flag = source->flags; *flag; flag++)
-        add_option(options, *flag, "", "");
+        add_option(options, modernise(*flag), "", "");
     return mf_text_status(options);
 }
 
@@ -268,9 +287,14 @@ static mf_status with_program(const mf_device *device, job *job, mf_text *out,
                               mf_status (*use)(const mf_device *, struct job *, mf_text *))
 {
     MF_TRY(mf_nvrtc_open());
-    MF_TRY(create_program(job));
-    mf_status status = use(device, job, out);
-    mf_nvrtc.DestroyProgram(&job->program);
+    if (!job->source->generated)
+        mf_stand_ins_write(job->stand_ins);
+    mf_status status = create_program(job);
+    if (status == MF_OK) {
+        status = use(device, job, out);
+        mf_nvrtc.DestroyProgram(&job->program);
+    }
+    mf_stand_ins_remove(job->stand_ins);
     return status;
 }
 

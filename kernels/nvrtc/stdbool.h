@@ -1,0 +1,2 @@
+// Stands in for <stdbool.h>, since NVRTC has no C or C++ library.
+#pragma once

@@ -1,0 +1,2 @@
+// Stands in for <stdio.h>, since NVRTC has no C or C++ library.
+#pragma once
