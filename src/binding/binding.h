@@ -24,6 +24,7 @@ typedef struct mf_lua_release_later {
     void *object;
 } mf_lua_release_later;
 
+typedef struct mf_lua_context mf_lua_context;
 typedef struct mf_lua_mailbox mf_lua_mailbox;
 
 /* It lies in a userdata that the registry holds, so it outlives every handle. */
@@ -34,14 +35,18 @@ typedef struct mf_lua_state {
     bool in_task;         /* the body of a host or library task is running */
     unsigned holding;     /* releases wait in `held` while this is not zero */
     MF_ARRAY(mf_lua_release_later) held;
+    mf_lua_context *dying;   /* contexts collected meanwhile */
     mf_runner *runner;       /* owned; NULL until the first host task */
     lua_State *spare;        /* the coroutine that runs host tasks; the registry holds it */
     mf_lua_mailbox *mailbox; /* one reference */
-    uint64_t serial;         /* the last number given to a coroutine or a frame */
+    uint64_t serial;         /* the last number given to a coroutine, frame, context or anchor */
     uint64_t declared_bytes; /* of the data that has a handle */
     uint64_t settled_bytes;  /* the least that declared_bytes has been since the last collection */
-    int weak;                /* registry reference: a table with weak keys and values */
-    int helpers;             /* registry reference: the table of moonflow.cdata */
+    uint64_t capped_bytes;   /* of the data that counts against limits.memory_bytes */
+    int module;              /* registry reference: the module's table */
+    int pinned;  /* registry reference: environments of contexts that must not be collected */
+    int weak;    /* registry reference: a table with weak keys and values */
+    int helpers; /* registry reference: the table of moonflow.cdata */
 } mf_lua_state;
 
 /* The state of an open module. */
@@ -89,8 +94,6 @@ static inline void mf_lua_try(lua_State *L, mf_lua_attempt attempt)
 }
 
 /* ---- Handles ---- */
-
-typedef struct mf_lua_context mf_lua_context;
 
 /* The start of every userdata of the binding. */
 typedef struct mf_lua_handle {
@@ -167,10 +170,12 @@ typedef struct mf_lua_section {
 
 struct mf_lua_context {
     mf_lua_handle handle; /* of an mf_context */
-    mf_scope *root;       /* borrowed */
+    mf_scope *root;       /* borrowed; NULL once the context is closed */
     MF_ARRAY(mf_lua_frame) frames;
     MF_ARRAY(mf_lua_section) sections;
     bool wants_positions;
+    uint64_t serial; /* the key of its environment in the weak table */
+    mf_lua_context *next_dying;
     bool shared;       /* the host may hold the context too */
     size_t anchors;    /* Lua values that the core still needs */
     const void *guard; /* the userdata whose finalizer closes the context first */
@@ -232,7 +237,7 @@ bool mf_lua_to_argument(lua_State *L, int index, mf_arg *out);
 /* Converts the values from `first` to `last` and returns their number. */
 size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_MAX_ARGUMENTS]);
 
-/* Raises if the call has more than `count` arguments, self included. */
+/* Raises if the call has more than `count` arguments, self included, and pads it with nils. */
 void mf_lua_check_arity(lua_State *L, int count);
 
 /* Adds the natives behind Lua kernels to the table on top of the stack. */

@@ -1,0 +1,103 @@
+-- Puts the module together: loads the parts that are written in Lua and hands them the natives.
+--
+-- A restricted script must not reach the natives, nor change what these parts call. So they come
+-- from a `require` of their own, and get the standard library as locals, copied now: neither
+-- package.loaded, setfenv nor a change to `string` reaches them.
+
+local GLOBALS = {
+  "assert", "collectgarbage", "error", "getfenv", "getmetatable", "ipairs", "loadstring",
+  "newproxy", "next", "pairs", "pcall", "rawequal", "rawget", "rawset", "select", "setmetatable",
+  "tonumber", "tostring", "type", "unpack", "xpcall",
+}
+local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table" }
+local SHARED_LIBRARIES = { "io", "jit", "os" }
+local PRELOADED_LIBRARIES = { "jit.util", "table.clear", "table.new" }
+local PARTS = { "scopes", "control", "tasks", "sources", "storage", "kernels" }
+
+---@param library table?
+---@return table?
+local function copy(library)
+  if not library then
+    return nil
+  end
+  local result = {}
+  for key, value in pairs(library) do
+    result[key] = value
+  end
+  return result
+end
+
+--- The FFI, without putting it in package.loaded, from where a host may be withholding it.
+---@param native table
+---@param loaded table
+---@param preload table
+---@return table
+local function open_ffi(native, loaded, preload)
+  if loaded.ffi then
+    return loaded.ffi
+  end
+  local ffi = (preload.ffi or native.open_ffi)("ffi")
+  loaded.ffi = nil
+  -- Opening it a second time would forget every C type.
+  preload.ffi = preload.ffi and function()
+    return ffi
+  end
+  return ffi
+end
+
+---@param modules table<string, any> the standard libraries, and later all that has been loaded
+---@param globals table<string, any>
+---@param native table
+---@return fun(name: string): any
+local function private_require(modules, globals, native)
+  local embedded, fail, setfenv, unpack = native.embedded, native.fail, setfenv, unpack
+  local names, values = { "require" }, {}
+  local function require(name)
+    if modules[name] == nil then
+      local chunk = embedded(name, names.opening, "\nend")
+      if not chunk then
+        fail("unsupported", "the module " .. name .. " was not available when Moonflow was opened")
+      end
+      modules[name] = setfenv(chunk, {})(unpack(values))(name) or true
+    end
+    return modules[name]
+  end
+  values[1] = require
+  for name, value in pairs(globals) do
+    names[#names + 1], values[#values + 1] = name, value
+  end
+  names.opening = "local " .. table.concat(names, ",") .. " = ... return function(...) "
+  return require
+end
+
+---@param mf table the module
+---@param Context table the methods of contexts
+---@param native table
+---@param loaded table package.loaded
+---@param preload table package.preload
+---@return table helpers what the natives need of moonflow.cdata
+return function(mf, Context, native, loaded, preload)
+  local globals, modules = {}, { moonflow = mf }
+  for _, name in ipairs(GLOBALS) do
+    globals[name] = rawget(loaded._G or _G, name)
+  end
+  for _, name in ipairs(COPIED_LIBRARIES) do
+    modules[name] = copy(loaded[name])
+    globals[name] = modules[name]
+  end
+  for _, name in ipairs(SHARED_LIBRARIES) do
+    modules[name], globals[name] = loaded[name], loaded[name]
+  end
+  for _, name in ipairs(PRELOADED_LIBRARIES) do
+    modules[name] = loaded[name] or preload[name] and preload[name](name)
+  end
+  modules["jit.util"] = copy(modules["jit.util"])
+  modules.ffi = copy(open_ffi(native, loaded, preload))
+
+  native.script_require = require
+  local require = private_require(modules, globals, native)
+  for _, part in ipairs(PARTS) do
+    require("moonflow." .. part).install(mf, Context, native)
+  end
+  return require("moonflow.cdata")
+end

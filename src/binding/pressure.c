@@ -1,0 +1,96 @@
+/* Tells the collector about memory that it cannot see, and keeps a restricted state under its cap.
+ * A collection is due once the declared data has grown by a slack, which is large beside the Lua
+ * heap (so that collecting costs little per byte) and small beside the device. */
+#include <inttypes.h>
+
+#include "binding/internal.h"
+
+#define LEAST_SLACK (UINT64_C(256) << 20)
+#define SLACK_PER_HEAP_BYTE 16
+#define SLACKS_PER_DEVICE 8
+
+/* Data is allocated at first use, so its size may be absurd. This keeps the sum from wrapping. */
+#define MOST_COUNTED (UINT64_C(1) << 40)
+
+bool mf_lua_collect(lua_State *L, mf_lua_state *state)
+{
+    if (!lua_gc(L, LUA_GCISRUNNING, 0))
+        return false;
+    lua_gc(L, LUA_GCCOLLECT, 0);
+    mf_lua_settle(L, state);
+    state->settled_bytes = state->declared_bytes;
+    return true;
+}
+
+void mf_lua_recover(lua_State *L, mf_lua_attempt attempt, int top, mf_status status)
+{
+    if (status == MF_OUT_OF_MEMORY) {
+        lua_settop(L, top);
+        if (mf_lua_collect(L, mf_lua_state_of(L)))
+            status = attempt(L);
+    }
+    mf_lua_check(L, status);
+}
+
+static uint64_t slack(lua_State *L, const mf_lua_state *state, const mf_context *context)
+{
+    uint64_t heap = (uint64_t)lua_gc(L, LUA_GCCOUNT, 0) << 10;
+    uint64_t wanted =
+        mf_max(mf_max(LEAST_SLACK, heap * SLACK_PER_HEAP_BYTE), state->settled_bytes / 2);
+    return mf_min(wanted, mf_context_capacity(context) / SLACKS_PER_DEVICE);
+}
+
+static bool fits(const mf_lua_state *state, uint64_t bytes)
+{
+    return bytes <= state->limits.memory_bytes &&
+           state->capped_bytes <= state->limits.memory_bytes - bytes;
+}
+
+/* Dropped data counts until its tasks are done, so the last resort is to wait for them. */
+static void enforce_cap(lua_State *L, mf_lua_state *state, uint64_t bytes)
+{
+    if (!fits(state, bytes))
+        mf_lua_collect(L, state);
+    mf_lua_context *context = mf_lua_self(L);
+    if (!fits(state, bytes) && bytes <= state->limits.memory_bytes &&
+        mf_lua_scope(L, context) == context->root)
+        mf_lua_leave(L, context, mf_sync(context->handle.object));
+    if (!fits(state, bytes))
+        mf_lua_fail(L, MF_OUT_OF_MEMORY,
+                    "%" PRIu64 " bytes more would pass the host's cap of %" PRIu64
+                    " bytes, with %" PRIu64 " in use",
+                    bytes, state->limits.memory_bytes, state->capped_bytes);
+}
+
+void mf_lua_make_room(lua_State *L, uint64_t bytes)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    mf_lua_state *state = context->handle.state;
+    mf_context *core = mf_lua_enter(L, context);
+    mf_lua_check(L, mf_context_check(core));
+    uint64_t growth = state->declared_bytes - state->settled_bytes + mf_min(bytes, MOST_COUNTED);
+    if (growth > slack(L, state, core))
+        mf_lua_collect(L, state);
+    if (state->limits.memory_bytes)
+        enforce_cap(L, state, bytes);
+}
+
+void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
+{
+    mf_lua_state *state = data->handle.state;
+    if (state->limits.memory_bytes) {
+        mf_payload payload;
+        mf_lua_check(L, mf_lua_anchor_bytes(state, bytes, &payload));
+        mf_data_watch(data->handle.object, &payload);
+    }
+    data->bytes = mf_min(bytes, MOST_COUNTED);
+    state->declared_bytes += data->bytes;
+}
+
+void mf_lua_undeclare(mf_lua_data *data)
+{
+    mf_lua_state *state = data->handle.state;
+    state->declared_bytes -= data->bytes;
+    state->settled_bytes = mf_min(state->settled_bytes, state->declared_bytes);
+    data->bytes = 0;
+}

@@ -1,0 +1,301 @@
+/* Opening and closing scopes: push and pop, and the natives under the calls that take a body. Those
+ * name their frame by its id, so they close their own scope whatever the body did to the head. A
+ * frame is taken off its context before the core closes the scope, which may run host tasks. */
+#include <inttypes.h>
+
+#include "binding/internal.h"
+
+/* ---- Finding frames ---- */
+
+#define NO_FRAME SIZE_MAX
+
+static size_t frame_with_id(lua_State *L, const mf_lua_context *context, int index)
+{
+    double id = lua_tonumber(L, index);
+    for (size_t k = context->frames.count; id > 0 && k-- > 0;) {
+        if ((double)context->frames.items[k].id == id)
+            return k;
+    }
+    return NO_FRAME;
+}
+
+static size_t frame_owning(const mf_lua_context *context, const mf_scope *scope)
+{
+    for (size_t k = context->frames.count; k-- > 0;) {
+        if (context->frames.items[k].scope == scope && context->frames.items[k].id)
+            return k;
+    }
+    return NO_FRAME;
+}
+
+/* Drops the frames that the same coroutine made after this one. */
+static void drop_later_frames(mf_lua_context *context, size_t index)
+{
+    for (size_t k = context->frames.count; --k > index;) {
+        if (context->frames.items[k].owner.serial == context->frames.items[index].owner.serial)
+            mf_lua_drop_frame(context, k);
+    }
+}
+
+static bool has_later_scope(const mf_lua_context *context, size_t index)
+{
+    const mf_lua_frame *frames = context->frames.items;
+    for (size_t k = index + 1; k < context->frames.count; k++) {
+        if (frames[k].id && frames[k].owner.serial == frames[index].owner.serial)
+            return true;
+    }
+    return false;
+}
+
+/* The frame whose id is at `index`, which must be the innermost that its coroutine has opened. */
+static size_t check_frame(lua_State *L, mf_lua_context *context, int index)
+{
+    mf_context *core = mf_lua_enter(L, context);
+    size_t at = frame_with_id(L, context, index);
+    if (at == NO_FRAME) {
+        mf_lua_check(L, mf_context_check(core));
+        mf_lua_fail(L, MF_INVALID_STATE, "the scope has been closed already");
+    }
+    bool unbalanced = has_later_scope(context, at);
+    if (unbalanced && !context->frames.items[at].has_body)
+        mf_lua_fail(L, MF_INVALID_STATE, "a scope inside this one is still open");
+    drop_later_frames(context, at);
+    if (unbalanced) {
+        mf_lua_drop_frame(context, at);
+        mf_lua_fail(L, MF_INVALID_STATE, "the body pushed a scope and did not pop it");
+    }
+    return at;
+}
+
+/* The head, which must be a scope that `call` may close. */
+static mf_lua_frame *check_head(lua_State *L, mf_lua_context *context, const char *call)
+{
+    mf_lua_frame *head = mf_lua_head(L, context);
+    if (!head || head->scope == context->root) {
+        mf_lua_check(L, mf_context_check(context->handle.object));
+        mf_lua_fail(L, MF_INVALID_STATE, "%s at the root: no scope is open", call);
+    }
+    size_t owner = frame_owning(context, head->scope);
+    if (owner != NO_FRAME && context->frames.items[owner].has_body)
+        mf_lua_fail(L, MF_INVALID_STATE, "%s inside a body: its scope closes when it returns",
+                    call);
+    return head;
+}
+
+/* Moves the head to its parent. The caller gets the old frame and its reference. */
+static mf_lua_frame take_head(mf_lua_context *context, mf_lua_frame *head)
+{
+    if (head->id)
+        return mf_lua_take_frame(context, (size_t)(head - context->frames.items));
+    mf_lua_frame taken = *head;
+    head->scope = mf_scope_retain(mf_scope_parent(taken.scope));
+    size_t owner = frame_owning(context, taken.scope);
+    if (owner == NO_FRAME)
+        return taken;
+    mf_scope_release(taken.scope);
+    return mf_lua_take_frame(context, owner);
+}
+
+void mf_lua_note_passes(mf_lua_context *context, const mf_scope *scope, uint64_t passes)
+{
+    for (size_t k = 0; passes > 1 && k < context->frames.count; k++) {
+        mf_lua_frame *frame = &context->frames.items[k];
+        if (frame->scope == scope)
+            frame->passes = mf_max(frame->passes, passes);
+    }
+}
+
+/* ---- Opening ---- */
+
+static int open_under(lua_State *L, mf_lua_context *context, mf_scope *parent, bool has_body)
+{
+    mf_lua_state *state = context->handle.state;
+    mf_lua_frame frame = {.passes = 1, .has_body = has_body};
+    frame.owner = mf_lua_identify(L, state);
+    frame.id = ++state->serial;
+    mf_lua_check(L, MF_RESERVE(context->frames, 1));
+    mf_lua_check(L, mf_scope_open(parent, &frame.scope));
+    context->frames.items[context->frames.count++] = frame;
+    lua_pushnumber(L, (double)frame.id);
+    return 1;
+}
+
+static int push(lua_State *L)
+{
+    mf_lua_check_arity(L, 1);
+    mf_lua_context *context = mf_lua_self(L);
+    open_under(L, context, mf_lua_scope(L, context), false);
+    return 0;
+}
+
+/* open(ctx, body) gives the frame's id. */
+static int open_body(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    mf_lua_check_callable(L, 2, "the body");
+    return open_under(L, context, mf_lua_scope(L, context), true);
+}
+
+/* open_graph(ctx, has_body) opens a scope that is to become a graph. */
+static int open_graph(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    if (mf_lua_scope(L, context) != context->root)
+        mf_lua_fail(L, MF_INVALID_STATE,
+                    "only a top-level scope can become a graph, and a scope is open");
+    return open_under(L, context, context->root, lua_toboolean(L, 2));
+}
+
+/* open_beside(ctx, id) opens the second arm of a branch. */
+static int open_beside(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    size_t first = check_frame(L, context, 2);
+    return open_under(L, context, mf_scope_parent(context->frames.items[first].scope), true);
+}
+
+/* ---- Closing ---- */
+
+static mf_status close_frame(mf_lua_context *context, mf_lua_frame frame)
+{
+    mf_lua_note_passes(context, mf_scope_parent(frame.scope), frame.passes);
+    mf_status status = mf_scope_close(frame.scope);
+    mf_scope_release(frame.scope);
+    return status;
+}
+
+/* ctx:pop([options]) */
+static int pop(lua_State *L)
+{
+    mf_lua_check_arity(L, 2);
+    mf_lua_context *context = mf_lua_self(L);
+    mf_lua_closing closing = mf_lua_check_closing(L, 2, false);
+    mf_status status = close_frame(context, take_head(context, check_head(L, context, "pop")));
+    mf_lua_finish_closing(L, context, &closing, status);
+    return 0;
+}
+
+static int discard(lua_State *L)
+{
+    mf_lua_check_arity(L, 1);
+    mf_lua_context *context = mf_lua_self(L);
+    mf_lua_frame frame = take_head(context, check_head(L, context, "discard"));
+    mf_status status = mf_scope_is_open(frame.scope) ? mf_scope_discard(frame.scope) : MF_OK;
+    mf_scope_release(frame.scope);
+    mf_lua_leave(L, context, status);
+    return 0;
+}
+
+/* close(ctx, id) */
+static int close_body(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    mf_lua_frame frame = mf_lua_take_frame(context, check_frame(L, context, 2));
+    mf_lua_leave(L, context, close_frame(context, frame));
+    return 0;
+}
+
+/* abandon(ctx, id) discards the scope and those inside it, if it is still there. It never raises,
+ * since another error is on its way. */
+static int abandon(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_test(L, 1, &mf_lua_context_class);
+    size_t at = context ? frame_with_id(L, context, 2) : NO_FRAME;
+    if (at != NO_FRAME) {
+        drop_later_frames(context, at);
+        mf_lua_drop_frame(context, at);
+    }
+    return 0;
+}
+
+mf_graph *mf_lua_close_graph(lua_State *L, mf_lua_context *context, int index, uint64_t *passes)
+{
+    size_t at = index ? check_frame(L, context, index) : NO_FRAME;
+    mf_lua_frame *head = index ? &context->frames.items[at] : check_head(L, context, "a prologue");
+    if (mf_scope_depth(head->scope) > 1)
+        mf_lua_fail(L, MF_INVALID_STATE,
+                    "only a top-level scope can become a graph, and this one is nested");
+    mf_lua_frame frame = take_head(context, head);
+    mf_graph *graph = NULL;
+    mf_status status = mf_scope_to_graph(frame.scope, &graph);
+    mf_scope_release(frame.scope);
+    mf_lua_check(L, status);
+    *passes = frame.passes;
+    return graph;
+}
+
+/* ---- Control flow ---- */
+
+/* Applies the host's cap, which bounds how often any task runs: nested loops multiply. */
+static uint64_t capped_passes(lua_State *L, uint64_t cap, uint64_t max, uint64_t inner)
+{
+    uint64_t allowed = cap / inner;
+    if (max == UINT64_MAX && (allowed > 1 || inner == 1))
+        return allowed;
+    if (max > allowed)
+        mf_lua_fail(L, MF_FORBIDDEN, "the host allows %" PRIu64 " passes%s", cap,
+                    inner > 1 ? ", which nested loops share; give each a small enough max" : "");
+    return max;
+}
+
+/* close_loop(ctx, id, counter, max or nil, condition or nil, until) */
+static int close_loop(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    uint64_t cap = context->handle.state->limits.loop_passes;
+    mf_loop loop = {.max = UINT64_MAX, .until = lua_toboolean(L, 6)};
+    loop.counter = mf_lua_object(L, 3, &mf_lua_data_class, "the counter");
+    if (!lua_isnoneornil(L, 4))
+        loop.max = mf_lua_check_count(L, 4, INT64_MAX, "the number of passes");
+    if (!lua_isnoneornil(L, 5))
+        loop.condition = mf_lua_object(L, 5, &mf_lua_data_class, "the condition");
+    size_t at = check_frame(L, context, 2);
+    if (cap) {
+        const mf_lua_frame *body = &context->frames.items[at];
+        loop.max = capped_passes(L, cap, loop.max, body->passes);
+        mf_lua_note_passes(context, mf_scope_parent(body->scope), loop.max * body->passes);
+    }
+    mf_lua_frame frame = mf_lua_take_frame(context, at);
+    mf_status status = mf_scope_close_loop(frame.scope, &loop);
+    mf_scope_release(frame.scope);
+    mf_lua_leave(L, context, status);
+    return 0;
+}
+
+/* close_branch(ctx, condition, yes id, no id or nil) */
+static int close_branch(lua_State *L)
+{
+    mf_lua_context *context = mf_lua_self(L);
+    mf_data *condition = mf_lua_object(L, 2, &mf_lua_data_class, "the condition");
+    bool has_no = !lua_isnoneornil(L, 4);
+    size_t last = check_frame(L, context, has_no ? 4 : 3);
+    size_t first = frame_with_id(L, context, 3);
+    if (first > last || (has_no && first == last))
+        mf_lua_fail(L, MF_INVALID_STATE, "the first arm has been closed already");
+    mf_lua_frame no = has_no ? mf_lua_take_frame(context, last) : (mf_lua_frame){0};
+    mf_lua_frame yes = mf_lua_take_frame(context, first);
+    mf_lua_note_passes(context, mf_scope_parent(yes.scope), mf_max(yes.passes, no.passes));
+    mf_status status = mf_scope_close_branch(yes.scope, no.scope, condition);
+    mf_scope_release(no.scope);
+    mf_scope_release(yes.scope);
+    mf_lua_leave(L, context, status);
+    return 0;
+}
+
+void mf_lua_open_scopes(lua_State *L, const mf_lua_tables *tables)
+{
+    static const luaL_Reg methods[] = {
+        {"push", push},
+        {"pop", pop},
+        {"discard", discard},
+        {NULL, NULL},
+    };
+    static const luaL_Reg natives[] = {
+        {"open", open_body},          {"open_graph", open_graph},
+        {"open_beside", open_beside}, {"close", close_body},
+        {"close_loop", close_loop},   {"close_branch", close_branch},
+        {"abandon", abandon},         {NULL, NULL},
+    };
+    mf_lua_register(L, tables->context, methods);
+    mf_lua_register(L, tables->native, natives);
+}
