@@ -38,7 +38,8 @@ end
 ---@param request mf.compiler.Request
 ---@return mf.compiler.Plan
 local function compile(request)
-  local compiled, result = pcall(require "moonflow.compiler", request, native.compiler_host)
+  local pipeline = require "moonflow.compiler.pipeline"
+  local compiled, result = pcall(pipeline, request, native.compiler_host)
   if not compiled and type(result) == "table" then
     native.fail(result.code, result.message)
   elseif not compiled then
@@ -90,12 +91,14 @@ local function atomic(name, combine)
   end
 end
 
--- The functions that a kernel may call, known by identity so that any name for them works.
-local function name_builtins(libraries)
+-- The functions that the compiler knows by identity, so that any name for them works. What a
+-- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
+local function name_builtins(intrinsics)
   local builtins = { [tonumber] = "tonumber" }
-  for prefix, library in pairs(libraries) do
+  for prefix, library in pairs { math = math, bit = bit or {}, mf = intrinsics } do
     for name, value in pairs(library) do
-      if type(value) == "function" then
+      local in_c = type(value) == "function" and not native.compiler_host.bytecode(value)
+      if in_c or library == intrinsics then
         builtins[value] = prefix .. "." .. name
       end
     end
@@ -127,8 +130,7 @@ function kernels.install(mf, Context, natives)
   end
   mf.box = native.box
   mf.explain = explain
-  local libraries = { math = math, bit = require "bit", mf = intrinsics }
-  native.compiler_host.builtins = name_builtins(libraries)
+  native.compiler_host.builtins = name_builtins(intrinsics)
 end
 
 --- Submits a one-thread kernel that stores what `fn` returns, as 0 or 1, in the scalar `out`.

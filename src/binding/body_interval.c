@@ -84,11 +84,16 @@ static mf_interval refine(mf_interval_op op, mf_interval a, mf_interval b)
     }
 }
 
+/* An index between -1 and 0 is truncated to 0, which empty data lacks. */
+static bool indexes(mf_interval index, mf_interval extent)
+{
+    return index.low > -1 && index.high < extent.low && (extent.low > 0 || index.high <= -1);
+}
+
 mf_interval mf_interval_apply(mf_interval_op op, mf_interval a, mf_interval b)
 {
     if (op >= MF_INTERVAL_INSIDE) {
-        bool holds = op == MF_INTERVAL_INSIDE ? a.low >= b.low && a.high <= b.high
-                                              : a.low > -1 && a.high < b.low;
+        bool holds = op == MF_INTERVAL_INSIDE ? a.low >= b.low && a.high <= b.high : indexes(a, b);
         return (mf_interval){holds, holds};
     }
     if (op >= MF_INTERVAL_BELOW)

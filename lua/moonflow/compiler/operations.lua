@@ -184,9 +184,9 @@ end
 -- How many arguments each takes; a negative count means any number but none.
 local ARITIES = {}
 for arity, names in pairs {
-  [1] = "math.abs math.acos math.asin math.atan math.ceil math.cos math.cosh math.deg math.exp "
-    .. "math.floor math.frexp math.log math.log10 math.modf math.rad math.sin math.sinh math.sqrt "
-    .. "math.tan math.tanh bit.tobit bit.bnot bit.bswap tonumber mf.f32",
+  [1] = "math.abs math.acos math.asin math.atan math.ceil math.cos math.cosh math.exp math.floor "
+    .. "math.frexp math.log math.log10 math.modf math.sin math.sinh math.sqrt math.tan math.tanh "
+    .. "bit.tobit bit.bnot bit.bswap tonumber mf.f32",
   [2] = "math.atan2 math.fmod math.ldexp math.pow bit.lshift bit.rshift bit.arshift bit.rol "
     .. "bit.ror",
   [3] = "mf.fma mf.atomic_add mf.atomic_min mf.atomic_max",
@@ -205,14 +205,6 @@ end
 
 function composites.frexp(graph, call)
   return { graph:add { op = "mantissa", call[1] }, graph:add { op = "exponent", call[1] } }
-end
-
-function composites.deg(graph, call)
-  return { graph:add { op = "mul", call[1], graph:constant(57.29577951308232) } }
-end
-
-function composites.rad(graph, call)
-  return { graph:add { op = "mul", call[1], graph:constant(0.017453292519943295) } }
 end
 
 function composites.min(graph, call)
