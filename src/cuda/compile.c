@@ -180,12 +180,12 @@ static mf_status fetch(const job *job, nvrtcResult (*get_size)(nvrtcProgram, siz
 {
     size_t size = 0;
     MF_TRY(check(get_size(job->program, &size)));
-    MF_TRY(MF_RESERVE(*out, size + 1));
-    if (size)
-        MF_TRY(check(get(job->program, out->items + out->count)));
-    out->count += size;
-    out->items[out->count] = '\0';
-    return MF_OK;
+    char *bytes;
+    MF_TRY(MF_NEW(bytes, size + 1));
+    mf_status status = size ? check(get(job->program, bytes)) : MF_OK;
+    mf_text_append(out, bytes, size);
+    free(bytes);
+    return status == MF_OK ? mf_text_status(out) : status;
 }
 
 static mf_status report(const job *job, nvrtcResult result)

@@ -196,7 +196,7 @@ mf_status mf_context_for(mf_device *device, mf_green *green, CUcontext *out)
 
 mf_status mf_cuda_green_owner(void *handle, unsigned *ordinal)
 {
-    CUcontext context;
+    CUcontext context = NULL;
     MF_TRY(mf_driver_open());
     MF_TRY(MF_DRIVER_PLAIN(CtxFromGreenCtx, &context, handle));
     return ordinal_of(context, ordinal);

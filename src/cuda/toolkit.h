@@ -36,7 +36,7 @@ mf_status mf_toolkit_find(const mf_toolkit **out);
 
 /* Filled in by mf_nvrtc_open, and constant from then on. */
 extern struct mf_nvrtc {
-#define MF_DECLARE(name) __typeof__(nvrtc##name) *name;
+#define MF_DECLARE(name) __typeof__(nvrtc##name) *(name);
     MF_NVRTC_FUNCTIONS(MF_DECLARE)
 #undef MF_DECLARE
 } mf_nvrtc;

@@ -92,11 +92,8 @@ static void name_entry(const mf_text *key, char name[NAME_BYTES])
 
 static bool read_text(int file, uint64_t size, mf_text *text)
 {
-    if (MF_RESERVE(*text, size + 1) != MF_OK || read(file, text->items, size) != (ssize_t)size)
-        return false;
-    text->count = size;
-    text->items[size] = '\0';
-    return true;
+    *text = (mf_text){.count = size, .capacity = size + 1};
+    return MF_NEW(text->items, size + 1) == MF_OK && read(file, text->items, size) == (ssize_t)size;
 }
 
 static bool read_entry(int file, const mf_text *key, mf_text *value)

@@ -87,6 +87,14 @@ static bool follow(scan *scan, const char *from, const char *at)
     return look_up(scan, from, name);
 }
 
+/* "%:" is another spelling of "#". */
+static bool precedes_file_name(mf_token first, mf_token second)
+{
+    return (mf_token_is(first, "# :") &&
+            mf_token_is(second, "include include_next import embed")) ||
+           (mf_token_is(first, "__has_include") && mf_token_is(second, "("));
+}
+
 static bool scan_text(scan *scan, const char *from, const char *text)
 {
     mf_text joined = {0};
@@ -94,10 +102,7 @@ static bool scan_text(scan *scan, const char *from, const char *text)
     const char *at = joined.items;
     for (mf_token previous = {"", 0}, token; known && (token = mf_next_token(&at)).length;
          previous = token) {
-        /* "%:" is another spelling of "#". */
-        if (mf_token_is(previous, "# :") && mf_token_is(token, "include include_next import embed"))
-            known = follow(scan, from, at);
-        else if (mf_token_is(token, "(") && mf_token_is(previous, "__has_include"))
+        if (precedes_file_name(previous, token))
             known = follow(scan, from, at);
         else
             known = !mf_token_is(token, "__DATE__ __TIME__ __TIMESTAMP__");
