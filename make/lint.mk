@@ -8,10 +8,19 @@ LUALS ?= lua-language-server
 
 NATIVE_FILES := $(sort $(shell find src kernels spec examples bench -type f \
 	\( -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \)))
-TIDIED := $(filter-out $(if $(HAVE_CUDA),,src/cuda/%),$(filter %.c,$(NATIVE_FILES)))
+TIDIED := $(filter-out $(if $(HAVE_CUDA),,src/cuda/%),$(filter %.c %.cpp,$(NATIVE_FILES))) \
+	kernels/lua.cuh
 
 # A part that needs more adds to this, as in `tidy/src/mpi/%: TIDY_FLAGS += ...`.
 TIDY_FLAGS = $(MF_CFLAGS)
+tidy/%.cpp: TIDY_FLAGS = -std=c++17 -Wall -Wextra
+
+# Device code is checked as the CPU back end compiles it. It mirrors CUDA's own declarations, from
+# headers alone, and its macros take types. Debian's clang cannot parse the .cu files' CUDA headers.
+tidy/kernels/lua.cuh: TIDY_FLAGS = -x c++ -std=c++17 -DMF_CPU -Wno-inline-new-delete \
+	-include kernels/cpu/prelude.h -include kernels/range.cuh
+tidy/kernels/lua.cuh: TIDY_OPTIONS = \
+	--checks=-bugprone-macro-parentheses,-misc-definitions-in-headers,-cert-err58-cpp
 
 .PHONY: lint lint-format lint-tidy lint-lua lint-types
 
@@ -24,7 +33,8 @@ lint-tidy: $(TIDIED:%=tidy/%)
 
 # The report is shown only on failure: a clean run still counts the warnings in system headers.
 tidy/%: FORCE
-	@report=$$($(CLANG_TIDY) --quiet $* -- $(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$report"; exit 1; }
+	@report=$$($(CLANG_TIDY) --quiet $(TIDY_OPTIONS) $* -- $(TIDY_FLAGS) 2>&1) || \
+		{ printf '%s\n' "$$report"; exit 1; }
 
 lint-lua:
 	@$(LUACHECK) --quiet .
