@@ -72,11 +72,10 @@ function plate.report(values, side, steps, path)
   local file, problem = io.open(path, "wb")
   program.check(file, "%s", problem)
   ---@cast file file*
-  local written, cause = file:write(picture.png(values, side))
-  if written then
-    written, cause = file:close()
-  end
-  program.check(written, "%s: %s", path, cause)
+  local _, write_problem = file:write(picture.png(values, side))
+  local _, close_problem = file:close()
+  problem = write_problem or close_problem
+  program.check(not problem, "%s: %s", path, problem)
   print("picture: " .. path)
 end
 

@@ -9,8 +9,9 @@ local check = program.check
 local TOLERANCE = 1e-8
 local GRID = 128
 
--- CG updates its residual instead of recomputing it, and rounding lets the two drift apart.
-local DRIFT = 10
+-- CG updates its residual instead of recomputing it, and rounding lets the two drift apart. So it
+-- aims a little below the tolerance, and only a true residual well above it is a failure.
+local AIM, FAILURE = 0.9 * TOLERANCE, 10 * TOLERANCE
 
 ---@class example.System
 ---@field size integer
@@ -95,7 +96,7 @@ function System.new(ctx, path)
     matrix = A,
     device = ctx.device,
     size = A.rows,
-    goal = TOLERANCE ^ 2 * A.rows,
+    goal = AIM ^ 2 * A.rows,
     most_iterations = math.min(1000 + 20 * A.rows, 100000),
     diagonal = ctx:wrap("f64", diagonal_of(A), A.rows),
     offsets = ctx:wrap("i32", A.offsets, A.rows + 1),
@@ -120,7 +121,7 @@ function System:report(solution, iterations, seconds)
     squared_residual, squared_norm = squared_residual + r * r, squared_norm + x[i] * x[i]
   end
   local residual = math.sqrt(squared_residual / A.rows)
-  check(residual <= DRIFT * TOLERANCE, "CG did not converge: the residual is %.3g after %d "
+  check(residual <= FAILURE, "CG did not converge: the residual is %.3g after %d "
     .. "iterations; the matrix may be singular, indefinite or ill-conditioned",
     residual, iterations)
   print("device: " .. self.device)

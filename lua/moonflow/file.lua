@@ -150,7 +150,8 @@ local function open_draft(file, target)
   local folder = target:match("^.*/") or ""
   for attempt = 1, math.huge do
     local draft = ("%s.moonflow-%d-%d.tmp"):format(folder, C.mf_file_getpid(), attempt)
-    local handle, _, code = io.open(draft, "wbx" --[[@as openmode]])
+    ---@diagnostic disable-next-line: param-type-mismatch -- C11's "x": fail if the file exists
+    local handle, _, code = io.open(draft, "wbx")
     if handle then
       return draft, handle
     elseif code ~= EEXIST then
