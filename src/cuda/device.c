@@ -162,7 +162,7 @@ mf_status mf_cuda_green_create(mf_device *device, uint32_t sm_count, mf_green **
     CUdevice handle = mf_gpu_of(device)->handle;
     CUdevResource all = {0};
     CUdevResource part = {0};
-    CUdevResourceDesc description;
+    CUdevResourceDesc description = NULL;
     unsigned groups = 1;
     MF_TRY(MF_DRIVER(device, DeviceGetDevResource, handle, &all, CU_DEV_RESOURCE_TYPE_SM));
     if (sm_count == 0 || sm_count > all.sm.smCount)

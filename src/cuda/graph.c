@@ -1,5 +1,6 @@
 /* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_dag_body and an mf_capture are
  * CUgraphs. A patch changes the executable alone: the CUgraph keeps what it was built with. */
+#include "cuda/arguments.h"
 #include "cuda/table.h"
 
 struct mf_dag {
@@ -44,23 +45,25 @@ mf_status mf_cuda_dag_condition(mf_device *device, mf_dag *dag, uint64_t *condit
 }
 
 /* For the two versions of the driver's struct, whose fields are alike. */
-#define KERNEL_NODE(call, context, packed)                                                         \
+#define KERNEL_NODE(shape, arguments, context)                                                     \
     {                                                                                              \
-        .kern = (call)->function->handle, .ctx = (context), .gridDimX = (call)->shape.grid[0],     \
-        .gridDimY = (call)->shape.grid[1], .gridDimZ = (call)->shape.grid[2],                      \
-        .blockDimX = (call)->shape.block[0], .blockDimY = (call)->shape.block[1],                  \
-        .blockDimZ = (call)->shape.block[2], .sharedMemBytes = (call)->shape.shared_bytes,         \
-        .extra = mf_pack((packed), (call))                                                         \
+        .kern = (arguments)->kernel, .ctx = (context), .gridDimX = (shape).grid[0],                \
+        .gridDimY = (shape).grid[1], .gridDimZ = (shape).grid[2], .blockDimX = (shape).block[0],   \
+        .blockDimY = (shape).block[1], .blockDimZ = (shape).block[2],                              \
+        .sharedMemBytes = (shape).shared_bytes, .kernelParams = (arguments)->parameters,           \
+        .extra = (arguments)->extra                                                                \
     }
 
-static void describe_node(const mf_node_spec *spec, CUcontext context, mf_packed *packed,
+static void describe_node(const mf_node_spec *spec, CUcontext context, mf_arguments *arguments,
                           CUgraphNodeParams *node)
 {
     memset(node, 0, sizeof *node);
     switch (spec->kind) {
     case MF_NODE_KERNEL:
+        mf_arguments_of(&spec->kernel, arguments);
         node->type = CU_GRAPH_NODE_TYPE_KERNEL;
-        node->kernel = (CUDA_KERNEL_NODE_PARAMS_v3)KERNEL_NODE(&spec->kernel, context, packed);
+        node->kernel =
+            (CUDA_KERNEL_NODE_PARAMS_v3)KERNEL_NODE(spec->kernel.shape, arguments, context);
         break;
     case MF_NODE_HOST:
         node->type = CU_GRAPH_NODE_TYPE_HOST;
@@ -95,8 +98,8 @@ mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
                                                  .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     const CUgraphEdgeData *edges = overlapped && after_count == 1 ? &programmatic : NULL;
     CUgraphNodeParams node;
-    mf_packed packed;
-    describe_node(spec, dag->context, &packed, &node);
+    mf_arguments arguments;
+    describe_node(spec, dag->context, &arguments, &node);
     MF_TRY(MF_DRIVER(device, GraphAddNode, (CUgraphNode *)out, body ? (CUgraph)body : dag->graph,
                      after_count ? (const CUgraphNode *)after : NULL, edges, after_count, &node));
     if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
@@ -116,8 +119,10 @@ static mf_status patch(mf_device *device, const mf_dag *dag, CUgraphNode node,
                        const mf_node_spec *spec)
 {
     if (spec->kind == MF_NODE_KERNEL) {
-        mf_packed packed;
-        CUDA_KERNEL_NODE_PARAMS_v2 kernel = KERNEL_NODE(&spec->kernel, dag->context, &packed);
+        mf_arguments arguments;
+        mf_arguments_of(&spec->kernel, &arguments);
+        CUDA_KERNEL_NODE_PARAMS_v2 kernel =
+            KERNEL_NODE(spec->kernel.shape, &arguments, dag->context);
         return MF_DRIVER_DIRECT(device, true, GraphExecKernelNodeSetParams, dag->exec, node,
                                 &kernel);
     }

@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "core/compile/names.h"
+#include "core/compile/signature.h"
+#include "cuda/arguments.h"
 #include "cuda/formats.h"
 #include "cuda/table.h"
 
@@ -22,6 +24,7 @@ struct mf_image {
     char *lines; /* owned; the kernels' symbols point into it */
     MF_ARRAY(compiled_kernel) kernels;
     MF_ARRAY(uint64_t) codes;
+    _Atomic(mf_entry *) entries; /* owned; the list only grows */
     /* The driver may compile PTX, and use these, after the call that was given them. */
     CUjit_option options[2];
     void *option_values[2];
@@ -32,6 +35,10 @@ void mf_cuda_unload(mf_device *device, mf_image *image)
 {
     if (image->library)
         MF_DRIVER_QUIETLY(device, LibraryUnload, image->library);
+    for (mf_entry *entry = image->entries, *next; entry; entry = next) {
+        next = entry->next;
+        free(entry);
+    }
     free(image->lines);
     free(image->kernels.items);
     free(image->codes.items);
@@ -106,6 +113,37 @@ mf_status mf_cuda_load_foreign(mf_device *device, const void *binary, size_t siz
     return create(device, binary, size, out, load_code);
 }
 
+static bool is_overaligned(const mf_parameter *parameters, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (parameters[i].alignment > MF_BANK_ALIGNMENT)
+            return true;
+    }
+    return false;
+}
+
+static mf_status get_entry(mf_image *image, CUkernel kernel, const mf_parameter *parameters,
+                           size_t count, void **out)
+{
+    count = is_overaligned(parameters, count) ? count : 0;
+    mf_entry *entry = image->entries;
+    while (entry && (count || entry->offset_count || entry->kernel != kernel))
+        entry = entry->next;
+    if (!entry) {
+        entry = mf_allocate(1, sizeof *entry + count * sizeof *entry->offsets);
+        if (!entry)
+            return MF_OUT_OF_MEMORY;
+        entry->kernel = kernel;
+        entry->offset_count = count;
+        for (size_t i = 0; i < count; i++)
+            entry->offsets[i] = parameters[i].offset;
+        while (!atomic_compare_exchange_weak(&image->entries, &entry->next, entry))
+            continue;
+    }
+    *out = entry;
+    return MF_OK;
+}
+
 /* Opts in to all the shared memory there is. A launch still takes only what it asks for. */
 static mf_status prepare(mf_device *device, CUkernel kernel, mf_function *out)
 {
@@ -121,7 +159,8 @@ static mf_status prepare(mf_device *device, CUkernel kernel, mf_function *out)
     int dynamic_bytes = gpu->shared_bytes - static_bytes;
     MF_TRY(MF_DRIVER(device, KernelSetAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                      dynamic_bytes, kernel, gpu->handle));
-    *out = (mf_function){kernel, (uint32_t)threads, (uint32_t)dynamic_bytes};
+    out->max_threads = (uint32_t)threads;
+    out->max_shared_bytes = (uint32_t)dynamic_bytes;
     return MF_OK;
 }
 
@@ -138,7 +177,12 @@ mf_status mf_cuda_function(mf_device *device, mf_image *image, size_t index, mf_
     MF_TRY(mf_driver_status(device, result, "LibraryGetKernel"));
     *codes = compiled->code_count ? image->codes.items + compiled->first_code : NULL;
     *code_count = compiled->code_count;
-    return prepare(device, kernel, out);
+    /* The core refuses a kernel with more. */
+    mf_parameter parameters[MF_MAX_ARGUMENTS];
+    size_t count = mf_min(*code_count, MF_MAX_ARGUMENTS);
+    mf_lay_out(*codes, count, parameters);
+    MF_TRY(prepare(device, kernel, out));
+    return get_entry(image, kernel, parameters, count, &out->handle);
 }
 
 /* Finds the kernel whose C++ name is `name`, and lists all the symbols in `symbols`. */
@@ -187,6 +231,7 @@ static mf_status find_kernel(mf_device *device, mf_image *image, const char *nam
 static mf_status check_layout(mf_device *device, CUkernel kernel, const char *name,
                               const mf_parameter *parameters, size_t count)
 {
+    bool packed = !is_overaligned(parameters, count);
     size_t actual = 0;
     for (;; actual++) {
         size_t offset = 0;
@@ -197,7 +242,7 @@ static mf_status check_layout(mf_device *device, CUkernel kernel, const char *na
             break;
         MF_TRY(mf_driver_status(device, result, "KernelGetParamInfo"));
         if (actual < count &&
-            (offset != parameters[actual].offset || size != parameters[actual].size))
+            ((packed && offset != parameters[actual].offset) || size != parameters[actual].size))
             return mf_fail(MF_INVALID_VALUE,
                            "parameter %zu of %s has %zu bytes at offset %zu, but the signature "
                            "gives it %u at offset %u",
@@ -216,5 +261,6 @@ mf_status mf_cuda_function_named(mf_device *device, mf_image *image, const char 
     CUkernel kernel = NULL;
     MF_TRY(find_kernel(device, image, name, &kernel));
     MF_TRY(prepare(device, kernel, out));
-    return check_layout(device, kernel, name, parameters, count);
+    MF_TRY(check_layout(device, kernel, name, parameters, count));
+    return get_entry(image, kernel, parameters, count, &out->handle);
 }

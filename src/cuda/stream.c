@@ -1,6 +1,7 @@
 /* Streams, events and the work that goes on them. An mf_stream is a CUstream and an mf_event a
- * CUevent. A function's handle is a CUkernel, which runs in the context of whichever stream it is
+ * CUevent. A CUkernel runs in the context of whichever stream it is
  * given, so that one load serves the primary context and every green one. */
+#include "cuda/arguments.h"
 #include "cuda/table.h"
 
 mf_status mf_cuda_stream_create(mf_device *device, mf_green *green, mf_stream **out)
@@ -74,11 +75,13 @@ mf_status mf_cuda_copy(mf_device *device, mf_stream *stream, void *target, const
 mf_status mf_cuda_launch(mf_device *device, mf_stream *stream, const mf_kernel_call *call)
 {
     const mf_launch_shape *shape = &call->shape;
-    mf_packed packed;
-    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), LaunchKernel, call->function->handle,
-                            shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
-                            shape->block[1], shape->block[2], shape->shared_bytes, (CUstream)stream,
-                            NULL, mf_pack(&packed, call));
+    mf_arguments arguments;
+    mf_arguments_of(call, &arguments);
+    return MF_DRIVER_DIRECT(device, mf_knows_context(stream), LaunchKernel,
+                            (CUfunction)arguments.kernel, shape->grid[0], shape->grid[1],
+                            shape->grid[2], shape->block[0], shape->block[1], shape->block[2],
+                            shape->shared_bytes, (CUstream)stream, arguments.parameters,
+                            arguments.extra);
 }
 
 mf_status mf_cuda_call_host(mf_device *device, mf_stream *stream, void (*function)(void *),

@@ -66,19 +66,4 @@ MF_ENTRY(capture_begin);
 MF_ENTRY(capture_end);
 MF_ENTRY(capture_destroy);
 
-/* A kernel's packed arguments, as the `extra` list of a launch or a node. */
-typedef struct mf_packed {
-    size_t size;
-    void *list[5];
-} mf_packed;
-
-/* The result points into `packed`. */
-static inline void **mf_pack(mf_packed *packed, const mf_kernel_call *call)
-{
-    *packed = (mf_packed){call->argument_bytes,
-                          {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)call->arguments,
-                           CU_LAUNCH_PARAM_BUFFER_SIZE, &packed->size, CU_LAUNCH_PARAM_END}};
-    return call->argument_bytes ? packed->list : NULL;
-}
-
 #endif

@@ -18,6 +18,15 @@ static uint64_t offset_after(uint64_t end, const mf_parameter *parameter)
     return mf_round_up(end, mf_max(parameter->alignment, 1));
 }
 
+void mf_lay_out(const uint64_t *codes, size_t count, mf_parameter *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        out[i] = decode(codes[i]);
+        out[i].offset =
+            (uint32_t)offset_after(i ? out[i - 1].offset + out[i - 1].size : 0, &out[i]);
+    }
+}
+
 static mf_status make_room(mf_kernel *kernel, size_t count)
 {
     if (count > MF_MAX_ARGUMENTS)
@@ -48,16 +57,15 @@ mf_status mf_signature_from_codes(mf_kernel *kernel, const uint64_t *codes, size
 
 bool mf_signature_matches(const mf_kernel *kernel, const uint64_t *codes, size_t count)
 {
-    uint64_t end = 0;
+    mf_parameter others[MF_MAX_ARGUMENTS];
     if (count != kernel->parameter_count)
         return false;
+    mf_lay_out(codes, count, others);
     for (size_t i = 0; i < count; i++) {
         const mf_parameter *known = &kernel->parameters[i];
-        mf_parameter other = decode(codes[i]);
-        if (other.kind != known->kind || other.type != known->type || other.size != known->size ||
-            offset_after(end, &other) != known->offset)
+        if (others[i].kind != known->kind || others[i].type != known->type ||
+            others[i].size != known->size || others[i].offset != known->offset)
             return false;
-        end = known->offset + known->size;
     }
     return true;
 }
