@@ -65,7 +65,8 @@ static mf_lua_state *new_state(lua_State *L)
 
 /* ---- Embedded modules ---- */
 
-/* Turns "lua/moonflow/a/b.lua" into "=moonflow.a.b", a chunk's name; false for another file. */
+/* Gives "lua/moonflow/a.lua" and "lua/moonflow/a/init.lua" the chunk name "=moonflow.a". False for
+ * a file that is no module. */
 static bool chunk_name(const mf_embedded *file, char name[NAME_SIZE])
 {
     static const char folder[] = "lua/";
@@ -74,6 +75,9 @@ static bool chunk_name(const mf_embedded *file, char name[NAME_SIZE])
     if (strncmp(file->path, folder, sizeof folder - 1) != 0 || !suffix ||
         strcmp(suffix, ".lua") != 0 || suffix - path > NAME_SIZE - 2)
         return false;
+    const char *last_slash = strrchr(file->path, '/');
+    if (strcmp(last_slash, "/init.lua") == 0)
+        suffix = last_slash;
     *name++ = '=';
     for (; path < suffix; path++)
         *name++ = (char)(*path == '/' ? '.' : *path);
