@@ -265,12 +265,18 @@ function handlers.compare(frame, instruction, operands)
 end
 
 -- Whether a test is the `or` of `c and a or b`, which selects `a` and does not ask about it. Such a
--- test either copies its operand or jumps over code that ends by overwriting it.
+-- test copies its operand, or jumps over the other alternatives, which end in the same register.
 local function selects(frame, instruction)
-  local skipped = frame.flow.instructions[instruction.target - 1]
-  local overwrites = instruction.target > instruction.next
-    and skipped.writes[1] == instruction.reads[1]
-  return instruction.jump_if and (instruction.copy or overwrites)
+  local instructions, register = frame.flow.instructions, instruction.reads[1]
+  if not instruction.jump_if or instruction.copy or instruction.target < instruction.next then
+    return instruction.jump_if and instruction.copy ~= nil
+  end
+  local last = instructions[instruction.target - 1]
+  -- The `b` of `v = c and a or v` has no code, so the jump of the alternative before it is last.
+  if last.target == instruction.target then
+    last = instructions[instruction.target - 2]
+  end
+  return (last.copy or last.op == "test" and last.reads[1] or last.writes[1]) == register
 end
 
 function handlers.test(frame, instruction, operands)
