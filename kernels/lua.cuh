@@ -419,13 +419,12 @@ MF_NATIVE_ATOMIC(max, atomicMax, u64, u64)
 template <class T>
 MF_INLINE T mf_atomic_add(T *address, T value)
 {
-    return mf_atomic_update(address, [value](T old) {
-        constexpr bool is_integer = T(0.5) == 0;
-        if constexpr (is_integer)
-            return T(u64(old) + u64(value));
-        else
-            return old + value;
-    });
+#ifdef MF_CPU
+    constexpr bool is_integer = T(0.5) == 0;
+    if constexpr (is_integer)
+        return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+#endif
+    return mf_atomic_update(address, [value](T old) { return T(old + value); });
 }
 
 template <class T>

@@ -41,7 +41,8 @@ local function compile(request)
   local pipeline = require "moonflow.compiler.pipeline"
   local compiled, result = pcall(pipeline, request, native.compiler_host)
   if not compiled and type(result) == "table" then
-    native.fail(result.code, result.message)
+    local refusal = result --[[@as mf.compiler.Refusal]]
+    native.fail(refusal.code, refusal.message)
   elseif not compiled then
     native.fail("compile_error", "the compiler failed: " .. tostring(result))
   end

@@ -18,6 +18,7 @@ local refuse = require "moonflow.compiler.refuse"
 ---@field value mf.compiler.Value
 ---@field type? string of data, with `extents`
 ---@field extents? number[]
+---@field use? mf.compiler.Use of data that the kernel touches
 
 ---@class mf.compiler.Captures
 ---@field slots mf.compiler.Slot[]
@@ -51,6 +52,7 @@ function Captures:classify_function(slot)
   if not dump then
     refuse.construct(self.graph.where, "the C function " .. slot.name)
   end
+  ---@cast dump string
   slot.expect = "code"
   slot.constant = dump
   self.prototypes[dump] = self.prototypes[dump] or read_dump(dump)
@@ -96,7 +98,8 @@ function Captures:take(slot, fetch)
   local siblings = self.known[slot.parent or self] or {}
   self.known[slot.parent or self] = siblings
   local key = type(slot.key) == "table" and slot.key.position or slot.key
-  local identity = string.format(type(key) == "number" and "%s %.17g" or "%s:%s", slot.source, key)
+  local pattern = type(key) == "number" and "%s %s %.17g" or "%s %s %s"
+  local identity = string.format(pattern, slot.source, type(key), key)
   if siblings[identity] then
     return siblings[identity].value
   elseif #self.slots == self.host.max_slots then
@@ -128,7 +131,8 @@ end
 ---@param name? string
 ---@return mf.compiler.Value
 function Captures:argument(arguments, k, name)
-  return self:take({ source = "argument", key = k, name = name or "argument " .. k }, function()
+  local slot = { source = "argument", key = k, name = name or ("argument " .. k) }
+  return self:take(slot, function()
     return arguments[k]
   end)
 end
@@ -140,7 +144,7 @@ function Captures:upvalue(closure, index)
   if closure.upvalues then
     return closure.upvalues[index]()
   end
-  local name = closure.prototype.upvalue_names[index] or "upvalue " .. index + 1
+  local name = closure.prototype.upvalue_names[index] or ("upvalue " .. index + 1)
   local slot = { source = "upvalue", parent = closure.slot, key = index + 1, name = name }
   return self:take(slot, function()
     return self.host.upvalue(closure.slot.object, index + 1)

@@ -17,6 +17,9 @@ local MAX_INDENT = 16
 ---@field sites string[]
 ---@field lines string[]
 ---@field depth integer
+---@field size table<mf.compiler.Block, integer> how many blocks each dominates
+---@field edge_of table<mf.compiler.Block, integer> its place among its successor's predecessors
+---@field meetings table<mf.compiler.Block, mf.compiler.Block[]> those below it that jumps enter
 local Emitter = {}
 Emitter.__index = Emitter
 
@@ -254,7 +257,7 @@ function Emitter:survey()
     end
   end
   for k = #blocks, 2, -1 do
-    local above = blocks[k].dominator
+    local above = assert(blocks[k].dominator)
     self.size[above] = self.size[above] + self.size[blocks[k]]
   end
 end

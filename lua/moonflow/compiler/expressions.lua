@@ -34,7 +34,7 @@ end
 ---@return string
 function Expressions.type_of(value, form)
   if form == "value" then
-    return value.type == "weak" and "f64" or value.type
+    return value.type ~= "weak" and value.type or "f64"
   end
   local interval = value.interval
   local narrow = not interval.varies and interval.low >= -2 ^ 31 and interval.high < 2 ^ 31
@@ -157,6 +157,8 @@ function Expressions:as(value, target)
   return cast(format("mf_to_%s(%s)", wide, text), wide, target)
 end
 
+--- The operands of `value`, converted.
+---@return string[]
 function Expressions:all_as(value, target)
   local texts = {}
   for k, operand in ipairs(value) do
@@ -197,7 +199,8 @@ function Expressions:last(limit, up)
     or format("mf_last_%s(%s)", up and "up" or "down", self:as(limit, "f64"))
 end
 
--- A writer gets the expressions, a value, and the C++ type to compute it in.
+--- A writer gets the expressions, a value, the C++ type to compute it in, and the form.
+---@type table<string, fun(...): string|string[]>
 local writers = {}
 
 local function call(self, value, target)
@@ -356,7 +359,7 @@ end
 function Expressions:complete()
   while #self.pending > 0 do
     local value, form = unpack(table.remove(self.pending))
-    local write = writers[value.op] or call
+    local write = writers[value.op] or call ---@type function
     self.code[form][value] = write(self, value, working_type(value, form), form)
   end
 end
