@@ -25,11 +25,9 @@ struct mf_cpu_block {
     unsigned size[3];
     unsigned index[3];
     unsigned first_thread[3];
-    unsigned shared_bytes;
     int interleaved; /* a thread has waited, so each of the rest gets a call of its own */
 
-    /* Waits for all threads that have not ended. Gives how many brought a true predicate, and above
-     * 16 bits how many came. */
+    /* Waits for all threads that have not ended. Gives how many brought a true predicate. */
     unsigned (*barrier)(mf_cpu_block *block, unsigned rank, int predicate);
 
     /* Waits for the lanes of `mask` that have not ended; with no mask, until no lane can go on. The

@@ -182,3 +182,6 @@ MF_EXTREMES(unsigned long long, unsigned long long, unsigned long long, ullmin, 
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 #endif
+
+#undef MF_UNARY
+#undef MF_BINARY

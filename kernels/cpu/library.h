@@ -18,7 +18,9 @@ MF_REPLACEMENT __attribute__((noreturn)) void __assert_fail(const char *conditio
                                                             unsigned line, const char *) noexcept
 {
     char cause[768];
-    __builtin_snprintf(cause, sizeof cause, "%s:%u: assertion failed: %s", file, line, condition);
+    const char *slash = __builtin_strrchr(file, '/');
+    __builtin_snprintf(cause, sizeof cause, "%s:%u: assertion failed: %s", slash ? slash + 1 : file,
+                       line, condition);
     mf_cpu::fail(cause);
 }
 
@@ -37,16 +39,6 @@ MF_REPLACEMENT void __ubsan_handle_missing_return(void *)
     mf_cpu::fail("a function ended without returning its value");
 }
 }
-
-#ifdef NDEBUG
-#define assert(...) ((void)0)
-#else
-#define assert(...)                                                                                \
-    ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE_NAME__, __LINE__, nullptr))
-#endif
-#ifndef __FILE_NAME__
-#define __FILE_NAME__ __FILE__
-#endif
 
 inline void *operator new(size_t size)
 {

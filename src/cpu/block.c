@@ -162,7 +162,7 @@ MF_ON_FIBER static void check_barrier(processor *self)
 {
     if (self->arrived != self->alive)
         return;
-    self->verdict = self->arrived << 16 | self->agreed;
+    self->verdict = self->agreed;
     self->arrived = 0;
     self->agreed = 0;
     for (unsigned base = 0; base < self->thread_count; base += LANES) {
@@ -324,7 +324,6 @@ static void describe_launch(processor *self, const mf_kernel_call *call, uint64_
     self->kernel = function->kernel;
     self->thread_count = shape->block[0] * shape->block[1] * shape->block[2];
     self->block = (mf_cpu_block){.arguments = call->arguments,
-                                 .shared_bytes = shape->shared_bytes,
                                  .barrier = barrier,
                                  .gather = gather,
                                  .pause = let_time_pass,

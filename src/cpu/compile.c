@@ -34,14 +34,18 @@
 #define KERNEL_FLAGS "-O3 -fsanitize=integer-divide-by-zero,return -fno-sanitize-recover=all "
 #define LISTING_FLAGS "-O0 -DMF_LISTING_ALIGNMENT=" DIGITS(LISTING_ALIGNMENT) " "
 
-/* Leaving out the C++ library saves a third of a small kernel's time. */
+/* Without it, GCC calls an initialiser that does not exist for `extern __shared__` in a template.
+ */
+#define GCC_FLAG "-fno-extern-tls-init"
+
+/* Device code needs no C++ library, and linking is quicker without it. */
 #define LINK_FLAGS "-shared -nodefaultlibs -Wl,-z,defs,-z,noexecstack,--gc-sections -lm -lc -lgcc "
 
 /* The prelude has all that these declare. */
 static const char *const empty_headers[] = {"builtin_types.h",
                                             "common_functions.h",
                                             "cuda.h",
-                                            "cuda_runtime.h",
+
                                             "cuda_runtime_api.h",
                                             "device_atomic_functions.h",
                                             "device_types.h",
@@ -172,10 +176,13 @@ static mf_status write_source(const mf_cpu_workshop *shop, const mf_source *sour
     return write_text(shop, "kernel.cu", &text);
 }
 
-static void add_include_folders(mf_text *arguments, const mf_cpu_workshop *shop)
+/* The source's macros come after the prelude, which one named T would break. */
+static void add_includes(mf_text *arguments, const mf_cpu_workshop *shop)
 {
     mf_cpu_add_words(arguments, "-include");
     mf_cpu_add_file(arguments, shop, "kernels/cpu/prelude.h");
+    mf_cpu_add_words(arguments, "-include");
+    mf_cpu_add_file(arguments, shop, "kernels/cpu/macros.h");
     mf_cpu_add_words(arguments, "-I");
     mf_cpu_add_file(arguments, shop, "kernels/cpu/include");
     mf_cpu_add_words(arguments, "-idirafter");
@@ -184,21 +191,46 @@ static void add_include_folders(mf_text *arguments, const mf_cpu_workshop *shop)
     mf_cpu_add_word(arguments, mf_cpu_toolkit(), "/include/cccl");
 }
 
-static mf_status make_object(const mf_cpu_workshop *shop, const mf_source *source, bool listing,
-                             mf_text *object)
+static mf_status apply_options(const mf_cpu_workshop *shop, const mf_source *source,
+                               mf_text *arguments)
 {
-    MF_TRY(write_prelude(shop));
-    MF_TRY(write_source(shop, source, listing));
+    mf_text macros = {0};
+    mf_status status = mf_cpu_add_options(arguments, &macros, source);
+    mf_text_put(&macros, "#include \"assertion.h\"\n");
+    if (status == MF_OK)
+        return write_text(shop, "kernels/cpu/macros.h", &macros);
+    mf_text_free(&macros);
+    return status;
+}
+
+static mf_status run_compiler(const mf_cpu_workshop *shop, const mf_source *source,
+                              const char *stage_flags, const char *own_flags, mf_text *object)
+{
     mf_text arguments = {0};
-    mf_cpu_add_words(&arguments, listing ? CUDA_FLAGS LISTING_FLAGS : CUDA_FLAGS KERNEL_FLAGS);
-    add_include_folders(&arguments, shop);
-    mf_status status = mf_cpu_add_options(&arguments, source);
+    mf_cpu_add_words(&arguments, CUDA_FLAGS);
+    mf_cpu_add_words(&arguments, stage_flags);
+    mf_cpu_add_words(&arguments, own_flags);
+    add_includes(&arguments, shop);
+    mf_status status = apply_options(shop, source, &arguments);
     if (status != MF_OK) {
         mf_text_free(&arguments);
         return status;
     }
     mf_cpu_add_file(&arguments, shop, "kernel.cu");
     return make(shop, &arguments, "kernel.o", object);
+}
+
+/* No name tells for sure which compiler it is, but one that is not GCC refuses its flag at once. */
+static mf_status make_object(const mf_cpu_workshop *shop, const mf_source *source, bool listing,
+                             mf_text *object)
+{
+    const char *stage_flags = listing ? LISTING_FLAGS : KERNEL_FLAGS;
+    MF_TRY(write_prelude(shop));
+    MF_TRY(write_source(shop, source, listing));
+    mf_status status = run_compiler(shop, source, stage_flags, GCC_FLAG, object);
+    if (status == MF_COMPILE_ERROR && strstr(mf_last_error(), GCC_FLAG))
+        status = run_compiler(shop, source, stage_flags, "", object);
+    return status;
 }
 
 static mf_status write_shared_memory(const mf_cpu_workshop *shop, const mf_text *symbols)

@@ -21,8 +21,12 @@ struct mf_image {
 static void *open_descriptor(int file)
 {
     static atomic_uint_fast64_t serial;
-    char path[256] = "/proc/self/fd/";
-    char *end = path + strlen(path);
+    char process[32] = "self"; /* by number, or a debugger would open a descriptor of its own */
+    char path[256];
+    ssize_t size = readlink("/proc/self", process, sizeof process - 1);
+    if (size > 0)
+        process[size] = '\0';
+    char *end = path + snprintf(path, sizeof path, "/proc/%s/fd/", process);
     for (uint64_t bits = ++serial; bits; bits >>= 1)
         end = stpcpy(end, bits & 1 ? "./" : "/");
     snprintf(end, sizeof path - (size_t)(end - path), "%d", file);

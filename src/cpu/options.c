@@ -8,18 +8,10 @@
 #define MF_CUDA_HOME "/usr/local/cuda"
 #endif
 
-static const struct {
-    const char *name;
-    const char *host; /* takes the flag's value */
-} translated[] = {
-    {"define-macro", "-D"}, {"undefine-macro", "-U"},    {"include-path", "-I"},
-    {"std", "-std="},       {"pre-include", "-include"}, {"include", "-include"},
-};
-
 static const char dropped[] =
     " arch gpu-architecture dc device-c dw device-w rdc relocatable-device-code ewp"
     " extensible-whole-program G device-debug lineinfo generate-line-info dopt Xptxas ptxas-options"
-    " maxrregcount ftz prec-sqrt prec-div fmad use_fast_math extra-device-vectorization"
+    " maxrregcount ftz prec-sqrt prec-div use_fast_math extra-device-vectorization"
     " modify-stack-limit dlto dlink-time-opt builtin-move-forward builtin-initializer-list w"
     " disable-warnings restrict default-device device-as-default-execution-space device-int128"
     " device-float128 opt-info optimization-info err-no display-error-number no-err-no"
@@ -48,27 +40,53 @@ static void add_pair(mf_text *command, const char *flag, const char *value)
     mf_cpu_add_word(command, value, "");
 }
 
-static mf_status add_flag(mf_text *command, const char *flag)
+/* The blank line absorbs a backslash at the value's end. */
+static void add_define(mf_text *macros, const char *define)
+{
+    size_t size = strcspn(define, "=\n");
+    const char *value = define[size] == '=' ? define + size + 1 : "1";
+    mf_text_format(macros, "#define %.*s %.*s\n\n", (int)size, define, (int)strcspn(value, "\n"),
+                   value);
+}
+
+/* The value of `flag` if it is the option with that short or long name, else NULL. A one-letter
+ * option needs nothing before its value. */
+static const char *value_of(const char *flag, const char *brief, const char *full)
+{
+    const char *name = strstr(flag, full) == flag ? full : brief;
+    if (strstr(flag, name) != flag)
+        return NULL;
+    const char *rest = flag + strlen(name);
+    const char *value = rest + strspn(rest, "= ");
+    return *value && (value != rest || strlen(name) == 2) ? value : NULL;
+}
+
+static mf_status drop_flag(const char *flag)
 {
     const char *name = flag + strspn(flag, "-");
     size_t size = strcspn(name, "= ");
-    const char *value = name + size + (name[size] != '\0');
-    if (name == flag + 1 && name[0] && strchr("DUI", name[0]) && name[1]) {
-        add_pair(command, (char[]){'-', name[0], '\0'}, name + 1 + strspn(name + 1, "= "));
-        return MF_OK;
-    }
-    for (size_t i = 0; name != flag && *value && i < MF_COUNT_OF(translated); i++) {
-        if (strlen(translated[i].name) == size && strncmp(name, translated[i].name, size) == 0) {
-            /* The prelude needs C++17, which older CUDA C is good for too. */
-            if (strcmp(translated[i].name, "std") != 0 || strncmp(value, "c++2", 4) == 0)
-                mf_cpu_add_word(command, translated[i].host, value);
-            return MF_OK;
-        }
-    }
     if (name == flag || size == 0 || !is_dropped(name, size))
         return mf_fail(MF_COMPILE_ERROR, "unrecognized option %s", flag);
-    if (strcmp(name, "fmad=false") == 0)
-        mf_cpu_add_words(command, "-ffp-contract=off");
+    return MF_OK;
+}
+
+static mf_status add_flag(mf_text *command, mf_text *macros, const char *flag)
+{
+    const char *value;
+    if ((value = value_of(flag, "-D", "--define-macro")))
+        add_define(macros, value);
+    else if ((value = value_of(flag, "-U", "--undefine-macro")))
+        mf_text_format(macros, "#undef %.*s\n\n", (int)strcspn(value, "\n"), value);
+    else if ((value = value_of(flag, "-I", "--include-path")))
+        add_pair(command, "-I", value);
+    else if ((value = value_of(flag, "-include", "--pre-include")))
+        add_pair(command, "-include", value);
+    else if ((value = value_of(flag, "-fmad", "--fmad")))
+        mf_cpu_add_word(command, "-ffp-contract=", strcmp(value, "false") == 0 ? "off" : "fast");
+    else if ((value = value_of(flag, "-std", "--std"))) /* the prelude needs C++17 at least */
+        mf_cpu_add_word(command, "-std=", strstr(value, "c++2") == value ? value : "c++17");
+    else
+        return drop_flag(flag);
     return MF_OK;
 }
 
@@ -80,15 +98,15 @@ static void add_source_folder(mf_text *command, const char *path)
     mf_cpu_add_word(command, ".", "");
 }
 
-mf_status mf_cpu_add_options(mf_text *command, const mf_source *source)
+mf_status mf_cpu_add_options(mf_text *command, mf_text *macros, const mf_source *source)
 {
     if (source->path)
         add_source_folder(command, source->path);
     for (const char *const *define = source->defines; *define; define++)
-        add_pair(command, "-D", *define);
+        add_define(macros, *define);
     for (const char *const *folder = source->include_dirs; *folder; folder++)
         add_pair(command, "-I", *folder);
     for (const char *const *flag = source->flags; *flag; flag++)
-        MF_TRY(add_flag(command, *flag));
+        MF_TRY(add_flag(command, macros, *flag));
     return MF_OK;
 }

@@ -4,8 +4,9 @@
 
 #include "core/backend.h"
 
-/* Appends to a command. A flag that NVRTC would not know is a compile error. */
-mf_status mf_cpu_add_options(mf_text *command, const mf_source *source);
+/* Appends to a command, and to the text of a header that sets the source's macros. A flag that
+ * NVRTC would not know is a compile error. */
+mf_status mf_cpu_add_options(mf_text *command, mf_text *macros, const mf_source *source);
 
 /* The CUDA Toolkit's folder, which may not exist. */
 const char *mf_cpu_toolkit(void);

@@ -6,6 +6,7 @@
 #include "cpu/scheduler.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <time.h>
 
@@ -20,6 +21,7 @@ enum {
     MAX_HOST_THREADS = 256,
     WAKES_AT_ONCE = 4, /* those woken wake the rest */
     LOCK_SPINS = 200,
+    YIELD_NANOSECONDS = 2 * 1000,
     SPIN_NANOSECONDS = 30 * 1000,
     PATIENCE_NANOSECONDS = 50 * 1000 * 1000
 };
@@ -61,11 +63,16 @@ static void relax(void)
 #endif
 }
 
-/* Pauses for a moment, or gives false once sleeping is the better choice. */
+/* Pauses for a moment, or gives false once sleeping is the better choice. It soon yields, since the
+ * thread that it waits for may have been woken on this very core. */
 static bool spin(uint64_t since)
 {
-    relax();
-    return mf_cpu_cores() > 1 && mf_nanoseconds() - since < SPIN_NANOSECONDS;
+    uint64_t spent = mf_nanoseconds() - since;
+    if (spent < YIELD_NANOSECONDS)
+        relax();
+    else
+        sched_yield();
+    return spent < SPIN_NANOSECONDS;
 }
 
 void mf_cpu_lock(void)

@@ -1,0 +1,53 @@
+// CUDA's constants: the toolkit's where there is one, else the common ones.
+#pragma once
+
+#if __has_include_next(<math_constants.h>)
+#include_next <math_constants.h>
+#else
+
+#define CUDART_INF __builtin_inf()
+#define CUDART_NAN __builtin_nan("")
+#define CUDART_NEG_ZERO (-0.0)
+#define CUDART_MIN_DENORM __DBL_DENORM_MIN__
+#define CUDART_ZERO 0.0
+#define CUDART_ONE 1.0
+#define CUDART_THIRD 0.3333333333333333
+#define CUDART_SQRT_HALF 0.7071067811865476
+#define CUDART_SQRT_TWO 1.4142135623730951
+#define CUDART_PIO4 0.7853981633974483
+#define CUDART_PIO2 1.5707963267948966
+#define CUDART_3PIO4 2.356194490192345
+#define CUDART_PI 3.141592653589793
+#define CUDART_2_OVER_PI 0.6366197723675814
+#define CUDART_L2E 1.4426950408889634
+#define CUDART_L2T 3.321928094887362
+#define CUDART_LG2 0.3010299956639812
+#define CUDART_LGE 0.4342944819032518
+#define CUDART_LN2 0.6931471805599453
+#define CUDART_LNT 2.302585092994046
+#define CUDART_LNPI 1.1447298858494002
+
+#define CUDART_MIN_DENORM_F __FLT_DENORM_MIN__
+#define CUDART_MAX_NORMAL_F __FLT_MAX__
+#define CUDART_INF_F ((float)CUDART_INF)
+#define CUDART_NAN_F ((float)CUDART_NAN)
+#define CUDART_NEG_ZERO_F ((float)CUDART_NEG_ZERO)
+#define CUDART_ZERO_F ((float)CUDART_ZERO)
+#define CUDART_ONE_F ((float)CUDART_ONE)
+#define CUDART_THIRD_F ((float)CUDART_THIRD)
+#define CUDART_SQRT_HALF_F ((float)CUDART_SQRT_HALF)
+#define CUDART_SQRT_TWO_F ((float)CUDART_SQRT_TWO)
+#define CUDART_PIO4_F ((float)CUDART_PIO4)
+#define CUDART_PIO2_F ((float)CUDART_PIO2)
+#define CUDART_3PIO4_F ((float)CUDART_3PIO4)
+#define CUDART_PI_F ((float)CUDART_PI)
+#define CUDART_2_OVER_PI_F ((float)CUDART_2_OVER_PI)
+#define CUDART_L2E_F ((float)CUDART_L2E)
+#define CUDART_L2T_F ((float)CUDART_L2T)
+#define CUDART_LG2_F ((float)CUDART_LG2)
+#define CUDART_LGE_F ((float)CUDART_LGE)
+#define CUDART_LN2_F ((float)CUDART_LN2)
+#define CUDART_LNT_F ((float)CUDART_LNT)
+#define CUDART_LNPI_F ((float)CUDART_LNPI)
+
+#endif

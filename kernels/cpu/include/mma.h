@@ -1,0 +1,1 @@
+#error "tensor core (wmma) operations cannot run on the CPU back end"

@@ -1,0 +1,161 @@
+-- What is the CPU back end's own: its refusals, its failures, its compiler and its hostile order.
+local support = require "spec.support.backends"
+local cuda_c = require "spec.support.cuda_c"
+local programs = require "spec.support.programs"
+local mf = require "moonflow"
+
+local function run(before, statements)
+  local source = ("%s\n__global__ void k(double *out) { %s }"):format(before, statements)
+  return cuda_c.run("cpu", source, { block = 64 })
+end
+
+describe("the CPU back end #cpu", function()
+  for _, case in ipairs {
+    { "inline PTX", "", [[unsigned id; asm volatile("mov.u32 %0, %%laneid;" : "=r"(id));]] },
+    { "wmma", "#include <mma.h>", "" },
+    { "grid sync", "#include <cooperative_groups.h>", "cooperative_groups::this_grid().sync();" },
+    { "textures", "", "*out = tex1Dfetch<float>(cudaTextureObject_t(), 0);" },
+  } do
+    it("says that it cannot run " .. case[1], function()
+      support.raises("compile_error", case[1] .. "[^\n]* cannot run on the CPU back end", function()
+        run(case[2], case[3])
+      end)
+    end)
+  end
+
+  it("takes an empty asm statement, and PTX in an inline function that is not called", function()
+    local unused = [[__device__ inline void leave() { asm("exit;"); }]]
+    assert.equal(1, run(unused, [[asm volatile("" ::: "memory"); *out = 1;]])[1])
+  end)
+
+  it("gives the compiler's text with the source's own line", function()
+    support.raises("compile_error", ":3:%d+: error: [^\n]*missing", function()
+      run("\n", "*out = missing;")
+    end)
+  end)
+
+  describe("reports once, and goes on, when a kernel", function()
+    local ctx, kernel
+    setup(function()
+      kernel = mf.kernel [[
+        __global__ void fragile(int how, int *out) {
+          int t = threadIdx.x;
+          __syncthreads();
+          assert(how != 1 || t != 40);
+          if (how == 2) __trap();
+          if (how == 3) *out = t / (how - 3);
+          if (how == 4 && t % 2) __syncwarp();
+          __syncthreads();
+          atomicAdd(out, 1);
+        }]]
+    end)
+    before_each(function() ctx = mf.context { device = "cpu" } end)
+    after_each(function() ctx:finalize() end)
+
+    for how, case in ipairs {
+      { "fails an assertion", "fragile.*thread %(40, 0, 0%).*:4: assertion failed: how != 1" },
+      { "traps", "fragile.*trap" },
+      { "divides an integer by zero", "division by zero" },
+      { "deadlocks", "deadlock" },
+    } do
+      it(case[1], function()
+        local out = ctx:zeros("i32", 1)
+        support.raises("device_error", case[2], function()
+          ctx:launch(kernel, { grid = 50, block = 64 }, how, out)
+          ctx:sync()
+        end)
+        ctx:launch(kernel, { grid = 50, block = 64 }, 0, out:fill(0))
+        assert.same({ 3200 }, out:get())
+      end)
+    end
+
+    it("fails inside a loop that only it would end", function()
+      local out = ctx:scalar("i32")
+      support.raises("device_error", "trap", function()
+        ctx:loop_until(function() ctx:launch(kernel, 1, 2, out) end, out)
+        ctx:sync()
+      end)
+      assert.equal(5, out:set(5):get())
+    end)
+  end)
+
+  it("refuses more memory than the machine has", function()
+    local ctx = mf.context { device = "cpu" }
+    finally(function() ctx:finalize() end)
+    support.raises("out_of_memory", nil, function()
+      ctx:data("u8", 2 ^ 46):fill(0)
+      ctx:sync()
+    end)
+  end)
+
+  it("gives each device its own __device__ variables", function()
+    local count = mf.kernel [[
+      __device__ int calls;
+      __global__ void count(int *out) { *out = ++calls; }]]
+    local seen = {}
+    for i, device in ipairs { "cpu:0", "cpu:15", "cpu:0" } do
+      local ctx = mf.context { device = device }
+      local out = ctx:scalar("i32")
+      ctx:launch(count, { grid = 1, block = 1 }, out)
+      seen[i] = out:get()
+      ctx:finalize()
+    end
+    assert.same({ 1, 1, 2 }, seen)
+  end)
+
+  describe("in a process of its own", function()
+    local folder
+    before_each(function() folder = programs.new_folder() end)
+    after_each(function() programs.remove(folder) end)
+
+    local PRINT = [=[
+      local mf = require "moonflow"
+      local ctx = mf.context()
+      local k = mf.kernel [[__global__ void k(int n) { printf("%d\n", n + threadIdx.x); }]]
+      ctx:launch(k, { grid = 1, block = 2 }, 7)
+      ctx:finalize()]=]
+
+    local function command(setting, script)
+      return { "XDG_CACHE_HOME=" .. folder, setting, "luajit", "-e", script, device = "cpu" }
+    end
+
+    it("names the compiler that it cannot find", function()
+      local status, _, errors = programs.run(command("CXX=no-such-compiler", PRINT))
+      assert.equal(1, status)
+      assert.matches("no-such-compiler", errors, nil, true)
+    end)
+
+    it("compiles for a host that ignores SIGCHLD, and leaves no file behind", function()
+      local ignore = [[
+        local ffi = require "ffi"
+        ffi.cdef "void *signal(int, intptr_t)"
+        ffi.C.signal(17, 1)
+        assert(not pcall(require("moonflow").kernel, "__global__ void k() { wrong; }"))]]
+      assert.equal("7\n8\n", (programs.succeed(command("TMPDIR=" .. folder, ignore .. PRINT))))
+      assert.same({ "moonflow" }, programs.list(folder))
+    end)
+
+    it("runs unordered work in an order that MOONFLOW_CPU_SEED decides", function()
+      local script = [=[
+        local mf = require "moonflow"
+        local ctx = mf.context()
+        local k = mf.kernel [[__global__ void k(int n, int *out) { printf("%d", *out = n); }]]
+        local configs, arguments = {}, {}
+        for i = 1, 6 do
+          configs[i], arguments[i] = { grid = 1, block = 1 }, { i, ctx:data("i32", 1) }
+        end
+        ctx:streams(6):launch(k, configs, arguments)
+        ctx:finalize()]=]
+      local orders, count = {}, 0
+      for seed = 1, 6 do
+        local seeded = command("MOONFLOW_CPU_SEED=" .. seed, script)
+        local order = programs.succeed(seeded)
+        assert.equal(6, #order)
+        assert.equal(order, (programs.succeed(seeded)))
+        count = count + (orders[order] and 0 or 1)
+        orders[order] = true
+      end
+      assert.is_true(count > 2)
+    end)
+  end)
+end)
