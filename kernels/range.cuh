@@ -71,7 +71,7 @@ struct mf_direct {
 
 // Reports a failed check to the host, which reads the record at its next wait.
 struct mf_guard {
-    volatile u64 *record; // mf_fault, in src/core/context.h
+    volatile u64 *record; // mf_fault, in src/core/station.h
     u64 sites;
 
     // A negative extent reports a loop that ran for more than `index` passes. Threads that fail at
@@ -82,6 +82,11 @@ struct mf_guard {
             return;
         record[1] = mf_bits<u64>(index);
         record[2] = u64(extent);
+#ifdef MF_CPU
+        __atomic_store_n(record, sites << 32 | site, __ATOMIC_RELEASE);
+#else
+        __threadfence_system();
         record[0] = sites << 32 | site;
+#endif
     }
 };

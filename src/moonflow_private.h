@@ -111,6 +111,13 @@ mf_status mf_context_check(const mf_context *context);
 /* MF_OK unless the data is freed, detached or the temp of a closed scope, or its context fails. */
 mf_status mf_data_check(const mf_data *data);
 
+/* Releases the payload when the datum's storage is gone: when no view, task or graph needs it. */
+void mf_data_watch(mf_data *data, const mf_payload *payload);
+
+/* Waits for the wrapped data whose owner matches, and detaches it without writing back. */
+void mf_context_disown(mf_context *context, bool (*matches)(const mf_payload *owner, void *who),
+                       void *who);
+
 /* Converts a number to one element at `out`, or fails if it does not fit the type. */
 mf_status mf_convert(const mf_arg *number, mf_type type, void *out);
 

@@ -184,6 +184,7 @@ struct mf_backend {
      */
     mf_status (*dag_create)(mf_device *device, mf_dag **out);
     void (*dag_destroy)(mf_device *device, mf_dag *dag);
+    mf_status (*dag_confine)(mf_device *device, mf_dag *dag, mf_green *green); /* while empty */
     mf_status (*dag_condition)(mf_device *device, mf_dag *dag, uint64_t *condition);
     mf_status (*dag_add)(mf_device *device, mf_dag *dag, mf_dag_body *body,
                          const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,

@@ -54,6 +54,7 @@ const mf_backend mf_cuda_backend = {
     .function_named = mf_cuda_function_named,
     .dag_create = mf_cuda_dag_create,
     .dag_destroy = mf_cuda_dag_destroy,
+    .dag_confine = mf_cuda_dag_confine,
     .dag_condition = mf_cuda_dag_condition,
     .dag_add = mf_cuda_dag_add,
     .dag_instantiate = mf_cuda_dag_instantiate,

@@ -1,0 +1,346 @@
+/* The jobs stand in program order, and one may go when no earlier one conflicts with it. Conflicts
+ * are judged by spans, because that is what moves between memories. Tasks of one runner also start
+ * in order, since they may share Lua state or a communicator. A loop queues each pass before
+ * itself.
+ *
+ * No device ever waits for the host here, so a full launch queue cannot deadlock with a Lua task.
+ */
+#include "core/backlog.h"
+
+#include <sched.h>
+#include <time.h>
+
+#include "core/job.h"
+#include "core/pacer.h"
+
+enum {
+    MAX_JOBS = 512,
+    EXACT_USES = 256,
+    SPINS = 2000,
+    NAP_NANOSECONDS = 50000
+};
+
+static mf_job *job_of(mf_link *link)
+{
+    return link ? MF_MEMBER(link, mf_job, in_backlog) : NULL;
+}
+
+static bool list_holds(const mf_list *list, const mf_operand *operand)
+{
+    const mf_slot *slot = mf_list_find(list, operand->datum);
+    if (!slot || !(slot->writes || operand->mode & MF_WRITE))
+        return false;
+    if (!operand->region || list->uses.count > EXACT_USES)
+        return true;
+    for (size_t i = 0; i < list->uses.count; i++) {
+        mf_operand other = mf_use_operand(list, &list->uses.items[i]);
+        if (other.datum == operand->datum && (other.mode | operand->mode) & MF_WRITE &&
+            mf_spans_overlap(other.region, operand->region))
+            return true;
+    }
+    return false;
+}
+
+static bool conflicts(const mf_job *earlier, const mf_list *list)
+{
+    const mf_list *other = earlier->list;
+    if (!earlier->called && other->runner && list->runner &&
+        (other->runner == list->runner || other->several_runners || list->several_runners))
+        return true;
+    const mf_list *few = other->uses.count < list->uses.count ? other : list;
+    for (size_t i = 0; i < few->uses.count; i++) {
+        mf_operand operand = mf_use_operand(few, &few->uses.items[i]);
+        if (list_holds(few == list ? other : list, &operand))
+            return true;
+    }
+    return false;
+}
+
+/* The latest job from `link` backwards that conflicts with the list. */
+static mf_job *find_conflict(mf_link *link, const mf_list *list)
+{
+    while (link && !conflicts(job_of(link), list))
+        link = link->previous;
+    return job_of(link);
+}
+
+bool mf_backlog_blocks(const mf_context *context, const mf_list *list)
+{
+    return find_conflict(context->backlog.last, list);
+}
+
+bool mf_backlog_holds(const mf_context *context, const mf_operand *operand)
+{
+    for (mf_link *link = context->backlog.last; link && operand->datum->backlog;
+         link = link->previous)
+        if (list_holds(job_of(link)->list, operand))
+            return true;
+    return false;
+}
+
+static bool is_clear(mf_job *job)
+{
+    if (job->clear)
+        return true;
+    if (job->blocker && !job->blocker->done && !job->blocker->called)
+        return false;
+    mf_release(job->blocker);
+    job->blocker = mf_retain(find_conflict(job->in_backlog.previous, job->list));
+    job->clear = !job->blocker;
+    return job->clear;
+}
+
+static void destroy_job(void *self)
+{
+    mf_job *job = self;
+    free(job->awaited.items);
+    free(job->pointers);
+    free(job);
+}
+
+static mf_status insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent,
+                        mf_job **out)
+{
+    mf_job *job;
+    MF_TRY(MF_NEW(job, 1));
+    mf_object_init(&job->object, destroy_job);
+    job->list = mf_retain(list);
+    job->place = mf_retain(place);
+    job->parent = parent;
+    job->submission = parent ? parent->submission : context->submissions;
+    if (parent)
+        parent->children++;
+    for (size_t i = 0; i < list->slots.count; i++)
+        list->slots.items[i].datum->backlog++;
+    mf_chain_insert(&context->backlog, &job->in_backlog, parent ? &parent->in_backlog : NULL);
+    *out = job;
+    return MF_OK;
+}
+
+void mf_job_finish(mf_context *context, mf_job *job)
+{
+    mf_job_let_go(job);
+    for (size_t i = 0; i < job->list->slots.count; i++)
+        job->list->slots.items[i].datum->backlog--;
+    if (job->parent)
+        job->parent->children--;
+    mf_chain_remove(&context->backlog, &job->in_backlog);
+    job->done = true;
+    mf_release_later(context, job->list);
+    mf_release_later(context, job->place);
+    mf_release(job->blocker);
+    mf_release(job);
+}
+
+mf_status mf_jobs_insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent)
+{
+    mf_job *job = NULL;
+    if (list->parts.count == 0)
+        return list->tasks.count ? insert(context, list, place, parent, &job) : MF_OK;
+    for (size_t count = 0; count < list->parts.count; count++) {
+        if (insert(context, list->parts.items[count], NULL, parent, &job) == MF_OK)
+            continue;
+        for (; count > 0; count--)
+            mf_job_finish(context,
+                          job_of(parent ? parent->in_backlog.previous : context->backlog.last));
+        return MF_OUT_OF_MEMORY;
+    }
+    return MF_OK;
+}
+
+mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place)
+{
+    context->submissions++;
+    MF_TRY(mf_jobs_insert(context, list, place, NULL));
+    for (size_t i = 0; i < list->slots.count; i++)
+        if (list->slots.items[i].writes)
+            list->slots.items[i].datum->written = true;
+    return MF_OK;
+}
+
+mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out)
+{
+    context->submissions++;
+    MF_TRY(insert(context, list, NULL, NULL, out));
+    (*out)->running = true;
+    return MF_OK;
+}
+
+static void cancel(mf_context *context, uint64_t submission)
+{
+    for (mf_link *link = context->backlog.first; link; link = link->next)
+        job_of(link)->cancelled |= job_of(link)->submission == submission;
+}
+
+/* One sweep. Failures are deferred, since the jobs' own calls have long returned. */
+static mf_status sweep(mf_context *context, bool own_tasks, bool *progress)
+{
+    mf_job *job = job_of(context->backlog.first);
+    while (job) {
+        MF_TRY(mf_context_check(context));
+        if (job->running || job->children || !(job->cancelled || is_clear(job))) {
+            job = job_of(job->in_backlog.next);
+            continue;
+        }
+        bool over = true;
+        bool was_called = job->called;
+        uint64_t pass = job->pass;
+        job->running = true;
+        mf_status status = job->cancelled ? MF_OK : mf_job_advance(context, job, own_tasks, &over);
+        job->running = false;
+        if (status != MF_OK) {
+            mf_defer_failure(context, status);
+            cancel(context, job->submission);
+            over = true;
+        }
+        *progress |= over || job->pass != pass || job->called != was_called;
+        /* A loop's new pass lies just before it. */
+        mf_link *next = job->children ? &job->in_backlog : job->in_backlog.next;
+        for (size_t i = 0; i < job->children; i++)
+            next = next->previous;
+        if (over)
+            mf_job_finish(context, job);
+        job = job_of(next);
+    }
+    return MF_OK;
+}
+
+/* Whether some loop or branch waits for its condition, which nobody may come to fetch. */
+static bool needs_tending(const mf_context *context)
+{
+    for (mf_link *link = context->backlog.first; link; link = link->next)
+        if (job_of(link)->list->tasks.items[0].kind == MF_TASK_CONTROL && job_of(link)->clear &&
+            !job_of(link)->children)
+            return true;
+    return false;
+}
+
+static void leave_to_pacer(mf_context *context)
+{
+    if (needs_tending(context))
+        (void)mf_pacer_wake(context); /* without it, the work moves on at the next call */
+}
+
+bool mf_backlog_tend(mf_context *context)
+{
+    bool progress = false;
+    return sweep(context, false, &progress) == MF_OK && needs_tending(context);
+}
+
+mf_status mf_backlog_run(mf_context *context, bool own_tasks)
+{
+    bool progress = false;
+    MF_TRY(sweep(context, own_tasks, &progress));
+    leave_to_pacer(context);
+    return MF_OK;
+}
+
+/* Blocks on the device if one job has all that this thread waits for, and else yields. */
+static mf_status idle(mf_context *context, unsigned *spins)
+{
+    mf_job *job = job_of(context->backlog.first);
+    bool only_hope = job && !job->running && job->awaited.count &&
+                     (job->reading || mf_runner_is_mine(job->list->runner));
+    if (only_hope) {
+        mf_mark mark = 0;
+        for (size_t i = 0; i < job->awaited.count && !mark; i++)
+            mark = mf_mark_reached(context, job->awaited.items[i]) ? 0 : job->awaited.items[i];
+        return mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
+    }
+    mf_step_out(context);
+    if (++*spins < SPINS)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    mf_step_in(context);
+    return MF_OK;
+}
+
+/* What a wait is for: any of these that is set. */
+typedef struct goal {
+    uint64_t submission; /* jobs up to this one, as narrowed by the next three */
+    bool all;
+    bool own;
+    const mf_runner *runner;
+    bool spare_others; /* gives up when the first job needs another thread */
+    size_t most_jobs;
+    const mf_list *list;
+    const mf_operand *operand;
+} goal;
+
+static bool is_pending(const mf_context *context, const goal *what)
+{
+    const mf_job *first = job_of(context->backlog.first);
+    if (!first || (what->spare_others && first->list->runner && !first->list->runner->closed &&
+                   !mf_runner_is_mine(first->list->runner)))
+        return false;
+    for (mf_link *link = context->backlog.first;
+         link && job_of(link)->submission <= what->submission; link = link->next) {
+        const mf_list *list = job_of(link)->list;
+        if (what->all || (what->own && mf_runner_is_mine(list->runner)) ||
+            (what->runner && (list->runner == what->runner || list->several_runners)))
+            return true;
+    }
+    return (what->most_jobs && context->backlog.count > what->most_jobs) ||
+           (what->list && mf_backlog_blocks(context, what->list)) ||
+           (what->operand && mf_backlog_holds(context, what->operand));
+}
+
+static mf_status wait_until(mf_context *context, goal what)
+{
+    unsigned spins = 0;
+    what.submission = context->submissions;
+    while (is_pending(context, &what)) {
+        if (mf_this_thread.in_task)
+            return mf_fail(MF_INVALID_STATE,
+                           "cannot wait for other tasks inside the body of a task");
+        bool progress = false;
+        MF_TRY(sweep(context, true, &progress));
+        if (progress)
+            spins = 0;
+        else if (is_pending(context, &what))
+            MF_TRY(idle(context, &spins));
+    }
+    leave_to_pacer(context);
+    return MF_OK;
+}
+
+mf_status mf_backlog_relieve(mf_context *context)
+{
+    MF_TRY(mf_backlog_run(context, false));
+    if (context->backlog.count <= MAX_JOBS || mf_this_thread.in_task)
+        return MF_OK;
+    return wait_until(context, (goal){.most_jobs = MAX_JOBS / 2, .spare_others = true});
+}
+
+mf_status mf_backlog_drain(mf_context *context)
+{
+    return wait_until(context, (goal){.all = true});
+}
+
+mf_status mf_backlog_finish(mf_context *context)
+{
+    return wait_until(context, (goal){.all = true, .spare_others = true});
+}
+
+mf_status mf_backlog_await(mf_context *context, const mf_list *list)
+{
+    return wait_until(context, (goal){.list = list});
+}
+
+mf_status mf_backlog_settle(mf_context *context, const mf_operand *operand, bool own_tasks)
+{
+    return wait_until(context, (goal){.operand = operand, .own = own_tasks});
+}
+
+mf_status mf_runner_drain(mf_context *context, mf_runner *runner)
+{
+    MF_TRY(mf_lock(context));
+    return mf_unlock(context, wait_until(context, (goal){.runner = runner}));
+}
+
+void mf_backlog_close(mf_context *context)
+{
+    while (context->backlog.first)
+        mf_job_finish(context, job_of(context->backlog.first));
+}

@@ -1,0 +1,74 @@
+/* The backlog: work that has its place in program order but cannot go to a device yet, because the
+ * host has something to do first. Everything here needs the context's lock, and all but the
+ * questions and mf_backlog_add may let go of it. */
+#ifndef MF_CORE_BACKLOG_H
+#define MF_CORE_BACKLOG_H
+
+#include "core/list.h"
+
+struct mf_runner {
+    mf_object object;
+    atomic_uint_least64_t thread;
+    atomic_bool closed;
+};
+
+/* The object of an MF_TASK_RUNNER. With no runner, the task only brings its data to the host. */
+typedef struct mf_runner_task {
+    mf_payload_holder holder;
+    mf_runner *runner; /* retained */
+    mf_runner_function function;
+    bool on_host;
+} mf_runner_task;
+
+/* The object of an MF_TASK_CONTROL, whose list keeps the data. */
+typedef struct mf_control {
+    mf_object object;
+    mf_list
+        *bodies[2];   /* retained: a loop's body, or a branch's arms, of which either may be NULL */
+    mf_data *counter; /* retained; NULL for a branch */
+    mf_data *condition; /* retained; NULL for a fixed loop */
+    uint64_t max;
+    bool until;
+} mf_control;
+
+typedef struct mf_job mf_job;
+
+/* Whether the list must go behind some job. */
+bool mf_backlog_blocks(const mf_context *context, const mf_list *list);
+
+/* Whether some job conflicts with the access. */
+bool mf_backlog_holds(const mf_context *context, const mf_operand *operand);
+
+/* Queues a prepared or direct list. `place` may be NULL. */
+mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place);
+
+/* Queues a job that does nothing but keep conflicting work out, until it is finished. */
+mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out);
+void mf_job_finish(mf_context *context, mf_job *job);
+
+/* Does what can be done without waiting; with `own_tasks`, that includes this thread's runners'. */
+mf_status mf_backlog_run(mf_context *context, bool own_tasks);
+
+/* The same for the pacer. Returns whether it should come back. */
+bool mf_backlog_tend(mf_context *context);
+
+/* The same after a submission. It waits only if the backlog has grown too long. */
+mf_status mf_backlog_relieve(mf_context *context);
+
+/* Waits for every job so far. */
+mf_status mf_backlog_drain(mf_context *context);
+
+/* Waits for every job so far but those that need another thread's runner. */
+mf_status mf_backlog_finish(mf_context *context);
+
+/* Waits until nothing blocks the list. */
+mf_status mf_backlog_await(mf_context *context, const mf_list *list);
+
+/* Waits until nothing holds the access, and with `own_tasks` for all tasks of this thread's
+ * runners. */
+mf_status mf_backlog_settle(mf_context *context, const mf_operand *operand, bool own_tasks);
+
+/* Drops every job. */
+void mf_backlog_close(mf_context *context);
+
+#endif

@@ -1,0 +1,206 @@
+/* A context's beginning and end. */
+#include "core/context.h"
+
+#include <sched.h>
+
+#include "base/process.h"
+#include "core/backlog.h"
+#include "core/kernel.h"
+#include "core/pacer.h"
+#include "core/passes/batch.h"
+#include "core/residence.h"
+#include "core/trace.h"
+
+enum {
+    DEFAULT_CACHE_BYTES = 256 << 20
+};
+
+static void destroy_context(void *self)
+{
+    mf_context *context = self;
+    for (size_t i = 0; i < MF_MAX_DEVICES; i++)
+        free(context->stations[i]);
+    mf_release(context->place);
+    mf_release(context->resources);
+    free(context->trash.items);
+    free(context->after.items);
+    free(context->graph_after.items);
+    free(context->issued.items);
+    free(context->bound.items);
+    free(context->pacer);
+    for (size_t i = 0; i < MF_COUNT_OF(context->spare_lists); i++)
+        mf_release(context->spare_lists[i]);
+    free(context->visitors.items);
+    pthread_mutex_destroy(&context->lock);
+    pthread_mutex_destroy(&context->small_lock);
+    free(context);
+}
+
+static mf_status configure(mf_context *context, const mf_context_options *options)
+{
+    const char *check = getenv("MOONFLOW_CHECK");
+    context->check = options->check || (check && *check && strcmp(check, "0") != 0);
+    context->optimize = !options->no_optimize;
+    context->memory_limit = options->memory_bytes;
+    context->cache.budget = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+    context->resources = mf_retain(options->resources);
+    if (!context->resources)
+        MF_TRY(mf_resources_create(0, 0, &context->resources));
+    MF_TRY(mf_list_create(&context->single));
+    MF_TRY(mf_trace_open(context, options->trace));
+    if (context->optimize && !context->check && !context->timeline)
+        MF_TRY(mf_batch_open(context));
+    return MF_OK;
+}
+
+/* Frees what the idle devices hold. The structs stay for threads that have not noticed yet. */
+static void free_everything(mf_context *context)
+{
+    mf_backlog_close(context);
+    mf_batch_close(context);
+    mf_cache_close(context);
+    mf_residence_close(context);
+    mf_release_later(context, context->single);
+    for (size_t i = 0; i < context->lanes.count; i++)
+        mf_lane_destroy(context, context->lanes.items[i]);
+    free(context->lanes.items);
+    context->lanes = (mf_lanes){0};
+    for (size_t i = 0; i < MF_MAX_DEVICES; i++)
+        if (context->stations[i])
+            mf_station_close(context->stations[i]);
+}
+
+/* Waits for the other threads' calls, then for the devices. */
+static void quiesce(mf_context *context)
+{
+    while (context->stepped_out) {
+        pthread_mutex_unlock(&context->lock);
+        sched_yield();
+        pthread_mutex_lock(&context->lock);
+    }
+    mf_batch_flush(context);
+    mf_lanes_block(context);
+}
+
+static mf_status tear_down(mf_context *context, bool write_back)
+{
+    pthread_mutex_lock(&context->lock);
+    if (context->finalized)
+        return mf_unlock(context, MF_OK);
+    mf_status status = mf_context_check(context);
+    if (status == MF_OK)
+        status = write_back ? mf_wait_for_all(context) : mf_backlog_finish(context);
+    if (status != MF_OK)
+        mf_defer_failure(context, status);
+    if (atomic_exchange(&context->finalized, true))
+        return mf_unlock(context, MF_OK);
+
+    mf_pacer_stop(context);
+    quiesce(context);
+    status = mf_trace_close(context);
+    if (status != MF_OK)
+        mf_defer_failure(context, status);
+    status = mf_take_failure(context);
+    free_everything(context);
+    mf_unlock(context, status);
+    mf_kernels_collect();
+    return status;
+}
+
+mf_status mf_context_create(const mf_context_options *options, mf_context **out)
+{
+    options = options ? options : &(const mf_context_options){0};
+    mf_place *place;
+    MF_TRY(mf_place_device(options->device, &place));
+    mf_context *context;
+    if (MF_NEW(context, 1) != MF_OK) {
+        mf_release(place);
+        return MF_OUT_OF_MEMORY;
+    }
+    mf_object_init(&context->root.object, destroy_context);
+    context->root.context = context;
+    context->root.open = true;
+    context->users = 1;
+    context->place = place;
+    pthread_mutex_init(&context->lock, NULL);
+    pthread_mutex_init(&context->small_lock, NULL);
+    mf_status status = mf_context_check(context);
+    if (status == MF_OK)
+        status = configure(context, options);
+    if (status == MF_OK)
+        *out = context;
+    else
+        mf_context_release(context);
+    return status;
+}
+
+mf_status mf_finalize(mf_context *context)
+{
+    MF_TRY(mf_check_process());
+    if (context->finalized)
+        return MF_OK;
+    MF_TRY(mf_check_may_wait(context, "finalize"));
+    /* A loss that an earlier call has reported does not stand in the way of closing. */
+    bool reported = context->place->device->lost && context->failure == MF_OK;
+    mf_status status = tear_down(context, true);
+    return reported && status == MF_DEVICE_LOST ? MF_OK : status;
+}
+
+mf_context *mf_context_retain(mf_context *context)
+{
+    if (context)
+        context->users++;
+    return mf_retain(context);
+}
+
+void mf_context_release(mf_context *context)
+{
+    if (!context || mf_forked)
+        return;
+    if (--context->users == 0) {
+        (void)tear_down(context, false);
+        mf_visitors_close(context);
+    }
+    mf_release(context);
+}
+
+const char *mf_context_device(const mf_context *context)
+{
+    return context->place->device->info.name;
+}
+
+mf_resources *mf_context_resources(const mf_context *context)
+{
+    return context->resources;
+}
+
+uint64_t mf_context_capacity(const mf_context *context)
+{
+    uint64_t memory = context->place->device->info.memory_bytes;
+    return context->memory_limit ? mf_min(context->memory_limit, memory) : memory;
+}
+
+bool mf_context_wants_positions(const mf_context *context)
+{
+    return context->check;
+}
+
+mf_status mf_context_stats(mf_context *context, mf_stats *stats)
+{
+    MF_TRY(mf_lock(context));
+    mf_batch_flush(context);
+    mf_empty_graveyard(context);
+    *stats = context->stats;
+    stats->tasks += context->tasks_recorded;
+    stats->unrolled_loops = context->loops_unrolled;
+    stats->cache_bytes = context->cache.bytes;
+    for (size_t i = 0; i < MF_MAX_DEVICES; i++) {
+        const mf_station *station = context->stations[i];
+        if (!station)
+            continue;
+        stats->bytes_in_use += station->memory.in_use;
+        stats->bytes_peak += station->memory.peak;
+        stats->bytes_reserved += station->memory.reserved;
+    }
+    return mf_unlock(context, MF_OK);
+}

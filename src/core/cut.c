@@ -1,0 +1,99 @@
+/* The parts are the longest runs of tasks that one device can hold in a graph, and the tasks
+ * between them. They share their temps, which therefore become ordinary data. */
+#include "core/cut.h"
+
+#include "core/body.h"
+
+enum {
+    NEIGHBOURS = 8
+};
+
+/* Peers stay together, and so do a bracket and the step before it. */
+static size_t unit_end(const mf_list *list, size_t task)
+{
+    const mf_body *body = list->tasks.items[task].body;
+    return body && body->sets_condition ? mf_list_bracket_end(list, task + 1) + 1
+                                        : mf_list_peers_end(list, task);
+}
+
+static bool stands_alone(const mf_list *list, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        if (list->tasks.items[i].kind >= MF_TASK_RUNNER ||
+            mf_place_pool(list->details.items[i].place))
+            return true;
+    return false;
+}
+
+static mf_status add_part(mf_list *list, size_t first, size_t end, bool alone)
+{
+    if (first == end)
+        return MF_OK;
+    mf_list *part;
+    MF_TRY(MF_RESERVE(list->parts, 1));
+    MF_TRY(mf_list_create(&part));
+    list->parts.items[list->parts.count++] = part;
+    MF_TRY(mf_list_extend(part, list, first, end - first, 0));
+    part->direct = alone && part->tasks.items[0].kind <= MF_TASK_HOST;
+    if (part->direct)
+        MF_TRY(mf_list_load_kernels(part));
+    return mf_list_seal(part, false);
+}
+
+static bool is_runner_task(const mf_list *list, size_t task)
+{
+    return task < list->tasks.count && list->tasks.items[task].kind == MF_TASK_RUNNER;
+}
+
+/* Whether tasks `first` up to `end` conflict with the runners' tasks from `task` on, in steps. */
+static bool meets_host(const mf_list *list, size_t first, size_t end, size_t task, int step)
+{
+    mf_uses uses = mf_uses_of(list, first, end);
+    for (size_t seen = 0; seen < NEIGHBOURS && is_runner_task(list, task);
+         seen++, task += (size_t)step) {
+        mf_uses others = mf_uses_of(list, task, task + 1);
+        for (size_t i = 0; i < uses.count * others.count; i++) {
+            const mf_use *a = &uses.items[i / others.count];
+            const mf_use *b = &others.items[i % others.count];
+            if (a->slot == b->slot && (a->mode | b->mode) & MF_WRITE &&
+                mf_spans_overlap(mf_use_region(list, a), mf_use_region(list, b)))
+                return true;
+        }
+    }
+    return false;
+}
+
+static mf_status add_run(mf_list *list, size_t first, size_t end, bool overlap)
+{
+    size_t head_end = first;
+    while (overlap && is_runner_task(list, first - 1) && head_end < end &&
+           !meets_host(list, head_end, unit_end(list, head_end), first - 1, -1))
+        head_end = unit_end(list, head_end);
+    size_t tail = end;
+    if (overlap && is_runner_task(list, end)) {
+        tail = head_end;
+        for (size_t task = head_end; task < end; task = unit_end(list, task))
+            if (meets_host(list, task, unit_end(list, task), end, 1))
+                tail = unit_end(list, task);
+    }
+    MF_TRY(add_part(list, first, head_end, false));
+    MF_TRY(add_part(list, head_end, tail, false));
+    return add_part(list, tail, end, false);
+}
+
+mf_status mf_cut(mf_list *list, bool singly, bool overlap)
+{
+    size_t run = 0;
+    for (size_t task = 0, end; task < list->tasks.count; task = end) {
+        end = unit_end(list, task);
+        bool alone = singly || stands_alone(list, task, end);
+        if (alone ||
+            list->details.items[task].place->device != list->details.items[run].place->device) {
+            MF_TRY(add_run(list, run, task, overlap));
+            run = alone ? end : task;
+        }
+        if (alone)
+            MF_TRY(add_part(list, task, end, true));
+    }
+    return add_run(list, run, list->tasks.count, overlap);
+}

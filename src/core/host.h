@@ -1,0 +1,14 @@
+/* Calls of a C host task from a stream or a graph. */
+#ifndef MF_CORE_HOST_H
+#define MF_CORE_HOST_H
+
+#include "core/context.h"
+
+/* One call, from a host task's composed arguments. It does not keep the payload. */
+mf_status mf_invocation_create(mf_context *context, const void *arguments, size_t size,
+                               mf_object **out);
+
+/* What the back end calls. */
+void mf_invoke(void *invocation);
+
+#endif

@@ -1,0 +1,197 @@
+/* Launches of CUDA C kernels: the shape and the arguments, checked against the signature. */
+#include <inttypes.h>
+
+#include "core/submit.h"
+
+enum {
+    DEFAULT_BLOCK = 256,
+    MAX_BLOCK_Z = 64,
+    MAX_GRID_YZ = 65535
+};
+
+static mf_status choose_shape(const mf_launch_config *config, const mf_function *function,
+                              mf_launch_shape *shape)
+{
+    for (size_t k = 0; k < 3; k++) {
+        shape->grid[k] = config->grid[k] ? config->grid[k] : 1;
+        shape->block[k] = config->block[k] ? config->block[k] : 1;
+    }
+    if (!config->block[0]) {
+        shape->block[0] = (uint32_t)mf_min(DEFAULT_BLOCK, function->max_threads);
+        while (!config->grid[0] && shape->block[0] > 1 && shape->block[0] / 2 >= config->threads)
+            shape->block[0] /= 2;
+    }
+    uint64_t plane = (uint64_t)shape->block[0] * shape->block[1];
+    if (plane > function->max_threads || shape->block[2] > MAX_BLOCK_Z ||
+        plane * shape->block[2] > function->max_threads)
+        return mf_fail(MF_INVALID_VALUE,
+                       "a block of %u x %u x %u is too large: at most %u threads, and %d along z",
+                       shape->block[0], shape->block[1], shape->block[2], function->max_threads,
+                       MAX_BLOCK_Z);
+    uint64_t threads = plane * shape->block[2];
+    uint64_t blocks = config->grid[0]              ? config->grid[0]
+                      : config->threads <= threads ? config->threads != 0
+                                                   : (config->threads - 1) / threads + 1;
+    if (blocks > INT32_MAX || shape->grid[1] > MAX_GRID_YZ || shape->grid[2] > MAX_GRID_YZ)
+        return mf_fail(MF_INVALID_VALUE,
+                       "a grid of %" PRIu64 " x %u x %u is too large: at most %d x %d x %d", blocks,
+                       shape->grid[1], shape->grid[2], INT32_MAX, MAX_GRID_YZ, MAX_GRID_YZ);
+    shape->grid[0] = (uint32_t)blocks;
+    shape->shared_bytes = config->shared_bytes;
+    if (config->shared_bytes > function->max_shared_bytes)
+        return mf_fail(MF_INVALID_VALUE, "%u bytes of shared memory are too many: at most %u",
+                       config->shared_bytes, function->max_shared_bytes);
+    return MF_OK;
+}
+
+static mf_status pack_data(const mf_context *context, const mf_parameter *parameter,
+                           const mf_arg *arg, char *at, mf_operand *operand)
+{
+    bool constant = parameter->kind == MF_PARAMETER_CONST_POINTER;
+    mf_mode mode = arg->mode ? arg->mode : constant ? MF_READ : MF_READ_WRITE;
+    MF_TRY(mf_operand_of(context, arg->as.data, mode, parameter->offset, operand));
+    mf_type type = operand->datum->type;
+    if (type == MF_TOKEN)
+        return mf_fail(MF_INVALID_VALUE, "a token has no memory; list it in deps");
+    if (parameter->type != type && parameter->type != MF_TOKEN)
+        return mf_fail(MF_INVALID_VALUE, "expected %s data, got %s", mf_type_name(parameter->type),
+                       mf_type_name(type));
+    /* The kernel cannot keep a promise to overwrite through a pointer to const. */
+    if (constant && mode == MF_WRITE)
+        return mf_fail(MF_INVALID_VALUE, "a pointer to const cannot take a write access");
+    memcpy(at, &arg->as.data->byte_offset, sizeof(uint64_t));
+    return MF_OK;
+}
+
+static mf_status pack_value(const mf_parameter *parameter, const mf_arg *arg, char *at)
+{
+    switch (parameter->kind) {
+    case MF_PARAMETER_NUMBER:
+        if (parameter->type != MF_F64 || arg->kind != MF_ARG_NUMBER)
+            return mf_convert(arg, parameter->type, at);
+        memcpy(at, &arg->as.number, sizeof(double));
+        return MF_OK;
+    case MF_PARAMETER_BOOL:
+        if (arg->kind == MF_ARG_BYTES && arg->size == 1)
+            memcpy(at, arg->as.pointer, 1);
+        else if (mf_convert(arg, MF_U8, at) != MF_OK)
+            *at = 2;
+        return (unsigned char)*at <= 1 ? MF_OK
+                                       : mf_fail(MF_INVALID_VALUE, "expected a boolean, 0 or 1");
+    case MF_PARAMETER_STRUCT:
+        if (arg->kind != MF_ARG_BYTES)
+            return mf_fail(MF_INVALID_VALUE, "expected a struct of %u bytes", parameter->size);
+        if (arg->size != parameter->size)
+            return mf_fail(MF_INVALID_VALUE, "expected a struct of %u bytes, got %zu",
+                           parameter->size, arg->size);
+        memcpy(at, arg->as.pointer, arg->size);
+        return MF_OK;
+    default:
+        if (arg->kind != MF_ARG_POINTER)
+            return mf_fail(MF_INVALID_VALUE, "expected data or a pointer");
+        memcpy(at, &arg->as.pointer, sizeof(void *));
+        return MF_OK;
+    }
+}
+
+/* A draft and what it points to. */
+typedef struct packed_launch {
+    mf_draft draft;
+    mf_operand operands[2 * MF_MAX_ARGUMENTS];
+    char arguments[MF_MAX_ARGUMENT_BYTES];
+} packed_launch;
+
+static mf_status pack_arguments(const mf_context *context, const mf_kernel *kernel,
+                                const mf_arg *args, size_t count, packed_launch *out)
+{
+    if (count != kernel->parameter_count)
+        return mf_fail(MF_INVALID_VALUE, "%s takes %u argument%s, got %zu", kernel->name,
+                       kernel->parameter_count, kernel->parameter_count == 1 ? "" : "s", count);
+    if (count > MF_MAX_ARGUMENTS || kernel->argument_bytes > MF_MAX_ARGUMENT_BYTES)
+        return mf_fail(MF_INVALID_VALUE, "%s has more than %d parameters or %d bytes of them",
+                       kernel->name, MF_MAX_ARGUMENTS, MF_MAX_ARGUMENT_BYTES);
+    memset(out->arguments, 0, kernel->argument_bytes); /* the padding is compared too */
+    for (size_t i = 0; i < count; i++) {
+        const mf_parameter *parameter = &kernel->parameters[i];
+        char *at = out->arguments + parameter->offset;
+        bool pointer = parameter->kind == MF_PARAMETER_POINTER ||
+                       parameter->kind == MF_PARAMETER_CONST_POINTER;
+        mf_status status = pointer && args[i].kind == MF_ARG_DATA
+                               ? pack_data(context, parameter, &args[i], at,
+                                           &out->operands[out->draft.task.use_count++])
+                               : pack_value(parameter, &args[i], at);
+        if (status != MF_OK)
+            return mf_fail(status, "argument %zu of %s: %s", i + 1, kernel->name, mf_last_error());
+    }
+    return MF_OK;
+}
+
+static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *config,
+                             const mf_arg *args, size_t count, packed_launch *out)
+{
+    mf_draft *draft = &out->draft;
+    draft->task = (mf_task){.kernel = kernel, .byte_count = (uint16_t)kernel->argument_bytes};
+    draft->detail.object = NULL;
+    draft->options = &config->task;
+    draft->operands = out->operands;
+    draft->arguments = out->arguments;
+    const mf_function *function;
+    MF_TRY(mf_scope_admit(scope, &config->task, &draft->detail.place));
+    MF_TRY(pack_arguments(scope->context, kernel, args, count, out));
+    if (config->task.dep_count) {
+        MF_TRY(mf_operands_of_deps(scope->context, &config->task,
+                                   out->operands + draft->task.use_count, NULL, 0));
+        draft->task.use_count += (uint32_t)config->task.dep_count;
+    }
+    MF_TRY(mf_kernel_function(kernel, draft->detail.place->device, &function));
+    mf_status status = choose_shape(config, function, &draft->detail.shape);
+    return status == MF_OK ? MF_OK
+                           : mf_fail(status, "launch of %s: %s", kernel->name, mf_last_error());
+}
+
+mf_status mf_launch(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *config,
+                    const mf_arg *args, size_t arg_count)
+{
+    packed_launch launch;
+    MF_TRY(pack(scope, kernel, config, args, arg_count, &launch));
+    return launch.draft.detail.shape.grid[0] ? mf_submit(scope, &launch.draft) : MF_OK;
+}
+
+/* Peers share one device's memory. Launches on different devices are ordered by their data. */
+static mf_status add_peer(mf_scope *set, mf_kernel *kernel, const mf_set_launch *request)
+{
+    packed_launch launch;
+    MF_TRY(pack(set, kernel, &request->config, request->args, request->arg_count, &launch));
+    const mf_list *list = set->list;
+    if (list->tasks.count && list->details.items[list->tasks.count - 1].place->device ==
+                                 launch.draft.detail.place->device)
+        launch.draft.task.flags = MF_TASK_PEER;
+    for (size_t i = 0; set->depth == 1 && i < launch.draft.task.use_count; i++)
+        if (launch.operands[i].needs_value)
+            MF_TRY(mf_check_written(launch.operands[i].datum));
+    return launch.draft.detail.shape.grid[0] ? mf_submit(set, &launch.draft) : MF_OK;
+}
+
+mf_status mf_launch_set(mf_scope *scope, mf_kernel *kernel, const mf_set_launch *launches,
+                        size_t count, size_t *launched)
+{
+    size_t good = 0;
+    launched = launched ? launched : &good;
+    *launched = 0;
+    if (count == 0)
+        return mf_fail(MF_INVALID_VALUE, "the stream set is empty");
+    mf_scope *set;
+    MF_TRY(mf_scope_open(scope, &set));
+    mf_status refusal = MF_OK;
+    while (*launched < count && (refusal = add_peer(set, kernel, &launches[*launched])) == MF_OK)
+        ++*launched;
+    char *reason = refusal == MF_OK ? NULL : mf_duplicate(mf_last_error());
+    mf_status status = mf_scope_close_direct(set, set->recorded);
+    mf_release(set);
+    if (status != MF_OK)
+        *launched = 0;
+    else if (refusal != MF_OK)
+        status = mf_fail(refusal, "%s", reason ? reason : "a launch of the set was refused");
+    free(reason);
+    return status;
+}

@@ -1,0 +1,165 @@
+/* The context's lock, and what waits for it: releases and failures. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/process.h"
+#include "core/body.h"
+#include "core/context.h"
+
+_Thread_local mf_thread_state mf_this_thread;
+
+uint64_t mf_thread_number(void)
+{
+    static atomic_uint_least64_t threads;
+    static _Thread_local uint64_t number;
+    if (!number)
+        number = ++threads;
+    return number;
+}
+
+mf_status mf_context_check(const mf_context *context)
+{
+    MF_TRY(mf_check_process());
+    if (atomic_load_explicit(&context->finalized, memory_order_relaxed))
+        return mf_fail(MF_INVALID_STATE, "the context is finalized");
+    const mf_device *device = context->place->device;
+    if (atomic_load_explicit(&device->lost, memory_order_relaxed))
+        return mf_fail(MF_DEVICE_LOST, "%s has failed and is unusable in this process",
+                       device->info.name);
+    return MF_OK;
+}
+
+void mf_empty_graveyard(mf_context *context)
+{
+    while (context->graveyard) {
+        mf_grave *grave = atomic_exchange(&context->graveyard, NULL);
+        while (grave) {
+            mf_grave *next = grave->next;
+            grave->bury(context, grave);
+            grave = next;
+        }
+    }
+}
+
+mf_status mf_lock(mf_context *context)
+{
+    MF_TRY(mf_check_process());
+    if (mf_this_thread.in_host_node)
+        return mf_fail(MF_INVALID_STATE, "a host task from C cannot call Moonflow");
+    pthread_mutex_lock(&context->lock);
+    mf_status status = mf_context_check(context);
+    if (status != MF_OK)
+        return mf_unlock(context, status);
+    mf_empty_graveyard(context);
+    return MF_OK;
+}
+
+/* A caller's release function may itself fail a call, which must not replace our message. */
+static void release_all(mf_objects *objects, mf_status status)
+{
+    char message[2048];
+    snprintf(message, sizeof message, "%s", status == MF_OK ? "" : mf_last_error());
+    for (size_t i = 0; i < objects->count; i++)
+        mf_release(objects->items[i]);
+    if (status != MF_OK && strncmp(message, mf_last_error(), sizeof message - 1) != 0)
+        mf_set_error("%s", message);
+    free(objects->items);
+}
+
+mf_status mf_unlock(mf_context *context, mf_status status)
+{
+    mf_empty_graveyard(context);
+    mf_objects trash = context->trash;
+    if (trash.count)
+        context->trash = (mf_objects){0};
+    pthread_mutex_unlock(&context->lock);
+    if (trash.count)
+        release_all(&trash, status);
+    return status;
+}
+
+void mf_step_out(mf_context *context)
+{
+    context->stepped_out++;
+    pthread_mutex_unlock(&context->lock);
+}
+
+void mf_step_in(mf_context *context)
+{
+    pthread_mutex_lock(&context->lock);
+    context->stepped_out--;
+}
+
+void mf_release_later(mf_context *context, void *object)
+{
+    if (!object)
+        return;
+    /* Most are not the last reference, and need not wait. */
+    atomic_size_t *references = &((mf_object *)object)->references;
+    size_t count = atomic_load(references);
+    while (count > 1)
+        if (atomic_compare_exchange_weak(references, &count, count - 1))
+            return;
+    if (MF_PUSH(context->trash, object) != MF_OK)
+        mf_release(object);
+}
+
+void mf_send_to_graveyard(mf_context *context, mf_grave *grave)
+{
+    if (mf_forked)
+        return;
+    mf_retain(context); /* whoever buries the grave may drop the last reference but this */
+    grave->next = context->graveyard;
+    while (!atomic_compare_exchange_weak(&context->graveyard, &grave->next, grave))
+        continue;
+    /* Nobody else will come. A holder of the lock empties the graveyard as it leaves. */
+    if (context->finalized && pthread_mutex_trylock(&context->lock) == 0)
+        mf_unlock(context, MF_OK);
+    mf_release(context);
+}
+
+void mf_defer_failure(mf_context *context, mf_status status)
+{
+    pthread_mutex_lock(&context->small_lock);
+    if (context->failure == MF_OK) {
+        context->failure = status;
+        snprintf(context->failure_message, sizeof context->failure_message, "%s", mf_last_error());
+    } else {
+        context->further_failures++;
+    }
+    pthread_mutex_unlock(&context->small_lock);
+}
+
+static mf_status take_fault(volatile mf_fault *fault)
+{
+    int length;
+    const char *site = mf_site_text(fault->site, &length);
+    double index = fault->index;
+    int64_t extent = fault->extent;
+    fault->site = 0;
+    if (extent < 0)
+        return mf_fail(MF_FORBIDDEN, "%.*s: a loop passed the host's limit of %.0f passes", length,
+                       site, index);
+    return mf_fail(MF_OUT_OF_BOUNDS, "%.*s: index %.17g is outside [0, %" PRId64 ")", length, site,
+                   index, extent);
+}
+
+mf_status mf_take_failure(mf_context *context)
+{
+    pthread_mutex_lock(&context->small_lock);
+    mf_status status = context->failure;
+    if (context->further_failures)
+        mf_set_error("%s (%zu more failed after it)", context->failure_message,
+                     context->further_failures);
+    else if (status != MF_OK)
+        mf_set_error("%s", context->failure_message);
+    context->failure = MF_OK;
+    context->further_failures = 0;
+    pthread_mutex_unlock(&context->small_lock);
+    for (size_t i = 0; i < MF_MAX_DEVICES && status == MF_OK; i++) {
+        mf_station *station = context->stations[i];
+        if (station && __atomic_load_n(&station->fault->site, __ATOMIC_ACQUIRE))
+            status = take_fault(station->fault);
+    }
+    return status;
+}

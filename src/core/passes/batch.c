@@ -1,0 +1,179 @@
+/* Automatic graphs. A task that has followed its predecessor before is held back in a batch. A
+ * batch that has been seen before becomes a cached graph; any other goes out as plain launches, so
+ * a sequence that never repeats pays only for a hash.
+ *
+ * Legal because a batch is a scope, closed before anything else reaches the root, at every wait,
+ * and by the pacer within a millisecond. Only tasks whose data already has memory are held back, so
+ * that running out of it is still reported by the call that did.
+ *
+ * A batch ends before its task with the lowest signature comes round again. That depends on the
+ * tasks alone, so a loop falls into equal batches wherever the first one began. */
+#include "core/passes/batch.h"
+
+#include "base/hash.h"
+#include "core/issue.h"
+#include "core/pacer.h"
+#include "core/residence.h"
+#include "core/run.h"
+
+enum {
+    WORTH_A_GRAPH = 3,
+    SHORTEST = 64,
+    LONGEST = 2048,
+    SUCCESSIONS = 1 << 14,
+    BATCHES = 1 << 10
+};
+
+typedef struct mf_batch {
+    mf_list *list;     /* retained */
+    mf_list *promoted; /* retained: a batch whose graph is to be built */
+    uint64_t signature;
+    uint64_t lowest;
+    uint64_t previous; /* task's signature */
+    size_t run;        /* tasks since the script last stopped */
+    size_t last_run;
+    uint32_t successions[SUCCESSIONS]; /* hashes seen; a collision only costs speed */
+    uint32_t batches[BATCHES];
+} mf_batch;
+
+mf_status mf_batch_open(mf_context *context)
+{
+    return MF_NEW(context->batch, 1);
+}
+
+void mf_batch_close(mf_context *context)
+{
+    if (!context->batch)
+        return;
+    mf_release_later(context, context->batch->list);
+    mf_release_later(context, context->batch->promoted);
+    free(context->batch);
+    context->batch = NULL;
+}
+
+static bool seen_before(uint32_t *table, size_t size, uint64_t hash)
+{
+    uint32_t *entry = &table[hash & (size - 1)];
+    bool seen = *entry == hash >> 32;
+    *entry = (uint32_t)(hash >> 32);
+    return seen;
+}
+
+/* Returns whether the batch ran as a graph. */
+static bool replay(mf_context *context, mf_batch *batch, mf_list *list)
+{
+    if (list->tasks.count < WORTH_A_GRAPH ||
+        !seen_before(batch->batches, BATCHES, batch->signature) ||
+        mf_list_seal(list, false) != MF_OK)
+        return false;
+    mf_run run = {.list = list, .goal = MF_LAUNCH_IF_READY};
+    mf_status status = mf_run_all(context, &run);
+    if (status == MF_DEVICE_ERROR) /* perhaps an earlier task's, which is reported only once */
+        mf_defer_failure(context, status);
+    if (run.unready && !batch->promoted)
+        batch->promoted = mf_retain(list);
+    context->stats.automatic_graphs += run.done;
+    return run.done;
+}
+
+void mf_batch_flush(mf_context *context)
+{
+    mf_batch *batch = context->batch;
+    mf_list *list = batch ? batch->list : NULL;
+    if (!list)
+        return;
+    batch->list = NULL;
+    bool replayed = !context->finalized && replay(context, batch, list);
+    for (size_t i = 0; !replayed && i < list->tasks.count; i++) {
+        mf_status status = mf_issue(context, list, i, i + 1, NULL);
+        if (status != MF_OK)
+            mf_defer_failure(context, status);
+    }
+    mf_recycle_list(context, list);
+}
+
+void mf_batch_end_run(mf_context *context)
+{
+    mf_batch *batch = context->batch;
+    if (!batch || batch->run == 0)
+        return;
+    mf_batch_flush(context);
+    batch->last_run = batch->run;
+    batch->run = 0;
+}
+
+/* Leaves out the numbers and the launch shape, which a graph can have patched. */
+static uint64_t signature_of(const mf_draft *draft)
+{
+    uint64_t hash = mf_hash_word(0, (uintptr_t)draft->task.kernel);
+    for (size_t i = 0; i < draft->task.use_count; i++) {
+        const mf_operand *operand = &draft->operands[i];
+        hash = mf_hash_word(hash, operand->datum->number +
+                                      (operand->region ? operand->region->span.first << 24 : 0));
+    }
+    return hash;
+}
+
+static bool may_hold_back(const mf_context *context, const mf_draft *draft)
+{
+    const mf_station *station = context->stations[draft->detail.place->device->index];
+    for (size_t i = 0; i < draft->task.use_count; i++) {
+        const mf_datum *datum = draft->operands[i].datum;
+        if (!mf_instance_on(datum, station) || datum->fixed || !datum->written)
+            return false;
+    }
+    /* A script that waits after every launch or two wants each to start at once. */
+    const mf_batch *batch = context->batch;
+    return draft->detail.place->member < 0 && mf_max(batch->run, batch->last_run) >= WORTH_A_GRAPH;
+}
+
+static bool hold_back(mf_context *context, const mf_draft *draft, uint64_t signature)
+{
+    mf_batch *batch = context->batch;
+    const mf_list *list = batch->list;
+    if (list && (list->tasks.count == LONGEST ||
+                 (list->tasks.count >= SHORTEST && signature <= batch->lowest) ||
+                 (list->place && list->place->device != draft->detail.place->device)))
+        mf_batch_flush(context);
+    if (!batch->list) {
+        if (mf_pacer_wake(context) != MF_OK || mf_spare_list(context, &batch->list) != MF_OK)
+            return false;
+        batch->signature = 0;
+        batch->lowest = signature;
+    }
+    batch->signature = mf_hash_word(batch->signature, signature);
+    batch->lowest = mf_min(batch->lowest, signature);
+    return mf_list_append(batch->list, draft) == MF_OK;
+}
+
+bool mf_batch_offer(mf_context *context, const mf_draft *draft)
+{
+    mf_batch *batch = context->batch;
+    if (!batch)
+        return false;
+    uint64_t signature = signature_of(draft);
+    bool familiar =
+        seen_before(batch->successions, SUCCESSIONS, mf_hash_word(batch->previous * 3, signature));
+    batch->previous = signature;
+    batch->run++;
+    if (familiar && may_hold_back(context, draft) && hold_back(context, draft, signature))
+        return true;
+    mf_batch_flush(context);
+    return false;
+}
+
+mf_status mf_batch_unlock(mf_context *context, mf_status status)
+{
+    mf_list *list = context->batch ? context->batch->promoted : NULL;
+    if (list && status == MF_OK) {
+        context->batch->promoted = NULL;
+        /* The build may take long, and binds the data, which no job may be using. */
+        mf_batch_flush(context);
+        mf_run run = {.list = list, .goal = MF_MAKE_READY};
+        while (!run.done && !context->backlog.count && mf_run_step(context, &run) == MF_OK)
+            continue;
+        mf_run_end(context, &run);
+        mf_release_later(context, list);
+    }
+    return mf_unlock(context, status);
+}

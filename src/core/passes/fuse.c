@@ -1,0 +1,273 @@
+/* Fusion. A fused kernel has two phases: its parallel pieces run in order at each index, and then
+ * one thread delivers the reductions and runs the serial pieces (those with one index) in order.
+ *
+ * A serial piece may always join. A parallel piece may join if
+ *   - it has the range of the other parallel pieces,
+ *   - wherever it conflicts with one of them, both reach the same element at their own index, and
+ *   - it does not conflict with the second phase, which it overtakes.
+ * Two accesses conflict if they may overlap and one writes. A reduction's result belongs to the
+ * second phase. Each operation is the same as before and a reduction keeps its order, so the bits
+ * stay. */
+#include "core/passes/fuse.h"
+
+#include "core/generate.h"
+
+/* These bound the time of one compile, and the number of compiles for one list. */
+enum {
+    MAX_PIECES = 32,
+    MAX_OPERANDS = 256,
+    MAX_SOURCE_BYTES = 48 << 10,
+    MAX_COMPILES = 12
+};
+
+enum {
+    MAX_PARAMETERS = MF_MAX_ARGUMENT_BYTES / sizeof(uint64_t)
+};
+
+typedef struct group {
+    mf_piece pieces[MAX_PIECES];
+    mf_operand operands[MAX_OPERANDS];
+    size_t count;
+    size_t operand_count;
+    size_t bytes;
+    size_t source_bytes;
+    size_t reductions;
+    const mf_piece *lead; /* the first parallel piece */
+    bool gathers;
+} group;
+
+typedef struct fuser {
+    mf_plan *plan;
+    const mf_list *list;
+    uint32_t *use_counts; /* owned: by slot */
+    size_t depth;         /* in brackets */
+    size_t compiles;
+    size_t first_fused; /* in the plan's code */
+} fuser;
+
+static bool conflict(const mf_operand *a, const mf_operand *b)
+{
+    return a->datum == b->datum && (a->mode | b->mode) & MF_WRITE &&
+           mf_regions_overlap(a->region, b->region);
+}
+
+static bool is_result(const mf_piece *piece, size_t operand)
+{
+    return piece->body->reduction && operand == piece->body->data_count;
+}
+
+static const mf_body_slot *slot_of(const mf_piece *piece, size_t operand)
+{
+    for (size_t i = 0; i < piece->body->slot_count; i++)
+        if (piece->body->slots[i].parameter.kind != MF_BODY_VALUE &&
+            piece->body->slots[i].operand == operand)
+            return &piece->body->slots[i];
+    return NULL;
+}
+
+static bool may_follow(const mf_piece *earlier, size_t a, const mf_piece *later, size_t b)
+{
+    if (mf_is_serial(later))
+        return true;
+    if (mf_is_serial(earlier))
+        return false;
+    if (is_result(later, b) || is_result(earlier, a))
+        return is_result(later, b);
+    const mf_body_slot *x = slot_of(earlier, a);
+    const mf_body_slot *y = slot_of(later, b);
+    return x && y && mf_same_element(earlier, x, later, y);
+}
+
+static bool same_range(const mf_piece *a, const mf_piece *b)
+{
+    size_t size = (size_t)a->body->rank * MF_WORDS_PER_DIMENSION * sizeof(uint64_t);
+    return a->body->rank == b->body->rank &&
+           memcmp(a->words + MF_WORD_RANGE, b->words + MF_WORD_RANGE, size) == 0;
+}
+
+static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
+{
+    *gathers = piece->body->reduction;
+    if (!mf_is_serial(piece) && self->lead && !same_range(self->lead, piece))
+        return false;
+    for (const mf_piece *earlier = self->pieces; earlier < self->pieces + self->count; earlier++) {
+        for (size_t i = 0; i < earlier->operand_count * piece->operand_count; i++) {
+            size_t a = i / piece->operand_count;
+            size_t b = i % piece->operand_count;
+            if (!conflict(&earlier->operands[a], &piece->operands[b]))
+                continue;
+            if (!may_follow(earlier, a, piece, b))
+                return false;
+            *gathers |= mf_is_serial(piece) && !mf_is_serial(earlier);
+        }
+    }
+    return true;
+}
+
+static bool try_add(group *self, const mf_list *list, size_t index)
+{
+    const mf_task *task = &list->tasks.items[index];
+    if (!task->body || self->count == MAX_PIECES ||
+        self->operand_count + task->use_count > MAX_OPERANDS ||
+        self->bytes + task->byte_count > MF_MAX_ARGUMENT_BYTES)
+        return false;
+    size_t source_bytes = self->source_bytes + strlen(task->body->source);
+    size_t reductions = self->reductions + (task->body->reduction != MF_NO_REDUCTION);
+    mf_operand *operands = self->operands + self->operand_count;
+    for (size_t i = 0; i < task->use_count; i++)
+        operands[i] = mf_use_operand(list, &list->uses.items[task->first_use + i]);
+    mf_piece *piece = &self->pieces[self->count];
+    *piece = (mf_piece){task->body, mf_task_words(list, task), operands, task->use_count};
+    bool gathers;
+    if (source_bytes > MAX_SOURCE_BYTES || reductions > MF_MAX_FUSED_REDUCTIONS ||
+        !may_join(self, piece, &gathers))
+        return false;
+    self->count++;
+    self->operand_count += task->use_count;
+    self->bytes += task->byte_count;
+    self->source_bytes = source_bytes;
+    self->reductions = reductions;
+    self->gathers |= gathers;
+    self->lead = self->lead || mf_is_serial(piece) ? self->lead : piece;
+    return true;
+}
+
+/* A temp needs no memory if one cell has all its uses, and no pass of a loop reads an earlier
+ * one's. */
+static void find_elided(const fuser *self, const group *fused, const uint16_t *cells, bool *elided,
+                        uint32_t *slots)
+{
+    uint32_t members[MAX_PARAMETERS] = {0};
+    size_t position = 0;
+    for (const mf_piece *piece = fused->pieces; piece < fused->pieces + fused->count; piece++) {
+        for (size_t i = 0; i < piece->body->slot_count; i++, position++) {
+            size_t cell = cells[position];
+            elided[position] = false;
+            slots[position] = MF_NONE;
+            if (cell == MF_NO_CELL)
+                continue;
+            const mf_body_slot *parameter = &piece->body->slots[i];
+            const mf_slot *slot =
+                mf_list_find(self->list, piece->operands[parameter->operand].datum);
+            bool fresh = slot->loop_depth >= self->depth ||
+                         (parameter->parameter.always_writes && !parameter->parameter.reads);
+            if (cell == position && slot->in_arena && fresh)
+                slots[cell] = (uint32_t)(slot - self->list->slots.items);
+            elided[cell] =
+                slots[cell] != MF_NONE && ++members[cell] == self->use_counts[slots[cell]];
+        }
+    }
+}
+
+/* Keeps the kernel, unless it would be one compile too many. */
+static mf_status adopt(fuser *self, mf_kernel *kernel, bool *adopted)
+{
+    mf_objects *code = &self->plan->code;
+    *adopted = true;
+    if (!mf_kernel_loaded(kernel, self->plan->device)) {
+        for (size_t i = self->first_fused; i < code->count; i++)
+            if (code->items[i] == &kernel->object)
+                return MF_OK;
+        *adopted = self->compiles++ < MAX_COMPILES;
+    }
+    if (*adopted) {
+        MF_TRY(MF_PUSH(*code, &kernel->object));
+        mf_retain(kernel);
+    }
+    return MF_OK;
+}
+
+static mf_status merge(fuser *self, const group *fused, mf_node *step)
+{
+    uint16_t cells[MAX_PARAMETERS];
+    bool elided[MAX_PARAMETERS] = {false};
+    uint32_t slots[MAX_PARAMETERS];
+    mf_assign_cells(fused->pieces, fused->count, cells);
+    find_elided(self, fused, cells, elided, slots);
+    mf_kernel *kernel;
+    bool adopted;
+    MF_TRY(mf_generate(&(mf_fusion){fused->pieces, fused->count, cells, elided, fused->gathers},
+                       &kernel));
+    mf_status status = adopt(self, kernel, &adopted);
+    if (status == MF_OK && adopted) {
+        step->kernel = kernel;
+        step->task_count = (uint32_t)fused->count;
+        step->byte_count = (uint32_t)fused->bytes;
+        step->gathers = fused->gathers;
+        step->shape =
+            mf_generated_shape(self->plan->device,
+                               fused->lead ? fused->lead->words[MF_WORD_TOTAL] : 1, fused->gathers);
+        for (size_t i = 0; i < MAX_PARAMETERS; i++)
+            if (elided[i])
+                self->plan->rooms[slots[i]].elided = true;
+    }
+    mf_release(kernel);
+    return status;
+}
+
+static mf_status fuse_all(fuser *self, mf_nodes *steps, group *fused)
+{
+    const mf_list *list = self->list;
+    for (size_t i = 0; i < list->uses.count; i++)
+        self->use_counts[list->uses.items[i].slot]++;
+    steps->count = 0;
+    for (size_t task = 0; task < list->tasks.count;) {
+        memset(&fused->count, 0, sizeof *fused - offsetof(group, count));
+        while (task + fused->count < list->tasks.count && try_add(fused, list, task + fused->count))
+            continue;
+        mf_node step = steps->items[task];
+        self->depth += mf_is_conditional(&step);
+        self->depth -= step.kind == MF_NODE_EMPTY;
+        if (fused->count > 1)
+            MF_TRY(merge(self, fused, &step));
+        steps->items[steps->count++] = step;
+        size_t end = task + mf_max(fused->count, 1);
+        for (task += step.task_count; task < end; task++) /* a group that was not adopted */
+            steps->items[steps->count++] = steps->items[task];
+    }
+    return MF_OK;
+}
+
+mf_status mf_fuse(mf_plan *plan, const mf_list *list, mf_nodes *steps)
+{
+    fuser self = {.plan = plan, .list = list, .first_fused = plan->code.count};
+    group *fused;
+    MF_TRY(MF_NEW(fused, 1));
+    mf_status status = MF_NEW(self.use_counts, list->slots.count);
+    if (status == MF_OK)
+        status = fuse_all(&self, steps, fused);
+    free(self.use_counts);
+    free(fused);
+    return status;
+}
+
+/* Counts distinct kernels that are not loaded, up to a number beyond which the answer is the same.
+ */
+typedef struct tally {
+    const mf_kernel *kernels[MAX_COMPILES];
+    size_t count;
+} tally;
+
+static void count_missing(tally *missing, mf_kernel *kernel, const mf_device *device)
+{
+    for (size_t i = 0; i < missing->count; i++)
+        if (missing->kernels[i] == kernel)
+            return;
+    if (missing->count < MAX_COMPILES && !mf_kernel_loaded(kernel, device))
+        missing->kernels[missing->count++] = kernel;
+}
+
+bool mf_fusion_is_free(const mf_plan *plan, const mf_list *list)
+{
+    tally fused = {0};
+    tally alone = {0};
+    for (const mf_node *node = plan->nodes.items; node < plan->nodes.items + plan->nodes.count;
+         node++) {
+        if (node->task_count < 2)
+            continue;
+        count_missing(&fused, node->kernel, plan->device);
+        for (size_t i = 0; i < node->task_count; i++)
+            count_missing(&alone, list->tasks.items[node->first_task + i].kernel, plan->device);
+    }
+    return fused.count <= alone.count;
+}

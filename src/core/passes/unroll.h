@@ -1,0 +1,11 @@
+/* Unrolling of fixed loops. */
+#ifndef MF_CORE_PASSES_UNROLL_H
+#define MF_CORE_PASSES_UNROLL_H
+
+#include "core/list.h"
+
+/* For a body that a conditional node could hold. */
+bool mf_can_unroll(const mf_list *body, const mf_loop *loop);
+mf_status mf_unroll(mf_scope *scope, mf_place *place, const mf_list *body, const mf_loop *loop);
+
+#endif

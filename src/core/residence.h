@@ -1,0 +1,53 @@
+/* Where data lives: its instances, the copies between them, and eviction.
+ *
+ * Each instance has a tracker of its own, and a copy is a read of one and a write of another, so
+ * tasks on different devices are ordered by the copies between them. Everything here needs the
+ * context's lock, and an operation begins by advancing the context's epoch. */
+#ifndef MF_CORE_RESIDENCE_H
+#define MF_CORE_RESIDENCE_H
+
+#include "core/data.h"
+
+typedef struct mf_home {
+    mf_station *station; /* whose memory is wrapped; NULL for the host's */
+    mf_station *pinner;  /* who provides page-locked memory, if the caller has none */
+    mf_object *owner;
+    bool fixed;
+} mf_home;
+
+/* Gives a new datum its wrapped memory. */
+mf_status mf_datum_house(mf_context *context, mf_datum *datum, const mf_home *home, void **memory);
+
+/* Gives up every instance. */
+void mf_datum_vacate(mf_context *context, mf_datum *datum);
+
+/* The instance on the station (NULL: the host), or NULL. */
+mf_instance *mf_instance_on(const mf_datum *datum, const mf_station *station);
+
+/* An instance that has the latest values of the whole span, or NULL. */
+mf_instance *mf_instance_holding(const mf_datum *datum, mf_span span);
+
+/* Allocates the instance if need be, and starts the copies that the access needs. */
+mf_status mf_make_present(mf_context *context, const mf_operand *operand, mf_station *station,
+                          mf_instance **out);
+
+/* Declares the access done; mf_make_present has prepared it in this epoch. */
+void mf_note_access(const mf_operand *operand, const mf_instance *instance);
+
+/* Adds work on a lane to a tracker. Short of memory it blocks instead of failing. */
+void mf_track(mf_context *context, mf_instance *instance, const mf_operand *operand, mf_mark mark,
+              bool clear);
+
+/* Data memory, for which others are evicted if need be. */
+mf_status mf_take_memory(mf_context *context, mf_station *station, uint64_t bytes,
+                         const mf_lane *lane, mf_block **out);
+
+/* Starts bringing all wrapped device memory up to date, and with `host` all host memory too. */
+mf_status mf_write_back_all(mf_context *context, bool host);
+
+/* Appends the marks of every instance that an access must wait for. */
+mf_status mf_collect_everywhere(const mf_operand *operand, mf_marks *out);
+
+void mf_residence_close(mf_context *context);
+
+#endif

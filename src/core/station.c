@@ -1,0 +1,245 @@
+/* Opening stations, and choosing among their lanes. */
+#include "core/station.h"
+
+#include "base/process.h"
+#include "core/context.h"
+
+enum {
+    FOREIGN_LANES = 2 * MF_MAX_STREAMS,
+    LONG_WORK_NANOSECONDS = 200000
+};
+
+static mf_status add_pool_lanes(mf_context *context, mf_pool *pool, mf_lanes *lanes)
+{
+    MF_TRY(MF_RESERVE(*lanes, pool->size));
+    for (; lanes->count < pool->size; lanes->count++)
+        MF_TRY(mf_lane_create(context, pool->device, pool->streams[lanes->count],
+                              &lanes->items[lanes->count]));
+    return MF_OK;
+}
+
+static mf_status furnish(mf_context *context, mf_station *station, mf_pool *pair)
+{
+    mf_device *device = pair->device;
+    uint64_t limit = context->memory_limit ? context->memory_limit : UINT64_MAX;
+    station->device = device;
+    station->memory = (mf_heap){.device = device, .kind = MF_DEVICE_MEMORY, .limit = limit};
+    station->internal = (mf_heap){.device = device, .kind = MF_DEVICE_MEMORY, .limit = UINT64_MAX};
+    station->staging = (mf_heap){.device = device, .kind = MF_PINNED_MEMORY, .limit = UINT64_MAX};
+    MF_TRY(add_pool_lanes(context, &pair[0], &station->compute));
+    MF_TRY(add_pool_lanes(context, &pair[1], &station->transfer));
+    for (size_t i = 0; i < station->compute.count; i++)
+        station->members[i] = station->compute.items[i];
+    mf_block *block;
+    MF_TRY(mf_heap_take_idle(context, &station->staging, sizeof(mf_fault), &block));
+    station->fault = memset(block->memory, 0, sizeof(mf_fault));
+    return MF_OK;
+}
+
+/* Needs the lock, and lets go of it meanwhile. */
+static mf_status open_device(mf_context *context, mf_device *device)
+{
+    mf_pool *pair;
+    MF_TRY(mf_resources_entry(context->resources, device, &pair));
+    mf_status status = MF_OK;
+    mf_step_out(context);
+    for (size_t k = 0; k < 2; k++) {
+        mf_stream *stream;
+        for (size_t i = 0; i < pair[k].size && status == MF_OK; i++)
+            status = mf_pool_stream(&pair[k], i, &stream);
+    }
+    mf_step_in(context);
+    if (status != MF_OK || context->stations[device->index])
+        return status;
+
+    mf_station *station;
+    MF_TRY(MF_NEW(station, 1));
+    status = furnish(context, station, pair);
+    if (status == MF_OK) {
+        context->stations[device->index] = station;
+        return MF_OK;
+    }
+    mf_station_close(station);
+    free(station);
+    return status;
+}
+
+mf_status mf_station_add_lane(mf_context *context, mf_station *station, mf_lane **out)
+{
+    mf_stream *stream;
+    mf_step_out(context);
+    mf_status status = MF_CALL(station->device, stream_create, NULL, &stream);
+    mf_step_in(context);
+    MF_TRY(status);
+    status = mf_lane_create(context, station->device, stream, out);
+    if (status == MF_OK)
+        (*out)->owns_stream = true;
+    else
+        MF_CALL(station->device, stream_destroy, stream);
+    return status;
+}
+
+static bool lacks_member(const mf_station *station, const mf_place *place)
+{
+    return place->member >= 0 && !place->whole && !station->members[place->member];
+}
+
+static mf_status open_place(mf_context *context, mf_place *place)
+{
+    if (!context->stations[place->device->index])
+        MF_TRY(open_device(context, place->device));
+    mf_station *station = context->stations[place->device->index];
+    mf_lane *lane;
+    if (!lacks_member(station, place))
+        return MF_OK;
+    MF_TRY(mf_station_add_lane(context, station, &lane));
+    station->members[place->member] = lane;
+    return MF_OK;
+}
+
+mf_status mf_station_open(mf_context *context, mf_place *place, mf_station **out)
+{
+    mf_pool *pool = mf_place_pool(place);
+    mf_stream *stream;
+    for (size_t i = 0; pool && i < pool->size; i++)
+        MF_TRY(mf_pool_stream(pool, i, &stream));
+    *out = context->stations[place->device->index];
+    if (*out && !lacks_member(*out, place))
+        return MF_OK;
+    MF_TRY(mf_lock(context));
+    mf_status status = open_place(context, place);
+    *out = context->stations[place->device->index];
+    return mf_unlock(context, status);
+}
+
+void mf_station_close(mf_station *station)
+{
+    mf_heap_close(&station->memory);
+    mf_heap_close(&station->staging);
+    mf_heap_close(&station->internal);
+    if (station->capturing)
+        MF_CALL(station->device, stream_destroy, station->capturing);
+    free(station->compute.items);
+    free(station->transfer.items);
+    free(station->foreign.items);
+    free(station->support.items);
+}
+
+static mf_lane *least_recently_used(mf_lane *const *lanes, size_t count)
+{
+    mf_lane *oldest = lanes[0];
+    for (size_t i = 0; i < count; i++) {
+        if (lanes[i]->completed == lanes[i]->submitted)
+            return lanes[i];
+        if (lanes[i]->used_at < oldest->used_at)
+            oldest = lanes[i];
+    }
+    return oldest;
+}
+
+/* A lane for work that continues none. It gets an event first, so that nobody who waits for its
+ * earlier work waits for this too. */
+static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t count,
+                              uint64_t now, mf_lane **out)
+{
+    bool idle = false;
+    for (size_t tries = 0; tries < count && !idle; tries++) {
+        *out = least_recently_used(lanes, count);
+        mf_mark tail = mf_lane_tail(*out);
+        MF_TRY(mf_lane_record(*out));
+        if (now - (*out)->used_at < LONG_WORK_NANOSECONDS)
+            break;
+        /* Still busy after so long, it will probably stay so. */
+        MF_TRY(mf_marks_query(context, &(mf_marks){&tail, 1, 1}, &idle));
+        (*out)->used_at = now;
+    }
+    return MF_OK;
+}
+
+mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t count,
+                         const mf_marks *after, mf_lane **out)
+{
+    uint64_t now = mf_nanoseconds();
+    *out = NULL;
+    for (size_t i = 0; i < after->count; i++) {
+        mf_lane *lane = mf_mark_lane(context, after->items[i]);
+        bool eligible = lane->index - lanes[0]->index < count; /* a pool's lanes are consecutive */
+        if (eligible && (!*out || lane->used_at > (*out)->used_at) &&
+            mf_mark_is_last(context, after->items[i]))
+            *out = lane;
+    }
+    if (!*out)
+        MF_TRY(start_afresh(context, lanes, count, now, out));
+    (*out)->used_at = now;
+    return MF_OK;
+}
+
+mf_status mf_foreign_lane(mf_context *context, mf_station *station, mf_stream *stream,
+                          mf_lane **out)
+{
+    mf_lanes *lanes = &station->foreign;
+    *out = NULL;
+    for (size_t i = 0; i < lanes->count && !*out; i++)
+        if (lanes->items[i]->stream == stream)
+            *out = lanes->items[i];
+    if (!*out && lanes->count > 0) {
+        *out = least_recently_used(lanes->items, lanes->count);
+        if ((*out)->completed < (*out)->submitted && lanes->count < FOREIGN_LANES)
+            *out = NULL;
+    }
+    if (!*out) {
+        MF_TRY(MF_RESERVE(*lanes, 1));
+        MF_TRY(mf_lane_create(context, station->device, stream, out));
+        lanes->items[lanes->count++] = *out;
+    }
+    (*out)->foreign = true;
+    (*out)->stream = stream;
+    (*out)->used_at = mf_nanoseconds();
+    return MF_OK;
+}
+
+mf_status mf_station_lane(mf_context *context, mf_station *station, mf_place *place,
+                          const mf_marks *after, mf_lane **out)
+{
+    mf_pool *pool = place ? mf_place_pool(place) : NULL;
+    if (pool) {
+        size_t index = place->member >= 0 ? (size_t)place->member
+                                          : atomic_fetch_add(&pool->turn, 1) % pool->size;
+        return mf_foreign_lane(context, station, pool->streams[index], out);
+    }
+    if (place && place->member >= 0) {
+        mf_lane *member = station->members[place->member];
+        return mf_choose_lane(context, &member, 1, after, out);
+    }
+    return mf_choose_lane(context, station->compute.items, station->compute.count, after, out);
+}
+
+mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place)
+{
+    mf_mark mark = mf_lane_advance(lane);
+    if (!lane->foreign)
+        return mark;
+    if (mf_lane_record(lane) != MF_OK) {
+        mf_status status = MF_CALL(lane->device, stream_synchronize, lane->stream);
+        if (status != MF_OK)
+            mf_defer_failure(context, status);
+        lane->completed = lane->submitted;
+    }
+    if (place && place->kind == MF_PLACE_GREEN)
+        mf_keep_until(context, mark, place);
+    return mark;
+}
+
+mf_status mf_station_upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
+                            const void *source, uint64_t bytes)
+{
+    mf_block *block;
+    MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
+    if (source)
+        memcpy(block->memory, source, bytes);
+    else
+        memset(block->memory, 0, bytes);
+    mf_status status = MF_CALL(station->device, copy, lane->stream, target, block->memory, bytes);
+    mf_heap_give_after(block, status == MF_OK ? mf_lane_finish(context, lane, NULL) : 0);
+    return status;
+}

@@ -1,0 +1,60 @@
+/* A station is what one context has on one device: lanes, memory and the data that lives there. */
+#ifndef MF_CORE_STATION_H
+#define MF_CORE_STATION_H
+
+#include "core/heap.h"
+
+typedef MF_ARRAY(mf_lane *) mf_lanes;
+
+/* Where generated kernels report a failed check; see mf_guard in kernels/range.cuh. */
+typedef struct mf_fault {
+    uint64_t site;
+    double index;
+    int64_t extent;
+} mf_fault;
+
+typedef struct mf_station {
+    mf_device *device;
+    mf_lanes compute;
+    mf_lanes transfer; /* uploads use the first half, downloads the second */
+    mf_lanes foreign;
+    mf_lanes support;
+    _Atomic(mf_lane *) members[MF_MAX_STREAMS]; /* of stream sets; the compute lanes come first */
+    mf_heap memory;                             /* data */
+    mf_heap staging;                            /* page-locked host memory */
+    mf_heap internal;                           /* workspaces, which no cap or statistic counts */
+    mf_chain residents;                         /* instances, least recently used first */
+    volatile mf_fault *fault;
+    mf_stream *capturing; /* owned: a spare stream for captures */
+} mf_station;
+
+/* Opens whatever a task at this place needs. It creates streams, so the lock must not be held. */
+mf_status mf_station_open(mf_context *context, mf_place *place, mf_station **out);
+
+/* A lane with a new stream of its own. It lets go of the lock meanwhile. */
+mf_status mf_station_add_lane(mf_context *context, mf_station *station, mf_lane **out);
+
+/* The rest need the lock. */
+
+void mf_station_close(mf_station *station);
+
+/* The one of `count` lanes where work that follows `after` waits least. */
+mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t count,
+                         const mf_marks *after, mf_lane **out);
+
+/* The same for a place, which may be NULL. */
+mf_status mf_station_lane(mf_context *context, mf_station *station, mf_place *place,
+                          const mf_marks *after, mf_lane **out);
+
+/* The lane for a stream of somebody else's. */
+mf_status mf_foreign_lane(mf_context *context, mf_station *station, mf_stream *stream,
+                          mf_lane **out);
+
+/* Gives a tick to the work that was just put on the lane. */
+mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place);
+
+/* Puts on the lane a copy of host bytes, or of zeros, that is done with `source` on return. */
+mf_status mf_station_upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
+                            const void *source, uint64_t bytes);
+
+#endif

@@ -1,0 +1,173 @@
+/* Copies. The driver reads and writes pageable memory during the call and not in stream order, so
+ * an upload from it waits for its writers first, and a download passes through page-locked memory.
+ */
+#include "core/transfer.h"
+
+#include "core/residence.h"
+#include "core/trace.h"
+
+enum {
+    RELAY_BYTES = 16 << 20
+};
+
+/* The host's part of a download to pageable memory, one piece per call. */
+typedef struct relay {
+    mf_object object;
+    char *target;
+    const char *source;
+    uint64_t left;
+} relay;
+
+static void relay_piece(void *argument)
+{
+    relay *self = argument;
+    uint64_t size = mf_min(self->left, RELAY_BYTES);
+    memcpy(self->target, self->source, size);
+    self->target += size;
+    self->left -= size;
+}
+
+static mf_status relay_pieces(mf_lane *lane, relay *self, mf_block *block, const char *source,
+                              uint64_t bytes)
+{
+    for (uint64_t done = 0; done < bytes; done += RELAY_BYTES) {
+        MF_TRY(MF_CALL(lane->device, copy, lane->stream, block->memory, source + done,
+                       mf_min(bytes - done, RELAY_BYTES)));
+        MF_TRY(MF_CALL(lane->device, call_host, lane->stream, relay_piece, self));
+    }
+    return MF_OK;
+}
+
+static mf_status download_by_relay(mf_context *context, mf_station *station, mf_lane *lane,
+                                   char *target, const char *source, uint64_t bytes)
+{
+    relay *self;
+    mf_block *block;
+    MF_TRY(MF_NEW(self, 1));
+    mf_object_init(&self->object, free);
+    mf_status status =
+        mf_heap_take_idle(context, &station->staging, mf_min(bytes, RELAY_BYTES), &block);
+    if (status == MF_OK) {
+        self->target = target;
+        self->source = block->memory;
+        self->left = bytes;
+        status = relay_pieces(lane, self, block, source, bytes);
+        mf_mark mark = mf_lane_finish(context, lane, NULL);
+        mf_heap_give_after(block, mark);
+        mf_keep_until(context, mark, self);
+        if (status != MF_OK)
+            mf_lanes_block(context);
+    }
+    mf_release(self);
+    return status;
+}
+
+static bool on_gpu(const mf_instance *instance)
+{
+    return instance->station && !instance->station->device->backend->host_addressable;
+}
+
+static bool is_pageable(const mf_instance *instance)
+{
+    return !on_gpu(instance) &&
+           (!instance->block || instance->block->heap->device->backend->host_addressable);
+}
+
+mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span)
+{
+    bool download = !to->station || (on_gpu(from) && !on_gpu(to));
+    mf_station *station = download ? from->station : to->station;
+    mf_region region = mf_region_of_span(span);
+    mf_operand read = {.region = span.end - span.first < to->datum->count ? &region : NULL,
+                       .mode = MF_READ};
+    mf_operand write = {.region = read.region, .mode = MF_WRITE};
+    mf_marks *after = &context->after;
+    after->count = 0;
+    MF_TRY(mf_tracker_collect(&from->tracker, read.region, MF_READ, after));
+    if (on_gpu(to) && is_pageable(from))
+        MF_TRY(mf_marks_block(context, after));
+    MF_TRY(mf_tracker_collect(&to->tracker, write.region, MF_WRITE, after));
+    mf_marks_prune(context, after);
+
+    /* An upload must not queue behind a download that waits for a kernel. */
+    size_t half = (station->transfer.count + 1) / 2;
+    mf_lane *const *lanes =
+        station->transfer.items + (download ? station->transfer.count - half : 0);
+    mf_lane *lane;
+    MF_TRY(mf_choose_lane(context, lanes, half, after, &lane));
+    MF_TRY(mf_lane_follow(context, lane, after));
+
+    uint64_t offset = span.first * to->datum->element_size;
+    uint64_t bytes = (span.end - span.first) * to->datum->element_size;
+    mf_timeline_begin(context, lane);
+    if (on_gpu(from) && is_pageable(to) && !context->caller_waits)
+        MF_TRY(download_by_relay(context, station, lane, to->memory + offset, from->memory + offset,
+                                 bytes));
+    else
+        MF_TRY(MF_CALL(station->device, copy, lane->stream, to->memory + offset,
+                       from->memory + offset, bytes));
+    mf_timeline_end(context, lane, download ? "download" : "upload");
+    mf_mark mark = mf_lane_finish(context, lane, NULL);
+    mf_track(context, from, &read, mark, false);
+    mf_track(context, to, &write, mark, true);
+    context->stats.bytes_copied += bytes;
+    return MF_OK;
+}
+
+/* Readies a lane for an access to the instance on the station. */
+static mf_status begin_access(mf_context *context, const mf_operand *operand, mf_station *station,
+                              mf_instance **instance, mf_lane **lane)
+{
+    context->epoch++;
+    MF_TRY(mf_make_present(context, operand, station, instance));
+    context->after.count = 0;
+    MF_TRY(
+        mf_tracker_collect(&(*instance)->tracker, operand->region, operand->mode, &context->after));
+    mf_marks_prune(context, &context->after);
+    MF_TRY(mf_station_lane(context, station, NULL, &context->after, lane));
+    MF_TRY(mf_lane_follow(context, *lane, &context->after));
+    mf_timeline_begin(context, *lane);
+    return MF_OK;
+}
+
+static mf_mark end_access(mf_context *context, const mf_operand *operand, mf_instance *instance,
+                          mf_lane *lane, uint64_t bytes)
+{
+    mf_timeline_end(context, lane, operand->mode == MF_READ ? "get" : "set");
+    mf_mark mark = mf_lane_finish(context, lane, NULL);
+    mf_track(context, instance, operand, mark, true);
+    mf_note_access(operand, instance);
+    context->stats.bytes_copied += bytes;
+    return mark;
+}
+
+mf_status mf_store(mf_context *context, const mf_operand *operand, mf_station *station,
+                   const void *source, mf_mark *mark)
+{
+    mf_instance *instance;
+    mf_lane *lane;
+    MF_TRY(begin_access(context, operand, station, &instance, &lane));
+    mf_span span = mf_span_of(operand->datum, operand->region);
+    uint64_t bytes = (span.end - span.first) * operand->datum->element_size;
+    char *target = instance->memory + span.first * operand->datum->element_size;
+    if (bytes <= MF_STAGED_BYTES)
+        MF_TRY(mf_station_upload(context, station, lane, target, source, bytes));
+    else
+        MF_TRY(MF_CALL(station->device, copy, lane->stream, target, source, bytes));
+    *mark = end_access(context, operand, instance, lane, bytes);
+    return MF_OK;
+}
+
+mf_status mf_load(mf_context *context, const mf_operand *operand, mf_station *station, void *target,
+                  mf_mark *mark)
+{
+    mf_instance *instance;
+    mf_lane *lane;
+    MF_TRY(begin_access(context, operand, station, &instance, &lane));
+    mf_span span = mf_span_of(operand->datum, operand->region);
+    uint64_t bytes = (span.end - span.first) * operand->datum->element_size;
+    MF_TRY(MF_CALL(station->device, copy, lane->stream, target,
+                   instance->memory + span.first * operand->datum->element_size, bytes));
+    *mark = end_access(context, operand, instance, lane, bytes);
+    return MF_OK;
+}

@@ -1,0 +1,25 @@
+/* Copies: between instances, and between a datum and the caller's memory. Everything here needs the
+ * context's lock. */
+#ifndef MF_CORE_TRANSFER_H
+#define MF_CORE_TRANSFER_H
+
+#include "core/data.h"
+
+/* Up to this size, a caller's bytes pass through page-locked memory and nothing blocks. */
+enum {
+    MF_STAGED_BYTES = 1 << 20
+};
+
+/* Starts a copy on the data pool. */
+mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span);
+
+/* Overwrites a contiguous region on the station. Beyond MF_STAGED_BYTES, `source` is in use until
+ * *mark is reached. */
+mf_status mf_store(mf_context *context, const mf_operand *operand, mf_station *station,
+                   const void *source, mf_mark *mark);
+
+/* Starts reading a contiguous region into `target`, which is page-locked or may block the call. */
+mf_status mf_load(mf_context *context, const mf_operand *operand, mf_station *station, void *target,
+                  mf_mark *mark);
+
+#endif

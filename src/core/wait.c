@@ -1,0 +1,98 @@
+/* Waiting for a whole context. */
+#include "core/backlog.h"
+#include "core/kernel.h"
+#include "core/passes/batch.h"
+#include "core/residence.h"
+
+mf_status mf_check_may_wait(mf_context *context, const char *what)
+{
+    if (mf_this_thread.in_task || mf_this_thread.in_host_node)
+        return mf_fail(MF_INVALID_STATE, "cannot %s inside the body of a task", what);
+    if (mf_head(context)->depth > 0)
+        return mf_fail(MF_INVALID_STATE, "cannot %s inside an open scope", what);
+    return MF_OK;
+}
+
+static mf_status wait_for_lanes(mf_context *context)
+{
+    mf_marks tails = {0};
+    mf_status status = mf_lanes_tails(context, &tails);
+    if (status == MF_OK)
+        status = mf_marks_wait(context, &tails);
+    free(tails.items);
+    return status;
+}
+
+mf_status mf_wait_for_all(mf_context *context)
+{
+    mf_batch_end_run(context);
+    MF_TRY(mf_backlog_drain(context));
+    MF_TRY(wait_for_lanes(context));
+    /* Only now, because a download to pageable memory blocks with the lock held. */
+    context->caller_waits = true;
+    mf_status status = mf_write_back_all(context, true);
+    context->caller_waits = false;
+    return status == MF_OK ? wait_for_lanes(context) : status;
+}
+
+mf_status mf_sync(mf_context *context)
+{
+    MF_TRY(mf_check_may_wait(context, "sync"));
+    MF_TRY(mf_lock(context));
+    mf_status status = mf_wait_for_all(context);
+    status = mf_batch_unlock(context, status == MF_OK ? mf_take_failure(context) : status);
+    if (status == MF_OK)
+        mf_kernels_collect();
+    return status;
+}
+
+static mf_status fence(mf_context *context, mf_station *station, void **stream)
+{
+    if (!context->fence) {
+        mf_lane *lane;
+        MF_TRY(mf_station_add_lane(context, station, &lane));
+        context->fence = context->fence ? context->fence : lane;
+    }
+    mf_batch_end_run(context);
+    MF_TRY(mf_backlog_drain(context));
+    MF_TRY(mf_write_back_all(context, false));
+    context->after.count = 0;
+    MF_TRY(mf_lanes_tails(context, &context->after));
+    MF_TRY(mf_lane_follow(context, context->fence, &context->after));
+    *stream = context->fence->stream;
+    return mf_take_failure(context);
+}
+
+mf_status mf_fence(mf_context *context, void **stream)
+{
+    mf_station *station;
+    MF_TRY(mf_check_may_wait(context, "fence"));
+    MF_TRY(mf_station_open(context, context->place, &station));
+    MF_TRY(mf_lock(context));
+    return mf_batch_unlock(context, fence(context, station, stream));
+}
+
+mf_status mf_flush(mf_context *context)
+{
+    MF_TRY(mf_lock(context));
+    mf_batch_end_run(context);
+    return mf_batch_unlock(context, mf_backlog_run(context, false));
+}
+
+static mf_status poll(mf_context *context, bool *idle)
+{
+    mf_batch_end_run(context);
+    MF_TRY(mf_backlog_run(context, !mf_this_thread.in_task));
+    mf_batch_flush(context); /* the host tasks may have submitted more */
+    context->after.count = 0;
+    MF_TRY(mf_lanes_tails(context, &context->after));
+    MF_TRY(mf_marks_query(context, &context->after, idle));
+    *idle = *idle && context->backlog.count == 0;
+    return mf_take_failure(context);
+}
+
+mf_status mf_poll(mf_context *context, bool *idle)
+{
+    MF_TRY(mf_lock(context));
+    return mf_batch_unlock(context, poll(context, idle));
+}
