@@ -36,7 +36,7 @@ local function open_ffi(native, loaded, preload)
   if loaded.ffi then
     return loaded.ffi
   end
-  local ffi = (preload.ffi or native.open_ffi)("ffi")
+  local ffi = native.open_ffi("ffi")
   loaded.ffi = nil
   -- Opening it a second time would forget every C type.
   preload.ffi = preload.ffi and function()

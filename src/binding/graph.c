@@ -2,7 +2,8 @@
  * also wait in a list in the context's environment, and keep their reference until the epilogue. */
 #include "binding/internal.h"
 
-/* The entry of that list which holds the latest graph of pop_prologue_shared, weakly. */
+/* The entry of that list which holds the latest graph of pop_prologue_shared, in a weak table.
+ * It is the last entry when the list is empty. */
 #define SHARED_ENTRY 0
 
 typedef struct graph_handle {

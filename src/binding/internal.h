@@ -4,10 +4,6 @@
 
 #include "binding/binding.h"
 
-void mf_context_disown(mf_context *context, bool (*matches)(const mf_payload *owner, void *who),
-                       void *who);
-void mf_data_watch(mf_data *data, const mf_payload *payload);
-
 /* ---- module.c ---- */
 
 /* The state, after opening the module if need be. */

@@ -1,0 +1,122 @@
+local support = require "spec.support.backends"
+local fixtures = require "spec.support.fixtures"
+
+local kernels, ONE, raises = fixtures.kernels, fixtures.ONE, support.raises
+
+fixtures.describe("control flow", function(_, current)
+  local ctx, x
+  current(function(context)
+    ctx = context
+    x = ctx:scalar("f64")
+  end)
+
+  local function bump()
+    ctx:launch(kernels.add, 1, 1, 1, x)
+  end
+
+  it("records a loop's body once, and counts its passes from 0", function()
+    for _, passes in ipairs { 0, 1, 4, 100 } do
+      local calls = 0
+      x:set(0)
+      local done = ctx:loop(passes, function(counter)
+        calls = calls + 1
+        ctx:launch(kernels.add_counter, ONE, counter, x)
+      end)
+      assert.same({ 1, "i64", passes }, { calls, done.type, done:get() })
+      assert.equal(passes * (passes - 1) / 2, x:get())
+    end
+  end)
+
+  it("makes 24 passes of a loop of 4 in a loop of 3 that is launched twice", function()
+    local graph = ctx:record(function()
+      ctx:loop(3, function() ctx:loop(4, bump) end)
+    end)
+    graph:launch()
+    graph:launch()
+    assert.equal(24, x:get())
+  end)
+
+  it("tests a scalar before each pass of loop_while", function()
+    local going = ctx:scalar("i32", 1)
+    local function body()
+      bump()
+      ctx:launch(kernels.below, ONE, x, 5, going)
+    end
+    assert.equal(2, ctx:loop_while(going, body, { max = 2 }):get())
+    assert.equal(3, ctx:loop_while(going, body):get())
+    assert.equal(0, ctx:loop_while(going, body):get())
+    assert.equal(5, x:get())
+  end)
+
+  it("tests a scalar after each pass of loop_until", function()
+    assert.equal(1, ctx:loop_until(bump, x):get())
+    assert.equal(7, ctx:loop_until(bump, ctx:scalar("u8"), { max = 7 }):get())
+    assert.equal(8, x:get())
+  end)
+
+  it("takes functions as conditions, within one graph launch", function()
+    local x = x -- luacheck: ignore 431
+    ctx:sync()
+    local before = ctx:stats().graph_launches
+    assert.equal(5, ctx:loop_while(function() return x[0] < 5 end, bump):get())
+    assert.equal(before + 1, ctx:stats().graph_launches)
+    assert.equal(0, ctx:loop_while(function() return x[0] < 5 end, bump):get())
+    assert.equal(4, ctx:loop_until(bump, function() return x[0] >= 9 end):get())
+    ctx:branch(function() return x[0] == 9 end, bump)
+    assert.equal(10, x:get())
+  end)
+
+  it("chooses a branch's arm at each launch", function()
+    local choice = ctx:scalar("f32")
+    local graph = ctx:record(function()
+      ctx:branch(choice, bump, function() ctx:launch(kernels.add, 1, 1, 100, x) end)
+      ctx:branch(choice, bump)
+    end)
+    for _, value in ipairs { 0.5, 0, -1 } do
+      choice:set(value)
+      graph:launch()
+    end
+    assert.equal(104, x:get())
+  end)
+
+  it("nests loops, branches, scopes and graphs", function()
+    local graph, small = ctx:record(bump), ctx:scalar("i32")
+    ctx:loop(20, function()
+      ctx:launch(kernels.below, ONE, x, 30, small)
+      ctx:branch(small, function()
+        ctx:scope(function()
+          ctx:loop(10, function() graph:launch() end)
+        end)
+      end, bump)
+    end)
+    assert.equal(47, x:get())
+  end)
+
+  it("leaves nothing behind if a body raises", function()
+    local function broken()
+      bump()
+      error("broken")
+    end
+    for _, run in ipairs {
+      function() ctx:loop(2, broken) end,
+      function() ctx:loop_until(broken, x) end,
+      function() ctx:loop_while(function() return true end, broken) end,
+      function() ctx:branch(x, broken, bump) end,
+      function() ctx:branch(x, bump, broken) end,
+    } do
+      assert.error_matches(run, "broken")
+      assert.same({}, ctx:children(ctx:root()))
+    end
+    assert.equal(0, x:get())
+  end)
+
+  it("refuses wrong counts, conditions and options", function()
+    raises("invalid_value", "passes", function() ctx:loop(-1, bump) end)
+    raises("invalid_value", "condition", function() ctx:loop_while(true, bump) end)
+    raises("invalid_value", nil, function() ctx:branch(ctx:zeros("i32", 2), bump) end)
+    raises("invalid_value", "unknown option 'most'", function()
+      ctx:loop_until(bump, x, { most = 1 })
+    end)
+    assert.same({ 0, 0 }, { ctx:depth(), x:get() })
+  end)
+end)

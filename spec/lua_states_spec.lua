@@ -1,0 +1,172 @@
+-- Plays the host: makes more Lua states through the FFI, and calls the Lua section of moonflow.h.
+local ffi = require "ffi"
+local support = require "spec.support.backends"
+
+local PARAMETERS = {
+  luaL_newstate = "void *%s(void)",
+  luaL_openlibs = "void %s(void *)",
+  luaL_loadbuffer = "int %s(void *, const char *, size_t, const char *)",
+  lua_pcall = "int %s(void *, int, int, int)",
+  lua_tolstring = "const char *%s(void *, int, size_t *)",
+  lua_getfield = "void %s(void *, int, const char *)",
+  lua_setfield = "void %s(void *, int, const char *)",
+  lua_settop = "void %s(void *, int)",
+  lua_close = "void %s(void *)",
+  luaopen_moonflow = "int %s(void *)",
+  mf_lua_restrict = "void %s(void *, const uint64_t *)",
+  mf_lua_push_context = "void %s(void *, void *)",
+  mf_lua_push_data = "void %s(void *, void *)",
+  mf_lua_push_graph = "void %s(void *, void *)",
+  mf_lua_check_context = "void *%s(void *, int)",
+  mf_lua_check_data = "void *%s(void *, int)",
+  mf_lua_check_graph = "void *%s(void *, int)",
+}
+local GLOBALS = -10002
+
+local library, C = ffi.load(assert(package.searchpath("moonflow", package.cpath))), {}
+for name, declaration in pairs(PARAMETERS) do
+  ffi.cdef(declaration:format("host_" .. name) .. (' __asm__("%s");'):format(name))
+  C[name] = (name:find("^mf_") or name == "luaopen_moonflow") and library["host_" .. name]
+    or ffi.C["host_" .. name]
+end
+
+local function run(state, script)
+  if C.luaL_loadbuffer(state, script, #script, "@script.lua") ~= 0
+    or C.lua_pcall(state, 0, 0, 0) ~= 0 then
+    local message = ffi.string(C.lua_tolstring(state, -1, nil))
+    C.lua_settop(state, 0)
+    error(message, 0)
+  end
+end
+
+--- A state with the module in the global `mf`, and no way to load it from a file.
+local function new_state()
+  local state = C.luaL_newstate()
+  C.luaL_openlibs(state)
+  run(state, "package.path, package.cpath = '', ''")
+  C.luaopen_moonflow(state)
+  C.lua_setfield(state, GLOBALS, "mf")
+  return state
+end
+
+--- Copies a global handle from one state to another.
+local function pass(from, to, kind, name)
+  C.lua_getfield(from, GLOBALS, name)
+  C["mf_lua_push_" .. kind](to, C["mf_lua_check_" .. kind](from, -1))
+  C.lua_setfield(to, GLOBALS, name)
+  C.lua_settop(from, 0)
+end
+
+support.describe("states that share a context", function(device)
+  local first, second
+  before_each(function()
+    first, second = new_state(), new_state()
+    run(first, ("ctx = mf.context { device = %q } x = ctx:scalar('i32', 1)"):format(device))
+    pass(first, second, "context", "ctx")
+    pass(first, second, "data", "x")
+  end)
+  after_each(function()
+    C.lua_close(first)
+  end)
+
+  it("see the same data and graphs, and have heads of their own", function()
+    run(first, "graph = ctx:record(function() x:fill(5) end) ctx:push()")
+    pass(first, second, "graph", "graph")
+    run(second, "assert(ctx:depth() == 0) graph:launch() assert(ctx:wait(x) == 5) before = ctx")
+    pass(first, second, "context", "ctx")
+    run(second, "assert(rawequal(ctx, before) and graph:use_count() == 2)")
+    C.lua_close(second)
+  end)
+
+  it("have their host tasks run when one closes, and its memory let go", function()
+    run(second, [[
+      wrapped = ctx:wrap("i32", require("ffi").new("int[1]", 4)):fill(6)
+      ctx:host_launch(function(from, to) to[0] = from[0] + 1 end, wrapped:read(), x)
+      graph = ctx:record(function() ctx:host_launch(print) end)
+      ctx:push()
+      x:fill(100)]])
+    pass(second, first, "data", "wrapped")
+    pass(second, first, "graph", "graph")
+    C.lua_close(second)
+    run(first, "ctx:sync() assert(x:get() == 7 and #ctx:children(ctx:root()) == 0)")
+    support.raises("invalid_state", nil, function() run(first, "wrapped:get()") end)
+    assert.error_matches(function() run(first, "graph:launch() ctx:sync()") end, "moonflow: ")
+  end)
+
+  it("keep a host task though the script has dropped every handle", function()
+    run(second, [[
+      graph = ctx:record(function() ctx:host_launch(function(p) p[0] = 9 end, x) end)]])
+    pass(second, first, "graph", "graph")
+    run(second, "ctx, x, graph = nil collectgarbage() collectgarbage()")
+    run(first, "graph:launch() assert(x:get() == 9)")
+    C.lua_close(second)
+  end)
+end)
+
+support.describe("a restricted state", function(device)
+  local state
+  before_each(function()
+    state = new_state()
+    run(state, "require 'moonflow.npy'")
+    C.mf_lua_restrict(state, ffi.new("uint64_t[8]", 2 ^ 20, 100))
+    run(state, ("ctx = mf.context { device = %q } x = ctx:scalar('f64')"):format(device))
+  end)
+  after_each(function()
+    C.lua_close(state)
+  end)
+
+  local function raises(code, script)
+    support.raises(code, "^script.lua:", function() run(state, script) end)
+  end
+
+  it("refuses CUDA C, raw pointers, files and abort", function()
+    run(state, "array, graph = require('ffi').new('double[1]'), ctx:record(function() end)")
+    for _, script in ipairs {
+      "mf.kernel('')", "mf.module('')", "mf.load_module('k.cu')", "ctx:wrap('f64', array, 1)",
+      "ctx:pinned('f64', 1)", "x:get(array)", "x:set(array)", "ctx:task(x)", "ctx:fence()",
+      "ctx:host_launch(print, x)", "x:acquire(array)", "x:release(array)", "graph:exec()",
+      "graph:graph()", "graph:stream()", "mf.place.stream(array)", "mf.place.green('cuda', 8)",
+      "ctx:resources():pools(ctx:current_place()).data:next()", "ctx:load('a.npy')",
+      "x:save('a.npy')", "require 'moonflow.npy'", "require 'moonflow.mtx'",
+      "require 'moonflow.mpi'", "require 'moonflow.boot'", "ctx:pop { policy = 'abort' }",
+    } do
+      raises("forbidden", script)
+    end
+  end)
+
+  it("runs Lua kernels that no change to the script's libraries can reach", function()
+    run(state, [[
+      local function spy() error("reached") end
+      package.loaded["moonflow.compiler"], package.preload["moonflow.compiler.emit"] = spy, spy
+      setfenv(ctx.scope, setmetatable({}, { __index = spy }))
+      table.concat, pcall, require, debug = spy, spy, spy, nil
+      local x = x
+      ctx:scope(function() ctx:parallel_for(1, function() x[0] = 3 end) end)
+      assert(x:get() == 3)]])
+  end)
+
+  it("caps the data of all its contexts together, and takes back what is dropped", function()
+    run(state, "kept = mf.context({ device = 'cpu' }):zeros('u8', 600000)")
+    raises("out_of_memory", "ctx:data('u8', 600000)")
+    run(state, "kept = nil for _ = 1, 20 do ctx:zeros('u8', 600000) end")
+  end)
+
+  it("counts data that only a graph or a view still holds", function()
+    run(state, "kept = ctx:record(function() ctx:zeros('u8', 600000):free() end)")
+    raises("out_of_memory", "ctx:data('u8', 600000)")
+    run(state, "kept:reset() kept = ctx:data('u8', 600000):slice(0, 1)")
+    raises("out_of_memory", "ctx:scope(function() ctx:temp('u8', 600000) end)")
+  end)
+
+  it("caps the passes of loops, nested ones together", function()
+    run(state, [[
+      function nothing() end
+      assert(ctx:loop_until(nothing, x):get() == 100)
+      assert(ctx:loop_until(function() ctx:loop(20, nothing) end, x):get() == 5)
+      graph = ctx:record(function() ctx:loop(20, nothing) end)]])
+    raises("forbidden", "ctx:loop(101, nothing)")
+    raises("forbidden", "ctx:loop(6, function() graph:launch() end)")
+    raises("forbidden", "ctx:loop_until(function() ctx:loop_until(nothing, x) end, x)")
+    run(state, "assert(ctx:depth() == 0)")
+  end)
+end)
