@@ -200,7 +200,7 @@ function Expressions:last(limit, up)
 end
 
 --- A writer gets the expressions, a value, the C++ type to compute it in, and the form.
----@type table<string, fun(...): string|string[]>
+---@type table<string, function>
 local writers = {}
 
 local function call(self, value, target)
