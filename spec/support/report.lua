@@ -8,15 +8,24 @@ local function text_of(message)
   return type(message) == "string" and message or pretty.write(message)
 end
 
+--- The reason is the message given to `pending`, or else the parentheses that end the name.
+local function name_and_reason(skip)
+  if skip.message then
+    return skip.name, (text_of(skip.message):gsub("^.-:%d+: ", ""))
+  end
+  local name, reason = skip.name:match("^(.*) %((.-)%)$")
+  return name or skip.name, reason or "no reason given"
+end
+
 local function write_skips(skips)
   local reasons, names = {}, {}
   for _, skip in ipairs(skips) do
-    local reason = skip.message and text_of(skip.message):gsub("^.-:%d+: ", "") or "see the name"
+    local name, reason = name_and_reason(skip)
     if not names[reason] then
       reasons[#reasons + 1] = reason
       names[reason] = {}
     end
-    table.insert(names[reason], skip.name)
+    table.insert(names[reason], name)
   end
   for _, reason in ipairs(reasons) do
     io.write("\nSkipped (", reason, "):\n  ", table.concat(names[reason], "\n  "), "\n")
