@@ -92,7 +92,7 @@ support.describe("the threads of a CUDA C kernel", function(device)
       { "__shfl_sync(~0u, t, 3)", function(t) return t - lane(t) + 3 end },
       { "__shfl_sync(~0u, t + 0.5, 9, 8)", function(t) return t - t % 8 + 1.5 end },
       { "__shfl_up_sync(~0u, t, 2, 16)", function(t) return t % 16 >= 2 and t - 2 or t end },
-      { "__shfl_down_sync(~0u, -1.f * t, 5)", function(t) return lane(t) < 27 and -t - 5 or -t end },
+      { "__shfl_down_sync(~0u, 1.f * t, 5)", function(t) return lane(t) < 27 and t + 5 or t end },
       { "__shfl_xor_sync(~0u, 1LL * t << 40, 7)", function(t) return bit.bxor(t, 7) * 2 ^ 40 end },
       { "__ballot_sync(~0u, t % 2)", 0xaaaaaaaa },
       { "__any_sync(~0u, t == 33)", function(t) return floor(t / 32) end },
@@ -131,9 +131,9 @@ support.describe("the threads of a CUDA C kernel", function(device)
       __device__ float single;
       __global__ void k(double *out) {
         int i = blockIdx.x * blockDim.x + threadIdx.x;
-        atomicAdd(out, 0.5), atomicAdd(&single, 1), atomicAdd(&wide, 1ULL << 32), atomicSub(&sum, i);
+        atomicAdd(out, 0.5), atomicAdd(&single, 1), atomicAdd(&wide, 1ULL << 32);
         atomicMin(&least, -i), atomicMax(&greatest, i), atomicOr(&flags, 1u << i % 20);
-        atomicInc(&ring, 999);
+        atomicSub(&sum, i), atomicInc(&ring, 999);
         if (threadIdx.x == 0)
           for (int old = 0, seen; (seen = atomicCAS(&locked, old, old + 3)) != old;) old = seen;
         __threadfence();
@@ -166,7 +166,8 @@ support.describe("the threads of a CUDA C kernel", function(device)
 
   it("form cooperative groups", function()
     assert.same(cuda_c.evaluate(device, {
-      { "(block.sync(), block.thread_rank() + 100 * block.size())", function(t) return t + 6400 end },
+      { "(block.sync(), block.thread_rank() + 100 * block.size())",
+        function(t) return t + 6400 end },
       { "(cg::sync(tile), tile.thread_rank())", function(t) return t % 8 end },
       { "tile.meta_group_rank() + 10 * tile.meta_group_size()",
         function(t) return floor(t / 8) + 80 end },
@@ -191,7 +192,10 @@ support.describe("the threads of a CUDA C kernel", function(device)
         #include <cooperative_groups/reduce.h>
         #include <cooperative_groups/scan.h>
         namespace cg = cooperative_groups;
-        __device__ int rank_in(cg::thread_group group) { group.sync(); return group.thread_rank(); }]],
+        __device__ int rank_in(cg::thread_group group) {
+          group.sync();
+          return group.thread_rank();
+        }]],
       first = [[
         cg::thread_block block = cg::this_thread_block();
         cg::thread_block_tile<32> warp = cg::tiled_partition<32>(block);

@@ -51,7 +51,7 @@ inline T compare_and_swap(T *address, T expected, T desired)
     MF_ATOMIC(atomicAnd##scope, __atomic_fetch_and(address, value, __ATOMIC_ACQ_REL))              \
     MF_ATOMIC(atomicOr##scope, __atomic_fetch_or(address, value, __ATOMIC_ACQ_REL))                \
     MF_ATOMIC(atomicXor##scope, __atomic_fetch_xor(address, value, __ATOMIC_ACQ_REL))              \
-    MF_UPDATE(atomicExch##scope, value)                                                            \
+    MF_UPDATE(atomicExch##scope, ((void)old, value))                                               \
     MF_UPDATE(atomicMin##scope, value < old ? value : old)                                         \
     MF_UPDATE(atomicMax##scope, value > old ? value : old)                                         \
     MF_UPDATE(atomicInc##scope, old >= value ? 0 : old + 1)                                        \

@@ -8,7 +8,8 @@
 #define MF_UNARY_TO(R, F, name)                                                                    \
     extern "C" R name(double) noexcept;                                                            \
     extern "C" F name##f(float) noexcept;                                                          \
-    template <class T> inline mf_cpu::when<mf_cpu::is_one_of<T, float>, F> name(T x) { return name##f(x); }
+    template <class T> inline                                                                      \
+    mf_cpu::when<mf_cpu::is_one_of<T, float>, F> name(T x) { return name##f(x); }
 #define MF_UNARY(name) MF_UNARY_TO(double, float, name)
 #define MF_BINARY(name)                                                                            \
     extern "C" double name(double, double) noexcept;                                               \

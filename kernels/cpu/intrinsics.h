@@ -78,7 +78,7 @@ inline To to_integer(From from)
                  : Mode == ru ? ceil(from)
                  : Mode == rd ? floor(from)
                               : from;
-    if (whole != whole)
+    if (isnan(whole))
         return 0;
     return whole <= From(least) ? least : whole >= From(greatest) ? greatest : To(whole);
 }
@@ -143,7 +143,10 @@ inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline int __mulhi(int a, int b) { return int(1LL * a * b >> 32); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return unsigned(1ULL * a * b >> 32); }
-inline long long __mul64hi(long long a, long long b) { return __int128_t(a) * b >> 64; }
+inline long long __mul64hi(long long a, long long b)
+{
+    return (long long)(__int128_t(a) * b >> 64);
+}
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 {
     return __uint128_t(a) * b >> 64;

@@ -79,7 +79,7 @@ inline void operator delete[](void *memory, size_t) noexcept
 // that spin on it spin side by side.
 inline long long clock64()
 {
-    return mf_cpu::wait(mf_cpu::block->pause, 0U);
+    return (long long)mf_cpu::wait(mf_cpu::block->pause, 0U);
 }
 
 extern "C" __attribute__((visibility("hidden"))) inline clock_t clock() noexcept

@@ -86,8 +86,8 @@ struct narrow_format {
         unsigned short word;                                                                       \
         H() = default;                                                                             \
         constexpr H(H##_raw raw) : word(raw.x) {}                                                  \
-        template <class Value, class = mf_cpu::when<mf_cpu::is_number<Value>, Value>>                       \
-        H(Value value) : word(format::round<mf_cpu::rn>(value)) {}                                     \
+        template <class Value, class = mf_cpu::when<mf_cpu::is_number<Value>, Value>>              \
+        H(Value value) : word(format::round<mf_cpu::rn>(value)) {}                                 \
         operator float() const { return format::widen(word); }                                     \
         operator H##_raw() const { return {word}; }                                                \
         template <mf_cpu::rounding Mode> static H rounded(double value)                            \

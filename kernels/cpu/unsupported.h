@@ -15,7 +15,7 @@ constexpr bool never = false;
 
 // `asm(...)` and `asm volatile(...)` both become a call of this, with their text as a string. An
 // empty statement is only a barrier to the compiler.
-__attribute__((always_inline)) inline void mf_assembly(const char *text)
+__attribute__((always_inline)) inline void mf_assembly([[maybe_unused]] const char *text)
 {
 #ifdef __OPTIMIZE__
     if (text[0] != '"' || text[1] != '"' || text[2 + (text[2] == ' ')] == '"')

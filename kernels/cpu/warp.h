@@ -53,7 +53,7 @@ inline void __syncthreads()
 
 inline int __syncthreads_count(int predicate)
 {
-    return mf_cpu::barrier(predicate);
+    return int(mf_cpu::barrier(predicate));
 }
 
 inline int __syncthreads_or(int predicate)

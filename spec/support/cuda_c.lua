@@ -10,7 +10,8 @@ function cuda_c.run(device, source, launch)
   local ctx = mf.context { device = device }
   local ok, result = pcall(function()
     local out = ctx:zeros("f64", launch.count or launch.block)
-    ctx:launch(kernel, { grid = launch.grid or 1, block = launch.block, shared = launch.shared }, out)
+    local config = { grid = launch.grid or 1, block = launch.block, shared = launch.shared }
+    ctx:launch(kernel, config, out)
     return out:get()
   end)
   ctx:finalize()

@@ -59,9 +59,11 @@ typedef struct mf_cpu_processor {
 
 MF_ON_FIBER static void locate(uint64_t rank, const unsigned size[3], unsigned index[3])
 {
-    index[0] = (unsigned)(rank % size[0]);
-    index[1] = (unsigned)(rank / size[0] % size[1]);
-    index[2] = (unsigned)(rank / size[0] / size[1]);
+    for (int axis = 0; axis < 3; axis++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty grid or block never runs */
+        index[axis] = (unsigned)(rank % size[axis]);
+        rank /= size[axis];
+    }
 }
 
 MF_ON_FIBER static void advance(unsigned index[3], const unsigned size[3])

@@ -5,6 +5,7 @@
  * - __shared__ is thread_local, so an `extern __shared__` array is an undefined thread-local
  *   symbol. All of those are then defined as names of one buffer. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "../../kernels/cpu/abi.h"
@@ -135,8 +136,9 @@ static mf_status write_prelude(const mf_cpu_workshop *shop)
             MF_TRY(mf_cpu_workshop_write(shop, file->path, file->text, file->size));
     }
     for (size_t i = 0; i < MF_COUNT_OF(empty_headers); i++) {
-        char name[128] = "kernels/cpu/include/";
-        MF_TRY(mf_cpu_workshop_write(shop, strcat(name, empty_headers[i]), "", 0));
+        char name[128];
+        snprintf(name, sizeof name, "kernels/cpu/include/%s", empty_headers[i]);
+        MF_TRY(mf_cpu_workshop_write(shop, name, "", 0));
     }
     return MF_OK;
 }

@@ -220,7 +220,8 @@ template <class Group> inline auto thread_rank(const Group &group) { return grou
 template <class Group> inline auto group_size(const Group &group) { return group.size(); }
 
 #define MF_OPERATOR(name, result)                                                                  \
-    template <class Value> struct name { Value operator()(Value a, Value b) const { return result; } };
+    template <class Value>                                                                         \
+    struct name { Value operator()(Value a, Value b) const { return result; } };
 MF_OPERATOR(plus, a + b)
 MF_OPERATOR(less, b < a ? b : a)
 MF_OPERATOR(greater, a < b ? b : a)
