@@ -63,6 +63,11 @@ describe("NVRTC", function()
     assert.equal("0\n", probe("cut", "__device__ int n; __global__ void k() { n++; }", "k"))
   end)
 
+  it("has the constants that nvcc gives unasked", function()
+    local source = "__global__ void k() { printf(\"%f\", std::sqrt(M_PI) + INT_MAX + NAN); }"
+    assert.equal("cubin\n", probe("compile", 90, source, "k"))
+  end)
+
   it("compiles the standard headers beside the toolkit's", function()
     local lines = {}
     for name in ([[algorithm array cassert cfloat climits cmath cstddef cstdint cstdio cstdlib

@@ -53,7 +53,7 @@ MF_ENTRY(function_named);
 /* graph.c */
 MF_ENTRY(dag_create);
 MF_ENTRY(dag_destroy);
-mf_status mf_cuda_dag_confine(mf_device *device, mf_dag *dag, mf_green *green);
+MF_ENTRY(dag_confine);
 MF_ENTRY(dag_condition);
 MF_ENTRY(dag_add);
 MF_ENTRY(dag_instantiate);
