@@ -258,12 +258,15 @@ function Builder:scaling_cases()
   end, FLAT)
   for _, kind in ipairs { "data", "slices" } do
     for _, where in ipairs { "root", "scope" } do
-      local title = ("Live %s, %s"):format(kind, where == "root" and "at the root" or "in scopes")
+      -- At the root only the small size comes back to the same data, and would get automatic
+      -- graphs. Without the passes, the number of live data is the one difference.
+      local plain = where == "root" or nil
+      local title = ("Live %s, %s"):format(kind, plain and "at the root, no passes" or "in scopes")
       self:growth_case(("live_%s_%s"):format(kind, where), title, { 10, 100000 }, function(count)
-        return self:lua_job {
+        return self:lua_job({
           "live", count = count, repeats = self:size(50, 2),
           slices = kind == "slices" or nil, scopes = where == "scope" or nil,
-        }
+        }, { plain = plain })
       end, FLAT)
     end
   end
