@@ -225,16 +225,14 @@ static inline bool mf_lua_to_access(lua_State *L, int index, mf_access *out)
 /* Whether the value is a number or numeric cdata; gives MF_ARG_NUMBER, _SIGNED or _UNSIGNED. */
 bool mf_lua_to_number(lua_State *L, int index, mf_arg *out);
 
-/* A whole number from 0 to `max`. */
+/* A whole number from 0 to `max`, which is at most INT64_MAX. */
 uint64_t mf_lua_check_count(lua_State *L, int index, uint64_t max, const char *what);
 
 /* A string with no zero byte in it, borrowed from the Lua value. */
 const char *mf_lua_check_text(lua_State *L, int index, const char *what);
 
-/* Whether the value is something that a kernel takes. Bytes are borrowed from the Lua value. */
-bool mf_lua_to_argument(lua_State *L, int index, mf_arg *out);
-
-/* Converts the values from `first` to `last` and returns their number. */
+/* Converts the values from `first` to `last` to a kernel's arguments, and returns their number.
+ * Bytes are borrowed from the Lua values. */
 size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_MAX_ARGUMENTS]);
 
 /* Raises if the call has more than `count` arguments, self included, and pads it with nils. */

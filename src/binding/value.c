@@ -74,6 +74,12 @@ static bool cdata_to_number(const cdata *found, mf_arg *out)
 
 /* ---- Numbers and strings ---- */
 
+static bool boxed_to_number(lua_State *L, int index, mf_arg *out)
+{
+    cdata found = describe(L, index);
+    return cdata_to_number(&found, out);
+}
+
 bool mf_lua_to_number(lua_State *L, int index, mf_arg *out)
 {
     int type = lua_type(L, index);
@@ -81,10 +87,7 @@ bool mf_lua_to_number(lua_State *L, int index, mf_arg *out)
         *out = (mf_arg){.kind = MF_ARG_NUMBER, .as.number = lua_tonumber(L, index)};
         return true;
     }
-    if (type != MF_LUA_CDATA)
-        return false;
-    cdata found = describe(L, index);
-    return cdata_to_number(&found, out);
+    return type == MF_LUA_CDATA && boxed_to_number(L, index, out);
 }
 
 static bool to_count(const mf_arg *number, uint64_t *count)
@@ -93,10 +96,11 @@ static bool to_count(const mf_arg *number, uint64_t *count)
         *count = number->as.unsigned_integer;
         return number->kind == MF_ARG_UNSIGNED || number->as.signed_integer >= 0;
     }
-    if (!(number->as.number >= 0 && number->as.number < 0x1p64))
+    if (!(number->as.number >= 0 && number->as.number < 0x1p63))
         return false;
-    *count = (uint64_t)number->as.number;
-    return (double)*count == number->as.number;
+    int64_t whole = (int64_t)number->as.number;
+    *count = (uint64_t)whole;
+    return (double)whole == number->as.number;
 }
 
 uint64_t mf_lua_check_count(lua_State *L, int index, uint64_t max, const char *what)
@@ -221,36 +225,22 @@ static bool cdata_to_argument(lua_State *L, int index, mf_arg *out)
     return true;
 }
 
-static inline bool to_argument(lua_State *L, int index, mf_arg *out)
+/* An argument that is neither a number nor data. It is kept out of the launch's loop. */
+__attribute__((noinline)) static void check_rare_argument(lua_State *L, int index, size_t position,
+                                                          mf_arg *out)
 {
     static const bool booleans[] = {false, true};
-    mf_access access;
-    switch (lua_type(L, index)) {
-    case LUA_TNUMBER:
-        *out = (mf_arg){.kind = MF_ARG_NUMBER, .as.number = lua_tonumber(L, index)};
-        return true;
-    case LUA_TUSERDATA:
-        if (!mf_lua_to_access(L, index, &access))
-            return false;
-        *out = (mf_arg){.kind = MF_ARG_DATA, .mode = access.mode, .as.data = access.data};
-        return true;
-    case LUA_TBOOLEAN:
+    int type = lua_type(L, index);
+    if (type == LUA_TBOOLEAN) {
         *out = (mf_arg){.kind = MF_ARG_BYTES, .size = sizeof(bool)};
         out->as.pointer = &booleans[lua_toboolean(L, index)];
-        return true;
-    case LUA_TLIGHTUSERDATA:
+    } else if (type == LUA_TLIGHTUSERDATA) {
         *out = (mf_arg){.kind = MF_ARG_POINTER, .as.pointer = lua_touserdata(L, index)};
-        return true;
-    case MF_LUA_CDATA:
-        return cdata_to_argument(L, index, out);
-    default:
-        return false;
+    } else if (type != MF_LUA_CDATA || !cdata_to_argument(L, index, out)) {
+        char what[48];
+        snprintf(what, sizeof what, "argument %zu of the kernel", position);
+        mf_lua_wrong(L, index, what, "data, an access, a number, a boolean or cdata");
     }
-}
-
-bool mf_lua_to_argument(lua_State *L, int index, mf_arg *out)
-{
-    return to_argument(L, index, out);
 }
 
 size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_MAX_ARGUMENTS])
@@ -259,11 +249,14 @@ size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_
         mf_lua_fail(L, MF_INVALID_VALUE, "a task takes at most %d arguments", MF_MAX_ARGUMENTS);
     size_t count = 0;
     for (int index = first; index <= last; index++) {
-        if (!to_argument(L, index, &args[count++])) {
-            char what[48];
-            snprintf(what, sizeof what, "argument %zu of the kernel", count);
-            mf_lua_wrong(L, index, what, "data, an access, a number, a boolean or cdata");
-        }
+        mf_arg *arg = &args[count++];
+        mf_access access;
+        if (lua_type(L, index) == LUA_TNUMBER)
+            *arg = (mf_arg){.kind = MF_ARG_NUMBER, .as.number = lua_tonumber(L, index)};
+        else if (mf_lua_to_access(L, index, &access))
+            *arg = (mf_arg){.kind = MF_ARG_DATA, .mode = access.mode, .as.data = access.data};
+        else
+            check_rare_argument(L, index, count, arg);
     }
     return count;
 }
