@@ -73,17 +73,28 @@ struct mf_stray {
     }
 };
 
-// The last value of an integer counter that rises to `limit`. For NaN it is below any start.
+// A whole double as an integer. Those of a kernel are at most 2^51 in size, so one beyond them is
+// cut to 2^51 or to below them all, as is NaN.
+MF_INLINE i64 mf_cut(f64 whole)
+{
+    const f64 raised = whole >= -0x1p52 ? whole : -0x1p52;
+    return i64(raised < 0x1p51 ? raised : 0x1p51);
+}
+
+// The last integer that is at most, at least, or less than `limit`.
 MF_INLINE i64 mf_last_up(f64 limit)
 {
-    return limit >= 0x1p51    ? 1LL << 51
-           : limit >= -0x1p52 ? i64(MF_LIBM(floor)(limit))
-                              : -(1LL << 52);
+    return mf_cut(MF_LIBM(floor)(limit));
 }
 
 MF_INLINE i64 mf_last_down(f64 limit)
 {
     return -mf_last_up(-limit);
+}
+
+MF_INLINE i64 mf_last_below(f64 limit)
+{
+    return mf_cut(MF_LIBM(ceil)(limit) - 1);
 }
 
 // A 64-bit bound of a loop, within the range that integers.lua gives it.

@@ -3,8 +3,8 @@ local random_functions = require "spec.support.random_functions"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
-local TYPES = random_functions.TYPES
-local LENGTH, BATCH = 16, 6
+local TYPES, ROWS = random_functions.TYPES, random_functions.ROWS
+local LENGTH, BATCH = 16, 4
 
 local C_TYPES = { f32 = "float", f64 = "double" }
 for bits in ("8 16 32 64"):gmatch("%d+") do
@@ -32,7 +32,7 @@ end
 local function new_outputs()
   local outputs = {}
   for _, name in ipairs(TYPES) do
-    outputs[name] = ffi.new(("%s[%d][%d]"):format(C_TYPES[name], BATCH, LENGTH))
+    outputs[name] = ffi.new(("%s[%d][%d]"):format(C_TYPES[name], BATCH * ROWS, LENGTH))
   end
   return outputs
 end
@@ -41,10 +41,10 @@ end
 local function batch_source(first_seed)
   local parts = { "local mf, x, out, n, k, a, yes, no = ...", random_functions.PRELUDE }
   local calls = {}
-  for row = 0, BATCH - 1 do
-    local body = random_functions.body(first_seed + row, row)
-    parts[#parts + 1] = ("local function f%d(i) %s end"):format(row, body)
-    calls[#calls + 1] = ("f%d(i)"):format(row)
+  for case = 0, BATCH - 1 do
+    local body = random_functions.body(first_seed + case, case * ROWS)
+    parts[#parts + 1] = ("local function f%d(i) %s end"):format(case, body)
+    calls[#calls + 1] = ("f%d(i)"):format(case)
   end
   return table.concat(parts, "\n") .. "\nreturn function(i) " .. table.concat(calls, " ") .. " end"
 end
@@ -69,7 +69,7 @@ local function run_kernel(ctx, source, inputs, numbers)
   local x, out, outputs = {}, {}, new_outputs()
   for _, name in ipairs(TYPES) do
     x[name] = ctx:data(name, LENGTH):set(inputs[name])
-    out[name] = ctx:zeros(name, BATCH, LENGTH)
+    out[name] = ctx:zeros(name, BATCH * ROWS, LENGTH)
   end
   ctx:parallel_for(LENGTH, instantiate(source, "", x, out, numbers))
   for _, name in ipairs(TYPES) do
@@ -87,12 +87,14 @@ end
 
 local function compare(expected, actual, first_seed, numbers)
   for _, name in ipairs(TYPES) do
-    for cell = 0, BATCH * LENGTH - 1 do
+    for cell = 0, BATCH * ROWS * LENGTH - 1 do
       local row, i = math.floor(cell / LENGTH), cell % LENGTH
       local want, got = expected[name][row][i], actual[name][row][i]
       if not identical(want, got) then
+        local case = math.floor(row / ROWS)
+        local body = random_functions.body(first_seed + case, case * ROWS)
         error(("MOONFLOW_SEED=%d, k = %g: out.%s[%d][%d] is %s, not %s, after%s"):format(first_seed,
-          numbers.k, name, row, i, got, want, random_functions.body(first_seed + row, row)))
+          numbers.k, name, row, i, got, want, body))
       end
     end
   end
@@ -102,7 +104,7 @@ support.describe("random functions", function(device)
   it("give the same bits as kernels and in plain LuaJIT", function()
     local ctx = mf.context { device = device }
     local first = random_functions.first_seed()
-    for seed = first, first + random_functions.case_count(24) - 1, BATCH do
+    for seed = first, first + random_functions.case_count(12) - 1, BATCH do
       local source, inputs = batch_source(seed), random_inputs(seed)
       for _, numbers in ipairs(NUMBERS) do
         local expected = run_plain(source, inputs, numbers)

@@ -9,6 +9,8 @@ local random_functions = {}
 
 random_functions.TYPES = { "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64" }
 
+random_functions.ROWS = 32
+
 random_functions.PRELUDE = [[
 local floor, min, max = math.floor, math.min, math.max
 local function tame(v) return v == v and max(min(v, 1e9), -1e9) or 0 end
@@ -37,7 +39,7 @@ local LEAVES = {
   single = { "x.f32[<index>]" },
   signed = { "x.i64[<index>]", "[[3LL|-7LL|0LL|0x7fffffffffffffffLL]]" },
   unsigned = { "x.u64[<index>]", "[[5ULL|0ULL|0xfedcba9876543210ULL]]" },
-  truth = { "(i [[<|>=|==|~=]] [[k|3|n - 1]])", "[[yes|no]]" },
+  truth = { "(i [[<|<=|>|>=|==|~=]] [[k|3|n - 1|a|a * 2|2.5|a * 1e300|0 * a / 0]])", "[[yes|no]]" },
   index = { "i", "i", "n - 1 - i", "(i + k) % n", "floor(i / 2)", "i / 3", "0",
     "min(i + 1, n - 1)" },
 }
@@ -81,7 +83,7 @@ local STATEMENTS = {
 
 local STORES = {
   "out.f64[ROW][i] = [[<real>|<whole>|<signed>|<unsigned>|<single>]]",
-  "out.f64[ROW][i] = out.f64[ROW][i] + <real>",
+  "do local row = out.f64[ROW] row[i] = row[i] + <real> end",
   "out.f32[ROW][i] = [[<real>|<single>|<signed>]]",
   "out.[[i8|u8|i16|u16|i32|u32|i64]][ROW][i] = [[tame(<real>)|tame(<whole>)|<signed>|<truth>]]",
   "out.[[i64|u64]][ROW][i] = [[<signed>|<unsigned>]]",
@@ -152,7 +154,7 @@ function Generator:statement(depth)
   return choice < 8 and self:assignment() or self:expand(self:pick(STORES), 3)
 end
 
--- Ends by folding the block's variables into the output, so that none of them goes unchecked.
+-- Ends by storing the block's variables, so that none of them goes unchecked.
 function Generator:block(depth, _, count)
   local outer, lines = #self.variables, {}
   for _ = 1, count or 1 + self:below(3) do
@@ -161,11 +163,7 @@ function Generator:block(depth, _, count)
   while #self.variables > outer do
     local variable = table.remove(self.variables)
     local wide = variable.kind == "signed" or variable.kind == "unsigned"
-    local fold = (wide or variable.kind == "truth")
-        and "out.u64[ROW][i] = out.u64[ROW][i] * 31 + (%s)"
-      or "out.u64[ROW][i] = out.u64[ROW][i] * 31 + digest(%s)"
-    local value = variable.kind == "truth" and variable.name .. " and 1 or 0" or variable.name
-    lines[#lines + 1] = fold:format(value)
+    lines[#lines + 1] = ("out.%s[ROW][i] = %s"):format(wide and "u64" or "f64", variable.name)
   end
   return "\n" .. table.concat(lines, ";\n") .. "\n"
 end
@@ -181,17 +179,6 @@ function Generator:loop(depth)
   return text
 end
 
--- Tells apart all doubles but the NaNs, whose bits are nobody's promise.
-random_functions.PRELUDE = random_functions.PRELUDE .. [[
-local function digest(v)
-  v = tonumber(v)
-  if v ~= v then return 1LL elseif v == 0 then return 1 / v > 0 and 2LL or 3LL end
-  if v - v ~= 0 then return v > 0 and 4LL or 5LL end
-  local mantissa, exponent = math.frexp(v)
-  return 0LL + mantissa * 2^53 + exponent
-end
-]]
-
 --- A source of random numbers and text. `generator:expand(form, depth)` fills in a form.
 function random_functions.generator(seed)
   local generator = setmetatable({ state = seed * 7919 % 2147483646 + 1 }, Generator)
@@ -203,9 +190,13 @@ function random_functions.generator(seed)
   return generator
 end
 
---- The body of the function for a seed, which writes row `row` of the outputs.
-function random_functions.body(seed, row)
-  return (random_functions.generator(seed):block(3, nil, 7):gsub("ROW", tostring(row)))
+--- The body of the function for a seed, which writes ROWS rows of the outputs from `first_row`.
+function random_functions.body(seed, first_row)
+  local stores = 0
+  return (random_functions.generator(seed):block(3, nil, 7):gsub("ROW", function()
+    stores = stores + 1
+    return first_row + stores % random_functions.ROWS
+  end))
 end
 
 --- How many cases a fuzz spec runs: `quick` unless $MOONFLOW_FUZZ asks for a number.
