@@ -135,6 +135,32 @@ describe("the CPU back end #cpu", function()
       assert.same({ "moonflow" }, programs.list(folder))
     end)
 
+    -- The host functions are the C library's sem_wait and sem_post, which return 0 as MF_OK is.
+    it("runs a C host task while many others block", function()
+      local script = [=[
+        local ffi = require "ffi"
+        ffi.cdef [[
+          typedef struct { void *place, *rest[7]; } options;
+          int sem_init(void *, int, unsigned), sem_wait(void *), sem_post(void *);
+          int mf_context_create(void *, void **), mf_finalize(void *);
+          int mf_stream_set(void *, void *, size_t, void **);
+          int mf_host_launch(void *, void *, void **, const options *);
+          void *mf_root(void *);]]
+        local mf = ffi.load(package.searchpath("moonflow", package.cpath))
+        local ctx, places, gate = ffi.new "void *[1]", ffi.new "void *[20]", ffi.new "long[8]"
+        assert(ffi.C.sem_init(gate, 0, 0) + mf.mf_context_create(nil, ctx) == 0)
+        assert(mf.mf_stream_set(ctx[0], nil, 20, places) == 0)
+        local function launch(fn, place)
+          local payload, options = ffi.new("void *[2]", gate, nil), ffi.new("options", place)
+          assert(mf.mf_host_launch(mf.mf_root(ctx[0]), fn, payload, options) == 0)
+        end
+        for i = 1, 19 do launch(ffi.C.sem_wait, places[i]) end
+        for _ = 1, 19 do launch(ffi.C.sem_post, places[0]) end
+        print(mf.mf_finalize(ctx[0]))]=]
+      local output = programs.succeed { "timeout", "60", "luajit", "-e", script, device = "cpu" }
+      assert.equal("0\n", output)
+    end)
+
     it("runs unordered work in an order that MOONFLOW_CPU_SEED decides", function()
       local script = [=[
         local mf = require "moonflow"

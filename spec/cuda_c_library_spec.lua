@@ -94,13 +94,14 @@ support.describe("a CUDA C kernel", function(device)
 
   it("includes the usual headers", function()
     local lines = {}
-    for name in ([[cuda_runtime.h device_launch_parameters.h stdint.h cstdint math.h float.h stdio.h
-      assert.h cuComplex.h math_constants.h]]):gmatch("%S+") do
+    for name in ([[cuda_runtime.h device_launch_parameters.h stdint.h cstdint math.h cmath
+      limits.h float.h stdio.h assert.h cuComplex.h math_constants.h]]):gmatch("%S+") do
       lines[#lines + 1] = ("#include <%s>"):format(name)
     end
     check({
       { "sizeof(int64_t) + sizeof(std::uint8_t) + UINT16_MAX", 65544 },
       { "CUDART_PI + M_PI", 2 * math.pi },
+      { "std::pow(2.f, 3.f) + std::abs(-2) + std::isnan(NAN) + (INT_MAX == INT32_MAX)", 12 },
       { "(CUDART_INF_F > FLT_MAX) + sqrt(4.f) + rsqrt(4.0)", 3.5 },
       { "cuCimag(cuCmul(make_cuDoubleComplex(1, 2), make_cuDoubleComplex(3, 4)))", 10 },
       { "cuCrealf(cuCdivf(make_cuComplex(4, 2), make_cuComplex(0, 2)))", 1 },

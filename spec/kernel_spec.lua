@@ -120,8 +120,6 @@ support.describe("CUDA C", function(device)
     it("has the standard headers", function()
       assert.equal(1, result(mf.kernel [[
         #include <assert.h>
-        #include <climits>
-        #include <cmath>
         #include <cstdint>
         #include <float.h>
         #include <stdio.h>

@@ -179,10 +179,18 @@ MF_EXTREMES(long long, long long, long long, llmin, llmax)
 MF_EXTREMES(unsigned long long, unsigned long long, unsigned long long, ullmin, ullmax)
 // clang-format on
 
-#ifndef INFINITY
-#define INFINITY (__builtin_inff())
-#define NAN (__builtin_nanf(""))
-#endif
+// As under nvcc, these need no header.
+namespace std
+{
+// clang-format off
+using ::abs, ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::cbrt, ::ceil, ::copysign,
+    ::cos, ::cosh, ::erf, ::erfc, ::exp, ::exp2, ::expm1, ::fabs, ::fdim, ::floor, ::fma, ::fmax,
+    ::fmin, ::fmod, ::frexp, ::hypot, ::ilogb, ::isfinite, ::isinf, ::isnan, ::ldexp, ::lgamma,
+    ::llrint, ::llround, ::log, ::log10, ::log1p, ::log2, ::lrint, ::lround, ::modf, ::nearbyint,
+    ::nextafter, ::pow, ::remainder, ::rint, ::round, ::scalbn, ::signbit, ::sin, ::sinh, ::sqrt,
+    ::tan, ::tanh, ::tgamma, ::trunc;
+// clang-format on
+} // namespace std
 
 #undef MF_UNARY
 #undef MF_BINARY

@@ -73,6 +73,12 @@ inline To bits(const From &from)
 
 // clang-format off
 #include "../signature.cuh"
+#include "../nvrtc/limits.h"
+#include "../nvrtc/math.h"
+#undef INFINITY
+#undef NAN
+#define INFINITY (__builtin_inff())
+#define NAN (__builtin_nanf(""))
 #include "abi.h"
 #include "vectors.h"
 #include "launch.h"

@@ -61,7 +61,9 @@ static const char *const empty_headers[] = {"builtin_types.h",
 static bool is_prelude(const mf_embedded *file)
 {
     return strstr(file->path, "kernels/cpu/") == file->path ||
-           strcmp(file->path, "kernels/signature.cuh") == 0;
+           strcmp(file->path, "kernels/signature.cuh") == 0 ||
+           strcmp(file->path, "kernels/nvrtc/limits.h") == 0 ||
+           strcmp(file->path, "kernels/nvrtc/math.h") == 0;
 }
 
 static void identify_file(mf_text *out, const char *path)

@@ -193,9 +193,17 @@ static void rest(crew *team, worker *self)
 
 static mf_status hire(crew *team);
 
-static bool lacks_spare(const crew *team)
+/* Called before taking a host function, which may block. Others may take the new thread while the
+ * lock is free, so the count is checked again. If no thread starts, the functions take turns. */
+static void keep_spare(crew *team)
 {
-    return team == &hosting && team->size <= team->busy + 1 && team->size < MAX_HOST_THREADS;
+    bool hired = true;
+    while (hired && team->ready.first && team->size <= team->busy + 1 &&
+           team->size < MAX_HOST_THREADS) {
+        mf_cpu_unlock();
+        hired = hire(team) == MF_OK;
+        mf_cpu_lock();
+    }
 }
 
 static void *work(void *argument)
@@ -207,11 +215,8 @@ static void *work(void *argument)
     mf_cpu_reset_arithmetic();
     mf_cpu_lock();
     for (;;) {
-        if (team->ready.first && lacks_spare(team)) {
-            mf_cpu_unlock();
-            hire(team); /* if that fails, host functions take turns */
-            mf_cpu_lock();
-        }
+        if (team == &hosting)
+            keep_spare(team);
         mf_cpu_task *task = team->ready.first;
         if (!task) {
             rest(team, &self);
