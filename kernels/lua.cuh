@@ -74,14 +74,13 @@ struct mf_stray {
 };
 
 // A whole double as an integer. Those of a kernel are at most 2^51 in size, so one beyond them is
-// cut to 2^51 or to below them all, as is NaN.
+// cut to 2^51 or to below them all, as is NaN. A branch here would not be hoisted out of a loop.
 MF_INLINE i64 mf_cut(f64 whole)
 {
-    const f64 raised = whole >= -0x1p52 ? whole : -0x1p52;
-    return i64(raised < 0x1p51 ? raised : 0x1p51);
+    return i64(MF_LIBM(fmin)(MF_LIBM(fmax)(whole, -0x1p52), 0x1p51));
 }
 
-// The last integer that is at most, at least, or less than `limit`.
+// The integer nearest to `limit` that is at most, at least, less than, or more than it.
 MF_INLINE i64 mf_last_up(f64 limit)
 {
     return mf_cut(MF_LIBM(floor)(limit));
@@ -95,6 +94,18 @@ MF_INLINE i64 mf_last_down(f64 limit)
 MF_INLINE i64 mf_last_below(f64 limit)
 {
     return mf_cut(MF_LIBM(ceil)(limit) - 1);
+}
+
+MF_INLINE i64 mf_last_above(f64 limit)
+{
+    return -mf_last_below(-limit);
+}
+
+// `number` as an integer if it is one, and else an integer beyond all of a kernel's.
+MF_INLINE i64 mf_exactly(f64 number)
+{
+    const i64 nearest = mf_last_up(number);
+    return nearest + i64(f64(nearest) != number) * (1LL << 54);
 }
 
 // A 64-bit bound of a loop, within the range that integers.lua gives it.

@@ -36,7 +36,7 @@ support.describe("an index out of range", function(device)
     ctx:parallel_for(3, shifted)
     for offset, index in pairs { [2] = "4", [-1] = "%-1" } do
       shift = offset
-      support.raises("out_of_bounds", line_in(shifted, 1) .. "index " .. index .. " ", function()
+      support.raises("out_of_bounds", line_in(shifted, 1) .. "x: index " .. index, function()
         ctx:parallel_for(3, shifted)
       end)
     end
@@ -45,12 +45,12 @@ support.describe("an index out of range", function(device)
 
   it("is checked in each dimension, and against data that is shorter than the range", function()
     local a = ctx:zeros("f64", 3, 3)
-    support.raises("out_of_bounds", "index 3 .* dimension 2 of a", function()
+    support.raises("out_of_bounds", "dimension 2 of a: index 3 ", function()
       ctx:parallel_for({ 2, 3 }, function(i, j)
         a[i][j] = a[i][j + 1]
       end)
     end)
-    support.raises("out_of_bounds", "index 4 .* x", function()
+    support.raises("out_of_bounds", "x: index 4 ", function()
       ctx:parallel_for(5, function(i)
         x[i] = 1
       end)
@@ -73,7 +73,7 @@ support.describe("an index out of range", function(device)
     end
     for name, strays in pairs { i32 = { 4, -1 }, i64 = { 2 ^ 32 }, f64 = { -1, 0 / 0, 1e300 } } do
       for _, stray in ipairs(strays) do
-        fails_at_the_wait(scatter, 1, "x", ctx:from(name, { 0, stray, 3, 3 }))
+        fails_at_the_wait(scatter, 1, ": x: index", ctx:from(name, { 0, stray, 3, 3 }))
       end
     end
     assert.same({ 0, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0 }, whole:get())
@@ -102,10 +102,10 @@ support.describe("an index out of range", function(device)
     local s, where = ctx:scalar("f64"), ctx:from("i32", { 0, 0, 0, 4 })
     fails_at_the_wait(function(i)
       mf.atomic_add(s, where[i], 1)
-    end, 1, "s")
+    end, 1, ": s: index 4 ")
     fails_at_the_wait(function(i)
       local _ = x[where[i]]
-    end, 1, "x")
+    end, 1, ": x: index 4 ")
   end)
 end)
 

@@ -144,6 +144,18 @@ support.describe("a Lua kernel", function(device)
     assert.same({ 10, 10, 11, 11 }, map(4, fn))
   end)
 
+  it("compares an index with any captured number as doubles compare", function()
+    local v
+    local function fn(i)
+      return (i < v and 1 or 0) + (i <= v and 2 or 0) + (i > v and 4 or 0) + (i >= v and 8 or 0)
+        + (i == v and 16 or 0) + (i - 3 ~= -v and 32 or 0)
+    end
+    for _, number in ipairs { 2, 1.5, -0.5, 0, 2 ^ 60, math.huge, -math.huge, 0 / 0 } do
+      v = number
+      assert.same(plain_map(4, fn), map(4, fn))
+    end
+  end)
+
   it("rounds products beyond 2^53, and keeps -0, as doubles do", function()
     local function remainder(i)
       return (i + 94906267) * (i + 94906267) * 3 % 8

@@ -104,9 +104,8 @@ local function refute(check, at_corners)
     local index = ends[check.interval] or check.interval
     if index.low <= index.high and (index.high <= -1 or index.low >= extent) then
       local part = #access.extents > 1 and string.format("dimension %d of ", check.dimension) or ""
-      refuse.with_code("out_of_bounds", access.where, "index %.17g is out of range for %s%s, whose "
-        .. "length is %.17g", index.high <= -1 and index.high or index.low, part, access.slot.name,
-        extent)
+      refuse.with_code("out_of_bounds", access.where, "%s%s: index %.17g is outside [0, %.17g)",
+        part, access.slot.name, index.high <= -1 and index.high or index.low, extent)
     end
   end
 end

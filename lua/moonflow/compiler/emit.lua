@@ -100,7 +100,7 @@ function Emitter:prepare_loop(header)
   for k = 2, cap and #header.predecessors or 0 do
     self.counts_passes = true
     self:note(header.predecessors[k], "if (++passes > %.0fULL) %s", cap,
-      self:failure(loop.where .. ": a loop", format("%.0fULL", cap), "-1"))
+      self:failure(loop.where, format("%.0fULL", cap), "-1"))
   end
 end
 

@@ -303,26 +303,17 @@ for op in string.gmatch("bnot bswap lshift rshift arshift rol ror", "%S+") do
   end
 end
 
--- Comparisons of an integer (1) and a double (2), where the double is rounded instead. In
--- `i < n - 1` that happens once, not once per index, and leaves a loop that can be vectorised.
-local ROUNDED = {
-  lt = { "<1> <= mf_last_below(<2>)", "<1> >= -mf_last_below(-<2>)" },
-  le = { "<1> <= mf_last_up(<2>)", "<1> >= mf_last_down(<2>)" },
-  eq = { "(<1> <= mf_last_up(<2>)) & (<1> >= mf_last_down(<2>))" },
-}
-
 for op, symbol in pairs { lt = " < ", le = " <= ", eq = " == " } do
   writers[op] = function(self, value)
-    local side = value[1].integer and 1 or 2
-    local whole, other = value[side], value[3 - side]
-    if whole.integer and other.integer then
+    if value[1].integer and value[2].integer then
       return self:get(value[1], "integer") .. symbol .. self:get(value[2], "integer")
-    elseif whole.integer and whole.type == "f64" and other.type == "weak" then
-      local texts = { ["1"] = self:as(whole, "i64"), ["2"] = self:get(other, "value") }
-      return (string.gsub(ROUNDED[op][side] or ROUNDED[op][1], "<(%d)>", texts))
     end
     return concat(self:all_as(value, value.operand_type or "bool"), symbol)
   end
+end
+
+function writers.threshold(self, value)
+  return format("mf_%s(%s)", value.rounding, self:get(value[1], "value"))
 end
 
 writers["not"] = function(self, value)

@@ -5,6 +5,7 @@
 --   types                 the type of each number
 --   integers              its interval, and whether it can be an integer
 --   accesses              how data is used, and which indices the device must check
+--   thresholds            comparisons with captured numbers, as integers
 --   emit                  C++
 
 local Captures = require "moonflow.compiler.captures"
@@ -14,6 +15,7 @@ local emit = require "moonflow.compiler.emit"
 local infer_accesses = require "moonflow.compiler.accesses"
 local integers = require "moonflow.compiler.integers"
 local refuse = require "moonflow.compiler.refuse"
+local round_thresholds = require "moonflow.compiler.thresholds"
 local translate = require "moonflow.compiler.translate"
 local types = require "moonflow.compiler.types"
 
@@ -154,7 +156,9 @@ return function(request, host)
   end
   types.infer(graph)
   local intervals = integers.infer(graph, request.range, host)
-  local body = emit(graph, request, infer_accesses(graph, request, intervals))
+  local data = infer_accesses(graph, request, intervals)
+  round_thresholds(graph, intervals)
+  local body = emit(graph, request, data)
   if #body.parameters > host.max_parameters then
     refuse.at(where, "the kernel uses over %d data and numbers", host.max_parameters)
   end
