@@ -1,0 +1,41 @@
+-- The model check, from the root of the checkout:
+--   luajit spec/model/run.lua DEVICE FIRST_SEED COUNT [FLAG...]
+-- It stops at the first failure and prints a script that repeats it.
+local USAGE = [[
+usage: luajit spec/model/run.lua DEVICE FIRST_SEED COUNT [FLAG...]
+  --free       let any neighbours fuse; most programs then compile new kernels
+  --reuse      keep contexts, with their caches and memory, from one program to the next
+  --threads    on the CPU, use worker threads instead of the hostile order
+  --drop=EDGE  make the runtime forget read_after_write, write_after_read, write_after_write or
+               memory_reuse edges; needs a build with -DMF_TESTING
+  --show       print each program before it runs, to find one that crashes
+]]
+
+local FLAGS = { free = true, reuse = true, threads = true, drop = true, show = true }
+
+package.cpath = package.cpath .. ";" .. (os.getenv("MOONFLOW_BUILD") or "build") .. "/?.so"
+
+local settings, first, count = { device = arg[1] }, tonumber(arg[2]), tonumber(arg[3])
+local understood = first and count and first >= 1
+for k = 4, #arg do
+  local name, value = arg[k]:match("^%-%-(%a+)=?(.*)$")
+  understood = understood and FLAGS[name]
+  settings[name or k] = value == "" or value
+end
+if not understood then
+  io.stderr:write(USAGE)
+  os.exit(2)
+end
+
+local check = require("spec.model.check").new(settings)
+local started = os.time()
+for seed = first, first + count - 1 do
+  local failure, script = check:seed(seed)
+  if failure then
+    io.write(("-- seed %d: %s\n"):format(seed, (failure:gsub("\n", "\n-- "))), script)
+    os.exit(1)
+  end
+end
+print(("%d programs agree with the model on %s (%d s, %.0f s of processor time)"):format(count,
+  settings.device, os.time() - started, os.clock()))
+print(check:close())

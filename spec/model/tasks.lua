@@ -1,0 +1,312 @@
+-- The statements that hold no other. Each kind has a `weight`, perhaps a place `where` alone it may
+-- stand, and a function that draws its text, or gives nil if it does not fit.
+local tasks = {}
+
+local LARGE = 300000 -- elements: temps share memory only once they are large
+
+local function kind(weight, draw, where)
+  tasks[#tasks + 1] = { weight = weight, draw = draw, where = where }
+end
+
+local function remove(list, item)
+  for k = #list, 1, -1 do
+    if list[k] == item then
+      table.remove(list, k)
+    end
+  end
+end
+
+-- CUDA C
+
+kind(30, function(draw)
+  local count = draw:chance(10) and 1 or draw:size()
+  local y, x = draw:pair("view", count)
+  return ("kit.%s(%d, %s, %s, %s)"):format(draw:pick { "mix", "mix", "assign" }, count, y, x,
+    draw:number())
+end)
+
+kind(5, function(draw)
+  local parts = draw:between(1, 3) * 2
+  local count = parts * draw:between(1, 4)
+  local y, x = draw:pair("slice", count)
+  return ("kit.mix_parts(%d, %d, %d, %s, %s, %s)"):format(parts, parts, count, y, x, draw:number())
+end)
+
+kind(2, function(draw)
+  local count = draw:size()
+  return ("ctx:streams(%d):launch_uniform(kit.cuda.add, %d, %d, %s, %s)"):format(draw:between(1, 3),
+    count, count, draw:number(), draw:slice(draw:datum(), count).text)
+end)
+
+kind(12, function(draw)
+  local counter = draw:pick(draw.counters)
+  return counter and ("ctx:launch(kit.cuda.count, 1, %s, %s)"):format(
+    draw:slice(draw:datum(), 1).text, draw:use(counter).name)
+end)
+
+kind(8, function(draw)
+  local token = draw:pick(draw.tokens)
+  if not token then
+    return nil
+  elseif draw.host_tasks and draw:chance(20) then
+    return ("kit.host_see_behind(%d, %s, %s)"):format(draw:label(), token.name, token.memory)
+  end
+  local view = draw:view(draw:datum(), 4).text
+  if draw:chance(50) then
+    return ("kit.mix(4, %s, %s, %s, {%s:read()})"):format(view, token.memory, draw:number(),
+      token.name)
+  end
+  return ("kit.mix(4, %s, %s, %s, {%s:%s()})"):format(token.memory, view, draw:number(), token.name,
+    draw:pick { "rw", "write" })
+end)
+
+-- Generated kernels
+
+local function parallel_for(draw, count, name, y, x)
+  return ("ctx:parallel_for(%d, kit.lua.%s, %s, %s, %s%s)"):format(count, name, y, x, draw:number(),
+    name == "mix_next" and ", " .. count or "")
+end
+
+local function tile_for(draw, extents, y, x)
+  return ("ctx:parallel_for({%d, %d}, kit.lua.mix_tile, %s, %s, %s)"):format(extents[1], extents[2],
+    y, x, draw:number())
+end
+
+local function reduce(draw, count, out, x)
+  return ("ctx:reduce(%s:reshape()%s, 'sum', %d, kit.lua.digest, %s)"):format(out,
+    draw:pick { "", ":rw()" }, count, x)
+end
+
+--- Free programs keep to few sizes and offsets, so that neighbours do meet in one element.
+local function lua_size(draw)
+  return draw.free and draw:pick { 1, 12, 12, 12, 24 } or draw:size()
+end
+
+kind(20, function(draw)
+  local count = lua_size(draw)
+  local name = draw:pick { "mix", "assign", "mix_even", "mix_next", "mix_first" }
+  return draw:apart(parallel_for(draw, count, name, draw:pair("slice", count)))
+end)
+
+kind(4, function(draw)
+  local extents = draw:extents(draw.free and 4 or draw:size(), 2)
+  return draw:apart(tile_for(draw, extents, draw:pair("tile", extents)))
+end)
+
+kind(4, function(draw)
+  local count = lua_size(draw)
+  local out = draw:slice(draw:datum(), 1)
+  return draw:apart(reduce(draw, count, out.text, draw:slice(draw:datum(out.datum), count).text))
+end)
+
+-- Neighbours that meet in `y`, and so fuse only if both see it alike.
+kind(14, function(draw)
+  local count = draw:size()
+  local y = draw:slice(draw:datum(), count)
+  local x = draw:slice(draw:datum(y.datum), count)
+  local z = draw:datum(y.datum, x.datum)
+  local again = draw:slice(y.datum, count)
+  local function shared(view)
+    return view.shape:overlaps(y.shape) and view.text or y.text
+  end
+  local first = parallel_for(draw, count, "mix", y.text, x.text)
+  local one, row = draw:slice(z, 1).text, draw:slice(z, count).text
+  local second = draw:pick {
+    parallel_for(draw, count, "mix", row, shared(again)),
+    parallel_for(draw, count, "mix_next", row, y.text),
+    reduce(draw, count, one, shared(again)),
+    reduce(draw, count, one, y.text) .. "; " .. parallel_for(draw, count, "mix_first", x.text, one),
+  }
+  return draw:apart(first .. "; " .. second)
+end)
+
+-- A temp that fusion leaves without memory.
+kind(4, function(draw)
+  local count = draw:size()
+  local y = draw:slice(draw:datum(), count)
+  local x = draw:slice(draw:datum(y.datum), count)
+  draw.blocks = draw.blocks + 1
+  return draw:apart(("do local t = ctx:temp('i32', %d); %s; %s end"):format(count,
+    parallel_for(draw, count, "assign", "t", x.text), parallel_for(draw, count, "mix", y.text, "t")))
+end)
+
+kind(6, function(draw)
+  return draw:apart(("%s:fill(%s)"):format(draw:view(draw:datum(), draw:size()).text, draw:number()))
+end)
+
+kind(6, function(draw)
+  local count = draw:size()
+  return draw:apart(("%s:set(kit.values(%d, %s))"):format(draw:view(draw:datum(), count).text, count,
+    draw:number()))
+end)
+
+-- The two may overlap. Each pair of shapes that passes through a temp is one more fused kernel.
+kind(8, function(draw)
+  local count = draw:size()
+  local y, x = draw:slice(draw:datum(), count).text, draw:slice(draw:datum(), count).text
+  if draw.free or draw.scopes + draw.repeats == 0 then
+    y, x = draw:view(draw:datum(), count).text, draw:view(draw:datum(), count).text
+  elseif draw:chance(50) then
+    y, x = draw:pair("tile", draw:extents(count, 2))
+  end
+  draw.blocks = draw.blocks + 1
+  return draw:apart(("%s:copy(%s)"):format(y, x))
+end)
+
+-- Host and library tasks
+
+kind(12, function(draw)
+  local count = draw:size()
+  if not draw.host_tasks then
+    return nil
+  elseif draw:chance(35) then
+    return ("kit.host_see(%d, %d, %s)"):format(draw:label(), count,
+      draw:slice(draw:datum(), count).text)
+  end
+  local y, x = draw:pair("view", count)
+  return ("kit.host_mix(%d, %s, %s, %s, %d)"):format(count, y, x, draw:number(), draw:between(0, 1))
+end)
+
+-- A captured one pins its buffers, which a tight program has no room for.
+kind(4, function(draw)
+  local count = draw:size()
+  return draw.host_tasks and not (draw.tight and draw.scopes > 0)
+    and ("kit.library_copy(%d, %s, %s)"):format(count, draw:pair("slice", count))
+end)
+
+-- Making and ending data
+
+--- Declares a datum. It may be written only in part, and is then undefined in the rest.
+function tasks.declare(draw)
+  local datum = { name = draw:name("d"), size = draw:pick { 24, 24, 48 } }
+  local name, size, k = datum.name, datum.size, draw:between(1, 99)
+  local text
+  if draw.depth == 0 and draw:chance(30) then
+    datum.memory, datum.pinned = draw:name("m"), draw:chance(40)
+    datum.on_device = not datum.pinned and draw:chance(25)
+    text = datum.pinned
+        and ("local %s, %s = ctx:pinned('i32', %d)"):format(name, datum.memory, size)
+      or ("local %s = kit.memory(%d, %d); local %s = ctx:wrap('i32', %s, %d%s)"):format(
+        datum.memory, size, k, name, datum.memory, size,
+        datum.on_device and ", {place = kit.places.other}" or "")
+  elseif draw:chance(25) then
+    text = ("local %s = ctx:from('i32', kit.values(%d, %d))"):format(name, size, k)
+  elseif draw:chance(15) then
+    text = ("local %s = ctx:zeros('i32', %d)"):format(name, size)
+  else
+    datum.size, size = 24, 24
+    local temp = draw.scopes > 0 and draw:chance(80)
+    local large = temp and not draw.tight and draw:chance(30)
+    local part = draw:chance(8) and draw:slice(datum, 12) or draw:slice(datum, size)
+    datum.view = large
+    text = ("local %s = ctx:%s('i32', %s; kit.assign(%d, %s, %s, %d)"):format(name,
+      temp and "temp" or "data", large and ("%d):slice(0, %d)"):format(LARGE, size) or size .. ")",
+      part.shape.count, part.text, #draw.data > 0 and draw:view(draw:datum(), part.shape.count).text
+        or ("ctx:from('i32', kit.values(%d, 0))"):format(part.shape.count), k)
+    draw.blocks = draw.blocks + 1
+  end
+  table.insert(draw.data, draw:use(datum))
+  return draw:apart(text)
+end
+
+kind(10, tasks.declare)
+
+kind(2, function(draw)
+  local token = { name = draw:name("t"), memory = draw:name("m") }
+  table.insert(draw.tokens, token)
+  return ("local %s, %s = ctx:token(), kit.raw_memory()"):format(token.name, token.memory)
+end, "top")
+
+kind(5, function(draw)
+  local datum = #draw.data > 3 and draw:pick(draw.data)
+  if not datum then
+    return nil
+  end
+  remove(draw.data, datum)
+  if datum.memory and not datum.pinned and not datum.recorded then
+    return ("%s:detach(); kit.see_memory(%d, %s, 0, %d)"):format(datum.name, draw:label(),
+      datum.memory, datum.size)
+  end
+  return datum.name .. (draw:chance(85) and ":free()" or " = nil; collectgarbage()")
+end, "top")
+
+kind(3, function(draw)
+  local a = draw:datum()
+  local b = draw:datum(a)
+  local plain = not (a.memory or b.memory or a.view or b.view)
+  return plain and a.size == b.size and draw.scopes == 0
+    and ("%s, %s = %s, %s"):format(a.name, b.name, b.name, a.name)
+end, "root")
+
+kind(0.1, function()
+  return "collectgarbage()"
+end)
+
+-- Waiting, and the caller's memory
+
+kind(5, function(draw)
+  local view = draw:view(draw:datum(), draw:size())
+  draw.blocks = draw.blocks + 1
+  return ("kit.see(%d, %s:get())"):format(draw:label(), view.text)
+end, "root")
+
+kind(3, function(draw)
+  return ("ctx:%s()"):format(draw:pick { "flush", "flush", "poll", "poll", "fence", "sync" })
+end, "root")
+
+kind(2, function(draw)
+  local token = draw:pick(draw.tokens)
+  return token and ("ctx:wait(%s); kit.see_memory(%d, %s, 0, 4)"):format(token.name, draw:label(),
+    token.memory)
+end, "root")
+
+kind(4, function(draw)
+  return ("%s:%s"):format(draw:view(draw:datum(), draw:size()).text, draw:pick {
+    "prefetch()", "prefetch(kit.places.other)", "prefetch(kit.places.host)", "flush()", "ready()",
+    "acquire(kit.stream)", "release(kit.stream)",
+  })
+end, "root")
+
+kind(10, function(draw)
+  local datum = draw:pick(draw.data)
+  if not datum.memory then
+    return nil
+  end
+  local view = draw:slice(draw:use(datum), draw:size())
+  local span = ("%s, %d, %d"):format(datum.memory, view.shape.origin, view.shape.count)
+  local see = ("kit.see_memory(%d, %s)"):format(draw:label(), span)
+  local change = ("kit.write(%s, %s); %s:touch()"):format(span, draw:number(), view.text)
+  local settle = ("%s:flush(); kit.await(%s)"):format(view.text, datum.name)
+  return draw:pick {
+    ("%s:get(); %s"):format(view.text, see),
+    ("ctx:sync(); %s; %s"):format(see, change),
+    ("%s; %s"):format(settle, see),
+    ("%s; %s"):format(settle, change),
+  }
+end, "root")
+
+-- Launchable graphs
+
+kind(14, function(draw)
+  local graph = draw:pick(draw.graphs)
+  if not graph or graph.passes * draw.passes > draw.most_passes then
+    return nil
+  end
+  draw.blocks = draw.blocks + graph.blocks
+  draw.peak_passes = math.max(draw.peak_passes, graph.passes * draw.passes)
+  local placed = draw.scopes == 0 and graph.whole and draw:chance(20)
+  draw.whole = draw.whole and graph.whole
+  return ("%s:launch(%s)"):format(graph.name, placed and "{place = kit.places.stream}" or "")
+end)
+
+kind(1.5, function(draw)
+  local graph = draw:pick(draw.graphs)
+  remove(draw.graphs, graph)
+  return graph and draw:pick {
+    graph.name .. ":reset()",
+    ("ctx:pop_epilogue{graph = %s}"):format(graph.name),
+    graph.name .. " = nil; collectgarbage()",
+  }
+end, "top")
+
+return tasks
