@@ -180,7 +180,7 @@ MF_EXTREMES(unsigned long long, unsigned long long, unsigned long long, ullmin, 
 // clang-format on
 
 // As under nvcc, these need no header.
-namespace std
+namespace std // NOLINT(cert-dcl58-cpp): this stands in for the library
 {
 // clang-format off
 using ::abs, ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::cbrt, ::ceil, ::copysign,
