@@ -5,7 +5,8 @@
 #include "core/run.h"
 #include "core/transfer.h"
 
-/* The data is present and anchored from here on, and counts as written. */
+/* The data is present from here on, and counts as written. Only on a device does it need an anchor:
+ * host memory stays where it is, and eviction brings there nothing that the task uses. */
 static mf_status start_task(mf_context *context, mf_job *job, const mf_runner_task *task)
 {
     const mf_list *list = job->list;
@@ -16,7 +17,9 @@ static mf_status start_task(mf_context *context, mf_job *job, const mf_runner_ta
     MF_TRY(mf_collect(context, list, uses, &job->awaited));
     mf_compose(context, list, list->tasks.items, (char *)job->pointers);
     mf_commit(context, list, uses, 0);
-    mf_list_anchor(list, 1);
+    job->anchored = !task->on_host;
+    if (job->anchored)
+        mf_list_anchor(list, 1);
     job->started = true;
     return MF_OK;
 }
@@ -124,8 +127,9 @@ void mf_job_let_go(mf_job *job)
 {
     if (job->reading)
         mf_heap_give_after(job->reading, job->awaited.items[0]);
-    if (job->pointers && job->started)
+    if (job->anchored)
         mf_list_anchor(job->list, -1);
+    job->anchored = false;
     job->reading = NULL;
     job->awaited.count = 0;
 }

@@ -19,6 +19,7 @@ struct mf_job {
     bool cancelled; /* another job of its submission has failed */
     bool started;   /* a runner's task has its data; a branch has chosen */
     bool called;    /* a runner's function has asked to be called again */
+    bool anchored;  /* its data must stay on the device */
     bool done;
     mf_marks awaited;  /* what it needs from the devices */
     void **pointers;   /* owned: a runner's task's */
