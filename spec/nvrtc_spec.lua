@@ -36,6 +36,12 @@ describe("NVRTC", function()
       probe("compile", 90, "\n__global__ void k() { mistake; }", "k"))
   end)
 
+  it("drops assertions under NDEBUG, and only then", function()
+    local source = "#include <cassert>\n__global__ void k() { assert(mistake); }"
+    assert.equal("cubin\n", probe("compile", 90, "#define NDEBUG\n" .. source, "k"))
+    assert.matches("^compile_error", probe("compile", 90, source, "k"))
+  end)
+
   it("lists the kernels and not the device functions", function()
     assert.equal("k\n", probe("list", [[
       __device__ __noinline__ int f(int x) { return x + 1; }

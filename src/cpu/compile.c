@@ -24,7 +24,8 @@
 #define COMMON_FLAGS                                                                               \
     "-std=c++17 -march=native -fno-math-errno -fPIC -fno-exceptions -fno-rtti -pipe -w "           \
     "-fdiagnostics-color=never "
-#define GENERATED_FLAGS COMMON_FLAGS "-DMF_CPU -O3 -ffp-contract=off -fopenmp-simd "
+#define GENERATED_FLAGS                                                                            \
+    COMMON_FLAGS "-DMF_CPU -O3 -ffp-contract=off -fno-trapping-math -fopenmp-simd "
 
 /* CUDA C casts pointers freely. The two checks turn what a GPU survives, and the host would not,
  * into device errors. */

@@ -65,6 +65,8 @@ static mf_status write_text(const mf_source *source, mf_text *text)
         mf_text_format(text, "#define %.*s %s\n", length, *define,
                        (*define)[length] ? *define + length + 1 : "1");
     }
+    if (!source->generated)
+        mf_text_put(text, "#include <assert.h>\n");
     mf_text_format(text, "#line 1\n%s\n", source->text);
     return mf_text_status(text);
 }
