@@ -295,8 +295,8 @@ void mf_track(mf_context *context, mf_instance *instance, const mf_operand *oper
         mf_lanes_block(context);
 }
 
-/* Moves to the host what only this instance holds, and drops it. */
-static mf_status evict(mf_context *context, mf_instance *instance)
+/* Moves to the host what only this instance holds. */
+static mf_status rescue(mf_context *context, const mf_instance *instance)
 {
     mf_datum *datum = instance->datum;
     mf_instance *refuge = datum->home ? datum->home : mf_instance_on(datum, NULL);
@@ -307,6 +307,15 @@ static mf_status evict(mf_context *context, mf_instance *instance)
             MF_TRY(create_instance(context, datum, NULL, &refuge));
         MF_TRY(fetch_entry(context, refuge, i));
     }
+    return MF_OK;
+}
+
+static mf_status evict(mf_context *context, mf_instance *instance)
+{
+    /* Data that waits in the graveyard needs no rescue, and may get there at any moment. */
+    mf_status status = instance->datum->buried ? MF_OK : rescue(context, instance);
+    if (status != MF_OK && !(status == MF_INVALID_STATE && instance->datum->buried))
+        return status;
     drop_instance(context, instance);
     context->stats.evictions++;
     return MF_OK;
