@@ -2,7 +2,7 @@
 #ifndef MF_BASE_TESTING_H
 #define MF_BASE_TESTING_H
 
-#include <stdbool.h>
+#include "base/error.h"
 
 typedef enum mf_edge_kind {
     MF_READ_AFTER_WRITE = 1,
@@ -22,10 +22,21 @@ __attribute__((visibility("default"))) void mf_testing_drop_edges(int kind);
 bool mf_fault_due(void);
 bool mf_edge_dropped(mf_edge_kind kind);
 
+/* mf_fault_due for a function of a back end. It sets the message. */
+bool mf_call_fault_due(const char *name);
+
+/* A call of a back end, which is skipped and fails when a fault is due, unless it returns nothing.
+ */
+#define MF_FALLIBLE(name, call)                                                                    \
+    (__builtin_types_compatible_p(__typeof__(call), mf_status) && mf_call_fault_due(name)          \
+         ? (__typeof__(call))MF_DEVICE_ERROR                                                       \
+         : (call))
+
 #else
 
 #define mf_fault_due() false
 #define mf_edge_dropped(kind) false
+#define MF_FALLIBLE(name, call) (call)
 
 #endif
 #endif

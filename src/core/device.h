@@ -2,10 +2,12 @@
 #ifndef MF_CORE_DEVICE_H
 #define MF_CORE_DEVICE_H
 
+#include "base/testing.h"
 #include "core/backend.h"
 
-/* Calls a function of the device's back end. */
-#define MF_CALL(device, function, ...) ((device)->backend->function((device), __VA_ARGS__))
+/* Calls a function of the device's back end. Tests can fail each one that returns a status. */
+#define MF_CALL(device, function, ...)                                                             \
+    MF_FALLIBLE(#function, (device)->backend->function((device), __VA_ARGS__))
 
 /* `name` as for mf_place_device. */
 mf_status mf_device_open(const char *name, mf_device **out);
