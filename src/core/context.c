@@ -22,7 +22,6 @@ static void destroy_context(void *self)
         free(context->stations[i]);
     mf_release(context->place);
     mf_release(context->resources);
-    free(context->trash.items);
     free(context->after.items);
     free(context->graph_after.items);
     free(context->issued.items);
@@ -82,6 +81,18 @@ static void quiesce(mf_context *context)
     mf_lanes_block(context);
 }
 
+/* A call that had let go of the lock before the context began to close may still add its task. */
+static mf_status wait_for_last_task(mf_context *context)
+{
+    uint64_t tasks;
+    context->closing = true;
+    do {
+        tasks = context->root.task_count;
+        MF_TRY(mf_wait_for_all(context));
+    } while (context->root.task_count != tasks && !context->finalized);
+    return MF_OK;
+}
+
 static mf_status tear_down(mf_context *context, bool write_back)
 {
     pthread_mutex_lock(&context->lock);
@@ -89,11 +100,11 @@ static mf_status tear_down(mf_context *context, bool write_back)
         return mf_unlock(context, MF_OK);
     mf_status status = mf_context_check(context);
     if (status == MF_OK)
-        status = write_back ? mf_wait_for_all(context) : mf_backlog_finish(context);
-    if (status != MF_OK)
-        mf_defer_failure(context, status);
+        status = write_back ? wait_for_last_task(context) : mf_backlog_finish(context);
     if (atomic_exchange(&context->finalized, true))
         return mf_unlock(context, MF_OK);
+    if (status != MF_OK)
+        mf_defer_failure(context, status);
 
     mf_pacer_stop(context);
     quiesce(context);

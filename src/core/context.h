@@ -51,7 +51,8 @@ struct mf_context {
     /* Under `lock`. */
     pthread_mutex_t lock;
     size_t stepped_out; /* threads that have let go of the lock in mid-call */
-    mf_objects trash;   /* released at the next unlock */
+    mf_object *trash;   /* released at the next unlock */
+    bool closing;       /* takes no more tasks */
     mf_lanes lanes;     /* owned */
     mf_lane *fence;
     mf_chain data;    /* that has an instance and is not wrapped */
@@ -78,6 +79,12 @@ struct mf_context {
 /* Fails, without the lock, if the context cannot be used. */
 mf_status mf_lock(mf_context *context);
 
+/* Fails once a finalize has begun to wait for the tasks so far. Needs the lock. */
+static inline mf_status mf_check_takes_tasks(const mf_context *context)
+{
+    return context->closing ? mf_fail(MF_INVALID_STATE, "the context is being finalized") : MF_OK;
+}
+
 /* Gives `status`, and keeps its message. */
 mf_status mf_unlock(mf_context *context, mf_status status);
 
@@ -96,6 +103,15 @@ void mf_empty_graveyard(mf_context *context);
 
 /* Keeps the thread's latest failure for the next wait. Callable like mf_send_to_graveyard. */
 void mf_defer_failure(mf_context *context, mf_status status);
+
+/* For a step whose own failure does no harm. A device error may be an earlier task's, which the
+ * back end reports only once. Gives `status`. */
+static inline mf_status mf_keep_device_error(mf_context *context, mf_status status)
+{
+    if (status == MF_DEVICE_ERROR)
+        mf_defer_failure(context, status);
+    return status;
+}
 
 /* Returns, once, what was deferred or what a kernel has reported. Needs the lock. */
 mf_status mf_take_failure(mf_context *context);

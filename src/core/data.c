@@ -154,6 +154,19 @@ const mf_payload *mf_payload_of(const mf_object *object)
     return object->destroy == destroy_holder ? &((const mf_payload_holder *)object)->payload : NULL;
 }
 
+/* Fills the memory inside the call, since a finalize on another thread frees it right after. */
+static mf_status house(mf_context *context, mf_datum *datum, const mf_home *home, void **memory)
+{
+    MF_TRY(mf_datum_house(context, datum, home, memory));
+    mf_step_out(context);
+    if (home->values)
+        memcpy(*memory, home->values, datum->count * datum->element_size);
+    else if (home->zeroed)
+        memset(*memory, 0, datum->count * datum->element_size);
+    mf_step_in(context);
+    return MF_OK;
+}
+
 /* New data that lives in `*memory`, or in page-locked memory of `pinner`'s whose address goes
  * there. */
 static mf_status make_housed(mf_context *context, const mf_shape *shape, const mf_home *home,
@@ -170,7 +183,7 @@ static mf_status make_housed(mf_context *context, const mf_shape *shape, const m
         status = mf_fail(MF_INVALID_VALUE, "cannot wrap %p as %s: it is null or misaligned",
                          *memory, mf_type_name(datum->type));
     else if ((status = mf_lock(context)) == MF_OK)
-        status = mf_unlock(context, mf_datum_house(context, datum, home, memory));
+        status = mf_unlock(context, house(context, datum, home, memory));
     if (status == MF_OK)
         *out = data;
     else
@@ -194,18 +207,18 @@ mf_status mf_data_wrap(mf_context *context, const mf_shape *shape, void *pointer
 
 mf_status mf_data_pinned(mf_context *context, const mf_shape *shape, mf_data **out, void **pointer)
 {
-    mf_home home = {0};
+    mf_home home = {.zeroed = true};
     MF_TRY(mf_station_open(context, context->place, &home.pinner));
-    MF_TRY(make_housed(context, shape, &home, pointer, out));
-    memset(*pointer, 0, (*out)->count * (*out)->datum->element_size);
-    return MF_OK;
+    return make_housed(context, shape, &home, pointer, out);
 }
 
 mf_status mf_data_staging(mf_context *context, mf_station *station, mf_type type, uint64_t count,
-                          mf_data **out, void **memory)
+                          const void *values, mf_data **out)
 {
+    void *memory = NULL;
     mf_shape shape = {.type = type, .rank = 1, .extents = {count}};
-    return make_housed(context, &shape, &(mf_home){.pinner = station, .fixed = true}, memory, out);
+    mf_home home = {.pinner = station, .fixed = true, .values = values};
+    return make_housed(context, &shape, &home, &memory, out);
 }
 
 mf_status mf_data_check(const mf_data *data)

@@ -137,9 +137,10 @@ static inline void mf_datum_use(mf_datum *datum)
 void mf_datum_unuse(mf_datum *datum);
 void mf_datum_free(mf_datum *datum);
 
-/* Fixed data over idle page-locked memory of the station's, for a task's own purposes. */
+/* Fixed data over idle page-locked memory of the station's, for a task's own purposes. It
+ * starts as a copy of `values`, unless that is NULL. */
 mf_status mf_data_staging(mf_context *context, mf_station *station, mf_type type, uint64_t count,
-                          mf_data **out, void **memory);
+                          const void *values, mf_data **out);
 
 /* An object whose last release releases the payload. On failure the payload is released at once. */
 mf_status mf_payload_object(const mf_payload *payload, size_t size, void *out);

@@ -164,7 +164,7 @@ static mf_status export(mf_context *context, contents *self, mf_goal goal)
             continue;
         }
         mf_batch_flush(context);
-        status = mf_check_list(self->list);
+        status = mf_check_list(context, self->list);
         if (status == MF_OK)
             status = mf_run_step(context, &run);
     }

@@ -48,10 +48,9 @@ void mf_invoke(void *argument)
 static mf_status make_mirror(mf_context *context, mf_place *place, const mf_data *data,
                              mf_data **out)
 {
-    void *memory = NULL;
     mf_span span = data->bounds.span;
     MF_TRY(mf_data_staging(context, context->stations[place->device->index], data->shape.type,
-                           span.end - span.first, out, &memory));
+                           span.end - span.first, NULL, out));
     (*out)->shape = data->shape;
     (*out)->count = data->count;
     (*out)->bounds = mf_region_of_view(0, &data->shape);

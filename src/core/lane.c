@@ -277,7 +277,7 @@ void mf_keep_until(mf_context *context, mf_mark mark, void *object)
     }
     /* If even the wait fails, leaking the object is the safe way out. */
     if (MF_PUSH(lane->kept, (mf_kept){mf_mark_tick(mark), object}) == MF_OK ||
-        wait_for(context, mark, false) != MF_OK)
+        mf_keep_device_error(context, wait_for(context, mark, false)) != MF_OK)
         mf_retain(object);
     if (lane->kept.count >= lane->sweep_at)
         sweep(context, lane);

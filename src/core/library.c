@@ -65,7 +65,7 @@ static mf_status describe(mf_library_task *task, const mf_task_options *options,
 static mf_status begin_on_lane(mf_context *context, mf_library_task *task)
 {
     MF_TRY(mf_backlog_await(context, task->list));
-    MF_TRY(mf_check_list(task->list));
+    MF_TRY(mf_check_list(context, task->list));
     mf_batch_flush(context);
     MF_TRY(mf_issue(context, task->list, 0, 1, &task->lane));
     mf_compose(context, task->list, task->list->tasks.items, (char *)task->pointers);

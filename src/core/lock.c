@@ -55,26 +55,30 @@ mf_status mf_lock(mf_context *context)
 }
 
 /* A caller's release function may itself fail a call, which must not replace our message. */
-static void release_all(mf_objects *objects, mf_status status)
+static void release_all(mf_object *object, mf_status status)
 {
     char message[2048];
     snprintf(message, sizeof message, "%s", status == MF_OK ? "" : mf_last_error());
-    for (size_t i = 0; i < objects->count; i++)
-        mf_release(objects->items[i]);
+    for (mf_object *next; object; object = next) {
+        next = object->next;
+        mf_release(object);
+    }
     if (status != MF_OK && strncmp(message, mf_last_error(), sizeof message - 1) != 0)
         mf_set_error("%s", message);
-    free(objects->items);
 }
 
 mf_status mf_unlock(mf_context *context, mf_status status)
 {
-    mf_empty_graveyard(context);
-    mf_objects trash = context->trash;
-    if (trash.count)
-        context->trash = (mf_objects){0};
-    pthread_mutex_unlock(&context->lock);
-    if (trash.count)
-        release_all(&trash, status);
+    /* After finalize nobody else comes for a grave that arrives as the lock is let go. */
+    do {
+        mf_empty_graveyard(context);
+        mf_object *trash = context->trash;
+        context->trash = NULL;
+        pthread_mutex_unlock(&context->lock);
+        if (trash)
+            release_all(trash, status);
+    } while (context->finalized && context->graveyard &&
+             pthread_mutex_trylock(&context->lock) == 0);
     return status;
 }
 
@@ -100,8 +104,8 @@ void mf_release_later(mf_context *context, void *object)
     while (count > 1)
         if (atomic_compare_exchange_weak(references, &count, count - 1))
             return;
-    if (MF_PUSH(context->trash, object) != MF_OK)
-        mf_release(object);
+    ((mf_object *)object)->next = context->trash;
+    context->trash = object;
 }
 
 void mf_send_to_graveyard(mf_context *context, mf_grave *grave)

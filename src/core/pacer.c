@@ -68,6 +68,7 @@ mf_status mf_pacer_wake(mf_context *context)
 {
     mf_pacer *pacer = context->pacer;
     if (!pacer) {
+        MF_TRY(mf_context_check(context)); /* nobody would stop it after finalize */
         MF_TRY(MF_NEW(pacer, 1));
         sem_init(&pacer->alarm, 0, 0);
         context->pacer = pacer;

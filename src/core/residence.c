@@ -140,8 +140,7 @@ static void hand_over(mf_context *context, mf_instance *instance, void *object)
 static void drop_instance(mf_context *context, mf_instance *instance)
 {
     mf_datum *datum = instance->datum;
-    if (!context->finalized)
-        hand_over(context, instance, instance == datum->home ? datum->owner : NULL);
+    hand_over(context, instance, instance == datum->home ? datum->owner : NULL);
     if (is_evictable(instance))
         mf_chain_remove(&instance->station->residents, &instance->in_residents);
     for (size_t i = 0; i < datum->validity.count; i++)

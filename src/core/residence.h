@@ -13,6 +13,8 @@ typedef struct mf_home {
     mf_station *pinner;  /* who provides page-locked memory, if the caller has none */
     mf_object *owner;
     bool fixed;
+    bool zeroed;        /* page-locked memory starts as zeros, */
+    const void *values; /* or as a copy of these */
 } mf_home;
 
 /* Gives a new datum its wrapped memory. */

@@ -194,7 +194,7 @@ static mf_status build(mf_context *context, mf_run *run)
     return status;
 }
 
-static void count_launch(mf_context *context, mf_run *run, mf_mark mark)
+static void count_launch(mf_context *context, mf_run *run)
 {
     mf_plan *plan = run->plan;
     plan->runs++;
@@ -202,6 +202,11 @@ static void count_launch(mf_context *context, mf_run *run, mf_mark mark)
     context->stats.kernel_launches += plan->kernel_count;
     context->stats.fused_tasks += plan->fused_tasks;
     context->stats.overlapped_edges += plan->overlapped_edges;
+}
+
+static void keep_payloads(mf_context *context, const mf_run *run, mf_mark mark)
+{
+    const mf_plan *plan = run->plan;
     for (size_t i = 0; plan->has_objects && i < plan->nodes.count; i++)
         if (plan->nodes.items[i].kind == MF_NODE_HOST)
             mf_keep_until(context, mark,
@@ -238,7 +243,11 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
     mf_clear_writes(context, run->list, uses);
     mf_commit(context, run->list, uses, *mark);
     if (!exporting)
-        count_launch(context, run, *mark);
+        count_launch(context, run);
+    /* No mark of an exposed lane is reached, so the first export covers all the caller's launches.
+     */
+    if (!exporting || !run->held->exported)
+        keep_payloads(context, run, *mark);
     return MF_OK;
 }
 

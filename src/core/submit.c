@@ -8,8 +8,9 @@
 #include "core/passes/batch.h"
 #include "core/trace.h"
 
-mf_status mf_check_list(const mf_list *list)
+mf_status mf_check_list(const mf_context *context, const mf_list *list)
 {
+    MF_TRY(mf_check_takes_tasks(context));
     for (size_t i = 0; i < list->slots.count; i++) {
         const mf_slot *slot = &list->slots.items[i];
         if (slot->datum->detached)
@@ -65,7 +66,7 @@ static mf_status follow_up(mf_context *context)
 mf_status mf_submit_list(mf_context *context, mf_list *list, mf_place *place, mf_held *held)
 {
     MF_TRY(mf_lock(context));
-    mf_status status = mf_check_list(list);
+    mf_status status = mf_check_list(context, list);
     if (status == MF_OK && list->tasks.count)
         status = run_or_queue(context, list, place, held);
     if (status == MF_OK) {
@@ -92,6 +93,7 @@ static mf_status submit_alone(mf_context *context, const mf_draft *draft)
 
 static mf_status launch_or_batch(mf_context *context, const mf_draft *draft)
 {
+    MF_TRY(mf_check_takes_tasks(context));
     if (mf_batch_offer(context, draft))
         return MF_OK;
     mf_status status = mf_list_append(context->single, draft);

@@ -13,6 +13,6 @@ mf_status mf_prepare_list(mf_context *context, mf_list *list, bool owns_temps);
 mf_status mf_submit_list(mf_context *context, mf_list *list, mf_place *place, mf_held *held);
 
 /* Fails if the list cannot run on its data as that is now. Needs the lock. */
-mf_status mf_check_list(const mf_list *list);
+mf_status mf_check_list(const mf_context *context, const mf_list *list);
 
 #endif

@@ -72,10 +72,8 @@ static mf_status set_by_task(mf_scope *scope, mf_station *station, mf_data *data
                              const void *source)
 {
     mf_data *values;
-    void *memory = NULL;
     MF_TRY(
-        mf_data_staging(scope->context, station, data->shape.type, data->count, &values, &memory));
-    memcpy(memory, source, data->count * data->datum->element_size);
+        mf_data_staging(scope->context, station, data->shape.type, data->count, source, &values));
     mf_status status = mf_copy(scope, NULL, data, values);
     mf_release(values);
     return status;
@@ -85,6 +83,7 @@ static mf_status set_now(mf_context *context, mf_station *station, const mf_oper
                          const void *source, uint64_t bytes)
 {
     mf_mark mark;
+    MF_TRY(mf_check_takes_tasks(context));
     mf_batch_flush(context);
     MF_TRY(mf_store(context, operand, station, source, &mark));
     context->stats.tasks++;

@@ -8,7 +8,8 @@ mf_status mf_check_may_wait(mf_context *context, const char *what)
 {
     if (mf_this_thread.in_task || mf_this_thread.in_host_node)
         return mf_fail(MF_INVALID_STATE, "cannot %s inside the body of a task", what);
-    if (mf_head(context)->depth > 0)
+    const mf_scope *head = mf_head(context);
+    if (head->depth > 0 && head->open)
         return mf_fail(MF_INVALID_STATE, "cannot %s inside an open scope", what);
     return MF_OK;
 }
@@ -23,11 +24,35 @@ static mf_status wait_for_lanes(mf_context *context)
     return status;
 }
 
+static mf_datum *find_held(const mf_context *context)
+{
+    for (mf_link *link = context->wrapped.first; link && context->backlog.count;
+         link = link->next) {
+        mf_datum *datum = MF_MEMBER(link, mf_datum, in_context);
+        if (mf_backlog_holds(context, &(mf_operand){.datum = datum, .mode = MF_READ}))
+            return datum;
+    }
+    return NULL;
+}
+
+/* Another thread may have begun a task while the lock was let go. A copy from the middle of it
+ * would pass for its result. */
+static mf_status settle_wrapped(mf_context *context)
+{
+    mf_status status = MF_OK;
+    for (mf_datum *datum; status == MF_OK && (datum = mf_retain(find_held(context)));) {
+        status = mf_backlog_settle(context, &(mf_operand){.datum = datum, .mode = MF_READ}, false);
+        mf_release_later(context, datum);
+    }
+    return status;
+}
+
 mf_status mf_wait_for_all(mf_context *context)
 {
     mf_batch_end_run(context);
     MF_TRY(mf_backlog_drain(context));
     MF_TRY(wait_for_lanes(context));
+    MF_TRY(settle_wrapped(context));
     /* Only now, because a download to pageable memory blocks with the lock held. */
     context->caller_waits = true;
     mf_status status = mf_write_back_all(context, true);
@@ -55,6 +80,7 @@ static mf_status fence(mf_context *context, mf_station *station, void **stream)
     }
     mf_batch_end_run(context);
     MF_TRY(mf_backlog_drain(context));
+    MF_TRY(settle_wrapped(context));
     MF_TRY(mf_write_back_all(context, false));
     context->after.count = 0;
     MF_TRY(mf_lanes_tails(context, &context->after));

@@ -67,9 +67,7 @@ static bool replay(mf_context *context, mf_batch *batch, mf_list *list)
         mf_list_seal(list, false) != MF_OK)
         return false;
     mf_run run = {.list = list, .goal = MF_LAUNCH_IF_READY};
-    mf_status status = mf_run_all(context, &run);
-    if (status == MF_DEVICE_ERROR) /* perhaps an earlier task's, which is reported only once */
-        mf_defer_failure(context, status);
+    mf_keep_device_error(context, mf_run_all(context, &run));
     if (run.unready && !batch->promoted)
         batch->promoted = mf_retain(list);
     context->stats.automatic_graphs += run.done;
@@ -170,8 +168,10 @@ mf_status mf_batch_unlock(mf_context *context, mf_status status)
         /* The build may take long, and binds the data, which no job may be using. */
         mf_batch_flush(context);
         mf_run run = {.list = list, .goal = MF_MAKE_READY};
-        while (!run.done && !context->backlog.count && mf_run_step(context, &run) == MF_OK)
-            continue;
+        mf_status built = MF_OK;
+        while (!run.done && !context->backlog.count && built == MF_OK)
+            built = mf_run_step(context, &run);
+        mf_keep_device_error(context, built);
         mf_run_end(context, &run);
         mf_release_later(context, list);
     }
