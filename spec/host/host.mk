@@ -8,14 +8,13 @@ SANITIZE ?= 1
 export SANITIZE
 
 HOST_OBJECTS := $(patsubst spec/%.c,$(BUILD)/obj/spec/%.o,$(wildcard spec/host/*.c))
-HOST_PROGRAM := $(if $(HOST_OBJECTS),host)
 
 SANITIZER_address := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZER_thread := -fsanitize=thread
 
 .PHONY: testing sanitized-address sanitized-thread
 
-test-programs: $(HOST_PROGRAM:%=$(BUILD)/%) testing
+test-programs: $(BUILD)/host testing
 ifneq ($(SANITIZE),0)
 test-programs: sanitized-address sanitized-thread
 endif
@@ -32,13 +31,13 @@ variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) \
 	CFLAGS=$(call quote,$(CFLAGS) -DMF_TESTING $(2)) $(addprefix $(BUILD)/$(1)/,$(3))
 
 testing:
-	+@$(call variant,testing,,moonflow.so $(HOST_PROGRAM))
+	+@$(call variant,testing,,moonflow.so host)
 
 sanitized-address sanitized-thread: sanitized-%:
 	+@mkdir -p $(BUILD)/$* && \
 	if echo 'int main(void) { return 0; }' | \
 		$(CC) $(SANITIZER_$*) -x c - -o $(BUILD)/$*/probe 2>/dev/null && $(BUILD)/$*/probe 2>/dev/null; \
-	then $(call variant,$*,-O1 -fno-omit-frame-pointer $(SANITIZER_$*),$(HOST_PROGRAM) libmoonflow.a); \
+	then $(call variant,$*,-O1 -fno-omit-frame-pointer $(SANITIZER_$*),host); \
 	else rm -f $(BUILD)/$*/host; fi
 
 tidy/spec/host/%: TIDY_FLAGS += -DMF_TESTING
