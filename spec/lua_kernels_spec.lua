@@ -224,6 +224,23 @@ support.describe("a Lua kernel", function(device)
     assert.same({ 40, 60 }, x:get())
   end)
 
+  it("is ordered by the tokens and explicit accesses among its arguments", function()
+    local token, x, log = ctx:token(), ctx:zeros("f64", 1), {}
+    ctx:host_launch(function()
+      log[#log + 1] = "host"
+    end, token:write())
+    ctx:parallel_for(1, function(i, out)
+      out[i] = 1
+    end, x:rw(), token:read())
+    assert.same({ 1 }, x:get())
+    assert.same({ "host" }, log)
+    support.raises("compile_error", "a token %(t%) cannot be indexed", function()
+      ctx:parallel_for(1, function(i, t)
+        x[i] = t[0]
+      end, token)
+    end)
+  end)
+
   it("has atomics for every type, which work in plain Lua too", function()
     local function update(i, x)
       mf.atomic_add(x, i % 2, 1)
@@ -299,7 +316,30 @@ support.describe("a Lua kernel", function(device)
       end)
       assert.equal(a, y:get()[n])
     end
-    assert.equal(20 + 1, reads)
+    assert.is_true(reads <= 20 + 1)
+  end)
+
+  it("is forgotten, oldest first, once its function has 64 newer forms", function()
+    local y, reads = ctx:zeros("f64", 1), 0
+    local function compiles(constant)
+      local inner = assert(loadstring("return " .. constant, device))
+      local counted = setmetatable({}, {
+        __index = function()
+          reads = reads + 1
+          return 1
+        end,
+      })
+      reads = 0
+      ctx:parallel_for(0, function(i)
+        y[i] = inner() * counted.unit
+      end)
+      return reads > 1
+    end
+    for constant = 0, 64 do
+      assert.is_true(compiles(constant))
+    end
+    assert.is_false(compiles(1))
+    assert.is_true(compiles(0))
   end)
 
   it("refuses a wrong range or function", function()

@@ -1,22 +1,20 @@
 -- What the Lua compiler writes is CUDA C too. This needs the toolkit but no GPU.
+local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"
 local random_functions = require "spec.support.random_functions"
 local mf = require "moonflow"
 
-local compiler = programs.read(programs.build .. "/flags"):gsub("\n", "")
-
-if not compiler:find("MF_WITH_CUDA") then
+if not nvrtc.present then
   pending("Lua kernels under NVRTC (needs a build with the CUDA Toolkit)")
   return
 end
 
 describe("NVRTC compiles the body of", function()
-  local folder, ctx, x, out
+  local folder, probe, ctx, x, out
 
   setup(function()
     folder = programs.new_folder()
-    programs.succeed { "sh", "-c", compiler .. ' "$@"', "sh", "spec/support/nvrtc_probe.c",
-      programs.build .. "/libmoonflow.a", "-ldl", "-o", folder .. "/probe" }
+    probe = nvrtc.build_probe(folder)
     ctx, x, out = mf.context { device = "cpu" }, {}, {}
     for _, name in ipairs(random_functions.TYPES) do
       x[name], out[name] = ctx:data(name, 16), ctx:data(name, random_functions.ROWS, 16)
@@ -40,8 +38,7 @@ describe("NVRTC compiles the body of", function()
     end
     source = source:gsub("^.-MF_INLINE", "__global__"):gsub("&(%a+%d*[,)])", "%1")
     local prelude = programs.read("kernels/range.cuh") .. programs.read("kernels/lua.cuh")
-    local output = programs.succeed { folder .. "/probe", "compile", 90, prelude .. source, "run" }
-    assert.matches("cubin\n$", output)
+    assert.matches("cubin\n$", probe("compile", 90, prelude .. source, "run"))
   end
 
   it("random functions", function()

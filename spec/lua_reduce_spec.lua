@@ -71,6 +71,12 @@ support.describe("a reduction", function(device)
     end)
   end
 
+  it("folds into one element of longer data", function()
+    local history = ctx:zeros("f64", 3)
+    ctx:reduce(history:slice(1, 1), "sum", 3, pattern)
+    assert.same({ 0, 17, 0 }, history:get())
+  end)
+
   it("covers a large range and one of several dimensions exactly once", function()
     local out, n = ctx:scalar("f64"), 30000001
     ctx:reduce(out, "sum", n, function(i)
@@ -105,7 +111,7 @@ support.describe("a reduction", function(device)
   it("refuses a wrong result, operation or function", function()
     local out = ctx:scalar("f64")
     for _, case in ipairs {
-      { "invalid_value", "scalar", ctx:zeros("f64", 1), "sum", pattern },
+      { "invalid_value", "scalar", ctx:zeros("f64", 2), "sum", pattern },
       { "invalid_value", "scalar", out:read(), "sum", pattern },
       { "invalid_value", "scalar", 0, "sum", pattern },
       { "invalid_value", "not one of the reductions", out, "mean", pattern },

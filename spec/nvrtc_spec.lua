@@ -1,29 +1,23 @@
 -- The CUDA back end's compiler and file checks, which need the toolkit but no GPU.
+local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"
 
-local compiler = programs.read(programs.build .. "/flags"):gsub("\n", "")
-
-if not compiler:find("MF_WITH_CUDA") then
+if not nvrtc.present then
   pending("NVRTC (needs a build with the CUDA Toolkit)")
   return
 end
 
 describe("NVRTC", function()
-  local folder
+  local folder, probe
 
   setup(function()
     folder = programs.new_folder()
-    programs.succeed { "sh", "-c", compiler .. ' "$@"', "sh", "spec/support/nvrtc_probe.c",
-      programs.build .. "/libmoonflow.a", "-ldl", "-o", folder .. "/probe" }
+    probe = nvrtc.build_probe(folder)
   end)
 
   teardown(function()
     programs.remove(folder)
   end)
-
-  local function probe(...)
-    return (programs.succeed { "TMPDIR=" .. folder, folder .. "/probe", ... })
-  end
 
   it("makes a cubin, or PTX for a GPU that it does not know, and leaves no file", function()
     assert.equal("cubin\n", probe("compile", 80, "__global__ void k() {}", "k"))

@@ -51,7 +51,7 @@ end
 
 local function explain(fn, ...)
   if not native.compiler_host.bytecode(fn) then
-    native.fail("invalid_value", "explain needs a Lua function, not a " .. type(fn))
+    native.fail("invalid_value", "the kernel to explain must be a Lua function")
   end
   local range = native.box_range((...))
   local arguments = range and { select(2, ...) } or { ... }
@@ -79,14 +79,13 @@ local function atomic(name, combine)
     return old
   end
   return function(array, index, value)
-    local numeric = type(value) == "number" or type(value) == "cdata"
-    if type(array) ~= "cdata" and type(array) ~= "table" or not numeric then
-      native.fail("invalid_value", name .. " outside a kernel takes an FFI array or a table, an "
-        .. "index and a number")
+    local updated, result = false, nil
+    if type(value) == "number" or type(value) == "cdata" then
+      updated, result = pcall(update, array, index, value)
     end
-    local updated, result = pcall(update, array, index, value)
     if not updated then
-      native.fail("invalid_value", name .. ": " .. tostring(result))
+      native.fail("invalid_value", name .. " outside a kernel takes an FFI array, an index and a "
+        .. "number")
     end
     return result
   end

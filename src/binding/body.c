@@ -92,10 +92,22 @@ static mf_access check_result(lua_State *L, int index)
     mf_access result;
     if (!mf_lua_to_access(L, index, &result))
         mf_lua_wrong(L, index, "the result of a reduction", "a scalar");
-    const mf_shape *shape = mf_data_shape(result.data);
-    if (shape->rank != 0 || shape->type == MF_TOKEN || result.mode == MF_READ)
+    if (mf_data_count(result.data) != 1 || mf_data_shape(result.data)->type == MF_TOKEN ||
+        result.mode == MF_READ)
         mf_lua_fail(L, MF_INVALID_VALUE, "the result of a reduction must be a scalar to write");
     return result;
+}
+
+/* Tokens and explicit accesses among the arguments order the task, whatever the function does. */
+static size_t find_deps(lua_State *L, const mf_body_call *call, mf_access deps[MF_MAX_ARGUMENTS])
+{
+    size_t count = 0;
+    for (int index = call->function + 1; index <= call->last; index++) {
+        mf_access *access = &deps[count];
+        count += mf_lua_to_access(L, index, access) &&
+                 (access->mode != MF_INFER || mf_data_shape(access->data)->type == MF_TOKEN);
+    }
+    return count;
 }
 
 /* `call` has its form and range. `result` is a stack index, or 0. */
@@ -104,6 +116,7 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
     const mf_lua_context *self = mf_lua_self(L);
     call->function = function;
     call->last = lua_gettop(L);
+    mf_lua_check_arity(L, function + MF_MAX_ARGUMENTS);
     call->code_cache = CODE_CACHE;
     call->form.loop_passes = self->handle.state->limits.loop_passes;
     for (uint32_t k = 0; k < call->form.rank; k++)
@@ -112,7 +125,8 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
 
     /* Finding the body may have run Lua, so the handles are taken only now. */
     mf_access out = result ? check_result(L, result) : (mf_access){0};
-    mf_task_options options = {0};
+    mf_access deps[MF_MAX_ARGUMENTS];
+    mf_task_options options = {.deps = deps, .dep_count = find_deps(L, call, deps)};
     char position[MF_LUA_POSITION_SIZE];
     mf_scope *scope = mf_lua_task_scope(L, mf_lua_self(L), &options, position);
     return mf_for_each(scope, call->body, &call->range, call->args, call->arg_count,
@@ -228,10 +242,10 @@ static int host_inspect(lua_State *L)
         lua_pushstring(L, number.kind == MF_ARG_SIGNED ? "i64" : "u64");
         return 1;
     }
-    const mf_lua_handle *handle = mf_lua_test(L, 1, &mf_lua_data_class);
-    if (!handle || !handle->object)
+    mf_access access;
+    if (!mf_lua_to_access(L, 1, &access) || !access.data)
         return 0;
-    mf_shape shape = *mf_data_shape(handle->object);
+    mf_shape shape = *mf_data_shape(access.data);
     lua_pushliteral(L, "data");
     lua_pushstring(L, shape.type == MF_TOKEN ? "token" : mf_type_name(shape.type));
     lua_createtable(L, (int)shape.rank, 0);

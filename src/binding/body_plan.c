@@ -360,13 +360,13 @@ static bool find_data(lua_State *L, const plan *tried, int base, mf_arg *values)
         const step *wanted = &tried->steps[slot - 1];
         if (wanted->expect != EXPECT_DATA)
             continue;
-        const mf_lua_handle *handle = mf_lua_test(L, base + slot, &mf_lua_data_class);
-        if (!handle || !handle->object)
+        mf_access access;
+        if (!mf_lua_to_access(L, base + slot, &access) || !access.data)
             return false;
-        const mf_shape *shape = mf_data_shape(handle->object);
+        const mf_shape *shape = mf_data_shape(access.data);
         if (shape->type != wanted->type || shape->rank != wanted->rank)
             return false;
-        values[slot] = (mf_arg){.kind = MF_ARG_DATA, .as.data = handle->object};
+        values[slot] = (mf_arg){.kind = MF_ARG_DATA, .as.data = access.data};
     }
     return true;
 }

@@ -67,12 +67,10 @@ function Captures:classify_handle(slot)
   elseif not kind then
     refuse.at(self.graph.where, "%s (a %s) is not supported in a kernel, which takes logical "
       .. "data, numbers, booleans, tables and Lua functions", slot.name, type(slot.object))
-  elseif element_type == "token" then
-    refuse.at(self.graph.where, "%s is a token, which has no elements", slot.name)
   end
   slot.type = element_type
   slot.extents = extents
-  return { kind = "data", slot = slot, indices = {} }
+  return { kind = element_type == "token" and "token" or "data", slot = slot, indices = {} }
 end
 
 function Captures:classify(slot)

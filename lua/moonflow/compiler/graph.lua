@@ -7,7 +7,7 @@
 local refuse = require "moonflow.compiler.refuse"
 
 ---@class mf.compiler.Value
----@field kind string number, boolean, nil, data, shape, table, function, builtin or mixed
+---@field kind string number, boolean, nil, data, token, shape, table, function, builtin or mixed
 ---@field op? string what computes a number or boolean, from the operands in the list part
 ---@field id? integer
 ---@field block? mf.compiler.Block none for a leaf, which is known when the kernel starts

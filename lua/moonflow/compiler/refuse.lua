@@ -29,6 +29,7 @@ local NOUNS = {
   number = "a number",
   boolean = "a boolean",
   data = "data",
+  token = "a token",
   shape = "a shape",
   table = "a table",
   ["function"] = "a function",
