@@ -8,6 +8,7 @@
 enum {
     mf_word_fault,
     mf_word_workspace,
+    mf_word_gate,
     mf_word_sites,
     mf_word_total,
     mf_word_range
@@ -77,6 +78,11 @@ MF_INLINE T &mf_lvalue(T &&value)
 MF_INLINE mf_guard mf_guard_at(const u64 *w, int piece)
 {
     return {mf_address<u64>(w[mf_word_fault]), w[piece + mf_word_sites]};
+}
+
+MF_INLINE bool mf_is_shut(const u64 *w)
+{
+    return w[mf_word_gate] && *mf_address<i64>(w[mf_word_gate]) == 0;
 }
 
 // The index that is `flat` steps into a piece's range. The reciprocal's quotient is at most 1
@@ -218,6 +224,8 @@ MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
     mf_words<Work::words> words; // a copy, which no store of the work's can alias
     __builtin_memcpy(&words, arguments, sizeof words);
     const u64 *w = words.w;
+    if (mf_is_shut(w))
+        return;
     folds_type folds;
     if constexpr (Work::unroll != 0) {
         u64 total = w[Work::range + mf_word_total];
@@ -252,9 +260,26 @@ MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
 
 #else
 
-// A whole tile issues all its loads before its first store, which is what reaches memory speed.
+// Issues all the loads before the first store, which is what reaches memory speed.
 template <class Work>
-MF_INLINE void mf_sweep(const u64 *w, typename Work::folds &folds)
+MF_INLINE void mf_visit_all(const u64 *w, const mf_point<Work::rank> *at,
+                            typename Work::folds &folds)
+{
+    typename Work::cells cells[Work::unroll] = {};
+#pragma unroll
+    for (int k = 0; k < Work::unroll; k++)
+        Work::load(w, at[k], cells[k]);
+#pragma unroll
+    for (int k = 0; k < Work::unroll; k++)
+        Work::run(w, at[k], cells[k], folds);
+#pragma unroll
+    for (int k = 0; k < Work::unroll; k++)
+        Work::store(w, at[k], cells[k]);
+}
+
+// The range as one line, which suits any shape.
+template <class Work>
+MF_INLINE void mf_sweep_flat(const u64 *w, typename Work::folds &folds)
 {
     constexpr int unroll = Work::unroll;
     const u64 *range = w + Work::range;
@@ -262,24 +287,55 @@ MF_INLINE void mf_sweep(const u64 *w, typename Work::folds &folds)
     const u64 stride = u64(gridDim.x) * mf_block * unroll;
     u64 flat = u64(blockIdx.x) * mf_block * unroll + threadIdx.x;
 #pragma unroll 1
-    for (; flat + (unroll - 1) * mf_block < total; flat += stride) {
+    for (; flat + u64(unroll - 1) * mf_block < total; flat += stride) {
         mf_point<Work::rank> at[unroll];
-        typename Work::cells cells[unroll] = {};
-#pragma unroll
-        for (int k = 0; k < unroll; k++) {
-            at[k] = mf_locate<Work::rank>(range, flat + k * mf_block);
-            Work::load(w, at[k], cells[k]);
-        }
 #pragma unroll
         for (int k = 0; k < unroll; k++)
-            Work::run(w, at[k], cells[k], folds);
-#pragma unroll
-        for (int k = 0; k < unroll; k++)
-            Work::store(w, at[k], cells[k]);
+            at[k] = mf_locate<Work::rank>(range, flat + u64(k) * mf_block);
+        mf_visit_all<Work>(w, at, folds);
     }
 #pragma unroll 1
     for (; unroll > 1 && flat < total; flat += mf_block)
         mf_visit<Work>(w, mf_locate<Work::rank>(range, flat), folds);
+}
+
+template <int Rank>
+MF_INLINE mf_point<Rank> mf_locate_row(const u64 *range, u64 row, i64 column)
+{
+    mf_point<Rank - 1> outer = mf_locate<Rank - 1>(range, row);
+    mf_point<Rank> at;
+    for (int k = 0; k < Rank; k++)
+        at.index[k] = k < Rank - 1 ? outer.index[k] : column;
+    return at;
+}
+
+// A thread keeps to one column and takes neighbouring rows, so a stencil loads each value once, and
+// a warp's accesses stay aligned though the range leaves out a border.
+template <class Work>
+MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds)
+{
+    constexpr int unroll = Work::unroll;
+    const u64 *range = w + Work::range;
+    const u64 *columns = range + mf_word_range + 3 * (Work::rank - 1);
+    const u32 offset = blockIdx.x * mf_block + threadIdx.x - u32(columns[0] % mf_warp);
+    if (offset >= u32(columns[1]))
+        return;
+    const i64 column = i64(columns[0] + offset);
+    u64 rows = 1;
+    for (int k = 0; k < Work::rank - 1; k++)
+        rows *= range[mf_word_range + 3 * k + 1];
+    u64 row = u64(blockIdx.y) * unroll;
+#pragma unroll 1
+    for (; row + unroll <= rows; row += u64(gridDim.y) * unroll) {
+        mf_point<Work::rank> at[unroll];
+#pragma unroll
+        for (int k = 0; k < unroll; k++)
+            at[k] = mf_locate_row<Work::rank>(range, row + k, column);
+        mf_visit_all<Work>(w, at, folds);
+    }
+#pragma unroll 1
+    for (; unroll > 1 && row < rows; row++)
+        mf_visit<Work>(w, mf_locate_row<Work::rank>(range, row, column), folds);
 }
 
 template <class Work>
@@ -321,20 +377,21 @@ template <class Work>
 MF_INLINE bool mf_gather(const u64 *w, typename Work::folds &folds)
 {
     typedef typename Work::folds folds_type;
+    const u32 blocks = gridDim.x * gridDim.y;
     mf_fold_block<Work>(folds);
-    if (gridDim.x == 1)
+    if (blocks == 1)
         return true;
     folds_type *partials = mf_address<folds_type>(w[mf_word_workspace] + mf_workspace_header);
     bool last = false;
     if (threadIdx.x == 0) {
         if (Work::folding)
-            partials[blockIdx.x] = folds;
+            partials[blockIdx.y * gridDim.x + blockIdx.x] = folds;
         u32 earlier; // the count wraps back to zero as the last block adds to it
         asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
                      : "=r"(earlier)
-                     : "l"(w[mf_word_workspace]), "r"(gridDim.x - 1)
+                     : "l"(w[mf_word_workspace]), "r"(blocks - 1)
                      : "memory");
-        last = earlier == gridDim.x - 1;
+        last = earlier == blocks - 1;
     }
     if (!Work::folding)
         return last;
@@ -342,7 +399,7 @@ MF_INLINE bool mf_gather(const u64 *w, typename Work::folds &folds)
         return false;
     folds = folds_type();
 #pragma unroll 4
-    for (u32 i = threadIdx.x; i < gridDim.x; i += mf_block)
+    for (u32 i = threadIdx.x; i < blocks; i += mf_block)
         Work::combine(folds, partials[i]);
     mf_fold_block<Work>(folds);
     return true;
@@ -356,10 +413,14 @@ MF_INLINE void mf_drive(const u64 *w)
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
 #endif
+    if (mf_is_shut(w))
+        return;
     typename Work::folds folds;
-    if constexpr (Work::unroll != 0)
-        mf_sweep<Work>(w, folds);
-    bool finishes = blockIdx.x == 0;
+    if constexpr (Work::tiled)
+        mf_sweep_tiles<Work>(w, folds);
+    else if constexpr (Work::unroll != 0)
+        mf_sweep_flat<Work>(w, folds);
+    bool finishes = blockIdx.x == 0 && blockIdx.y == 0;
     if constexpr (Work::gathers)
         finishes = mf_gather<Work>(w, folds);
     if (finishes && threadIdx.x == 0)

@@ -152,7 +152,7 @@ static mf_status pack_range(const mf_body *body, const mf_range *range, uint64_t
         overflow |= __builtin_mul_overflow(total, dimension[1], &total) || total > MAX_TOTAL;
         empty |= dimension[1] == 0;
     }
-    words[MF_WORD_FAULT] = words[MF_WORD_WORKSPACE] = 0;
+    words[MF_WORD_FAULT] = words[MF_WORD_WORKSPACE] = words[MF_WORD_GATE] = 0;
     words[MF_WORD_SITES] = body->sites;
     words[MF_WORD_TOTAL] = total;
     return overflow && !empty ? mf_fail(MF_INVALID_VALUE, "a range holds at most 2^62 indices")
@@ -228,7 +228,8 @@ static mf_status find_kernel(mf_body *body, const mf_piece *piece, mf_kernel **o
     uint16_t cells[MF_MAX_ARGUMENTS];
     size_t size = body->slot_count * sizeof *cells;
     mf_assign_cells(piece, 1, cells);
-    uint32_t manner = mf_is_serial(piece) ? 0 : mf_unroll_factor(piece->words[MF_WORD_TOTAL]);
+    mf_manner dealt = mf_manner_of(piece);
+    uint32_t manner = 2 * dealt.unroll + (dealt.column_tiles != 0);
     for (const mf_variant *variant = body->variants; variant; variant = variant->next) {
         *out = variant->kernel;
         if (variant->manner == manner && memcmp(variant->cells, cells, size) == 0)
@@ -282,8 +283,8 @@ mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, con
     draft.task = (mf_task){.body = body,
                            .use_count = (uint32_t)count,
                            .byte_count = (uint16_t)(body->word_count * sizeof *words)};
-    MF_TRY(find_kernel(body, &(mf_piece){body, words, operands, count}, &draft.task.kernel));
-    draft.detail.shape =
-        mf_generated_shape(draft.detail.place->device, words[MF_WORD_TOTAL], body->reduction);
+    mf_piece piece = {body, words, operands, count};
+    MF_TRY(find_kernel(body, &piece, &draft.task.kernel));
+    draft.detail.shape = mf_generated_shape(draft.detail.place->device, &piece, body->reduction);
     return mf_submit(scope, &draft);
 }

@@ -11,6 +11,7 @@
 enum {
     MF_WORD_FAULT,     /* filled in at the launch */
     MF_WORD_WORKSPACE, /* likewise */
+    MF_WORD_GATE,      /* 0, or the address of an i64 that is 0 if the kernel is to do nothing */
     MF_WORD_SITES,
     MF_WORD_TOTAL,
     MF_WORD_RANGE, /* per dimension: first, count, and (2^64 - 1) / count */

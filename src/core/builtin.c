@@ -9,6 +9,7 @@ typedef enum builtin {
     UNCHECKED_COPY,
     COUNT,
     COUNT_AND_TEST,
+    COUNT_TEST_AND_SHUT,
     BRANCH,
     BUILTINS
 } builtin;
@@ -36,7 +37,7 @@ static const struct {
     const char *templates;
     const char *text; /* from after the indices */
     size_t count;
-    mf_body_parameter parameters[6];
+    mf_body_parameter parameters[7];
 } models[BUILTINS] = {
     {"fill",
      "template <class E>",
@@ -69,6 +70,22 @@ static const struct {
      6,
      {SCALAR(MF_I64, false, true), VALUE(MF_U8), VALUE(MF_U64), SCALAR(MF_TOKEN, true, false),
       VALUE(MF_U8), VALUE(MF_U64)}},
+    {"loop",
+     "",
+     "const mf_array<i64, 0> &counter, u8 first, u64 max, const mf_array<T, 0> &test, u8 until,\n"
+     "const mf_array<i64, 1> &gates, u64 condition) {\n"
+     "    *counter.data = first ? 0 : *counter.data + 1;\n"
+     "    bool go = u64(*counter.data) < max && (*test.data != 0) != until;\n"
+     "    for (i64 i = 0; i < gates.extent[0] && !go; i++) gates.data[i] = 0;\n"
+     "    mf_set_condition(condition, go); }",
+     7,
+     {SCALAR(MF_I64, false, true),
+      VALUE(MF_U8),
+      VALUE(MF_U64),
+      SCALAR(MF_TOKEN, true, false),
+      VALUE(MF_U8),
+      {MF_BODY_ARRAY, MF_I64, 1, false, true, false},
+      VALUE(MF_U64)}},
     {"branch",
      "",
      "const mf_array<i32, 0> &flag, const mf_array<T, 0> &test, u8 invert, u64 condition) {\n"
@@ -185,7 +202,8 @@ mf_status mf_copy_unchecked(mf_scope *scope, mf_place *place, mf_data *target, m
     return copy(scope, place, UNCHECKED_COPY, target, source);
 }
 
-mf_status mf_loop_step(mf_scope *scope, mf_place *place, const mf_loop *loop, bool first)
+mf_status mf_loop_step(mf_scope *scope, mf_place *place, const mf_loop *loop, bool first,
+                       mf_data *gates)
 {
     mf_data views[2];
     bool tests = loop->condition && !(first && loop->until);
@@ -195,8 +213,13 @@ mf_status mf_loop_step(mf_scope *scope, mf_place *place, const mf_loop *loop, bo
                      whole_number(loop->max),
                      tests ? reshaped(loop->condition, &scalar, &views[1]) : whole_number(0),
                      whole_number(loop->until),
+                     gates ? (mf_arg){.kind = MF_ARG_DATA, .as.data = gates} : whole_number(0),
                      whole_number(0)};
-    return submit(scope, place, tests ? COUNT_AND_TEST : COUNT, &scalar, args);
+    return submit(scope, place,
+                  gates   ? COUNT_TEST_AND_SHUT
+                  : tests ? COUNT_AND_TEST
+                          : COUNT,
+                  &scalar, args);
 }
 
 mf_status mf_branch_step(mf_scope *scope, mf_place *place, mf_data *flag, mf_data *condition,

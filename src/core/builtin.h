@@ -11,8 +11,10 @@ mf_status mf_copy(mf_scope *scope, mf_place *place, mf_data *target, mf_data *so
 /* The same, though nothing may have written the source. */
 mf_status mf_copy_unchecked(mf_scope *scope, mf_place *place, mf_data *target, mf_data *source);
 
-/* Starts or advances a loop's counter, and sets the condition of its bracket. */
-mf_status mf_loop_step(mf_scope *scope, mf_place *place, const mf_loop *loop, bool first);
+/* Starts or advances a loop's counter, and sets the condition of its bracket. If the loop ends, it
+ * zeroes `gates`, which may be NULL. */
+mf_status mf_loop_step(mf_scope *scope, mf_place *place, const mf_loop *loop, bool first,
+                       mf_data *gates);
 
 /* Copies whether `condition` is true to `flag`, and sets the next bracket's condition to that, or
  * with `invert` to the opposite. */

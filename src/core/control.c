@@ -33,15 +33,25 @@ static mf_status add_bracket(mf_scope *scope, mf_place *place, mf_task_kind kind
                                         .operands = &operand});
 }
 
+mf_status mf_open_device_loop(mf_scope *scope, mf_place *place, const mf_loop *loop)
+{
+    MF_TRY(mf_loop_step(scope, place, loop, true, NULL));
+    return add_bracket(scope, place, MF_TASK_WHILE, loop->counter);
+}
+
+mf_status mf_close_device_loop(mf_scope *scope, mf_place *place)
+{
+    return add_bracket(scope, place, MF_TASK_END, NULL);
+}
+
 mf_status mf_record_device_loop(mf_scope *scope, mf_place *place, const mf_list *body,
                                 const mf_loop *loop, uint64_t copies)
 {
-    MF_TRY(mf_loop_step(scope, place, loop, true));
-    MF_TRY(add_bracket(scope, place, MF_TASK_WHILE, loop->counter));
+    MF_TRY(mf_open_device_loop(scope, place, loop));
     for (uint64_t i = 0; i < copies; i++)
         MF_TRY(mf_scope_extend(scope, body, 1, 0));
-    MF_TRY(mf_loop_step(scope, place, loop, false));
-    return add_bracket(scope, place, MF_TASK_END, NULL);
+    MF_TRY(mf_loop_step(scope, place, loop, false, NULL));
+    return mf_close_device_loop(scope, place);
 }
 
 /* The first arm may change the condition, so the second reads a copy. */

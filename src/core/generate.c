@@ -6,25 +6,63 @@
 #include "base/embedded.h"
 
 enum {
+    UNROLL = 4,
+    UNROLL_FROM = 1 << 20,
+    WARP = 32,
+    MAX_COLUMN_TILES = 1024,
     CPU_GRAIN = 512,
     CPU_BLOCKS = 256,
     BLOCKS_PER_MULTIPROCESSOR = 24
 };
 
-mf_launch_shape mf_generated_shape(const mf_device *device, uint64_t total, bool gathers)
+static const uint64_t *last_dimension(const mf_piece *piece)
 {
-    if (device->backend->host_addressable)
-        return (mf_launch_shape){
-            {(uint32_t)mf_min(mf_max(total / CPU_GRAIN, 1), CPU_BLOCKS), 1, 1}, {1, 1, 1}, 0};
-    uint64_t tile = (uint64_t)MF_GENERATED_BLOCK * mf_unroll_factor(total);
-    uint64_t tiles = mf_max((total + tile - 1) / tile, 1);
-    uint64_t most = gathers
-                        ? mf_min((uint64_t)device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
-                                 MF_MAX_GATHERING_BLOCKS)
-                        : INT32_MAX;
+    return piece->words + MF_WORD_RANGE + (size_t)MF_WORDS_PER_DIMENSION * (piece->body->rank - 1);
+}
+
+mf_manner mf_manner_of(const mf_piece *piece)
+{
+    uint64_t total = piece->words[MF_WORD_TOTAL];
+    mf_manner manner = {mf_is_serial(piece) ? 0 : total >= UNROLL_FROM ? UNROLL : 1, 0};
+    if (piece->body->rank < 2 || total == 0)
+        return manner;
+    /* Tiles start on a warp's boundary, and are worth it if they are mostly full. */
+    const uint64_t *row = last_dimension(piece);
+    uint64_t tiles = (row[0] % WARP + row[1] + MF_GENERATED_BLOCK - 1) / MF_GENERATED_BLOCK;
+    if (tiles <= MAX_COLUMN_TILES && 3 * tiles * MF_GENERATED_BLOCK <= 4 * row[1])
+        manner.column_tiles = (uint32_t)tiles;
+    return manner;
+}
+
+/* The fewest blocks, up to `most`, that take as few rounds over `items` as `most` would. */
+static uint32_t even_share(uint64_t items, uint64_t size, uint64_t most)
+{
+    uint64_t tiles = mf_max((items + size - 1) / size, 1);
     uint64_t rounds = (tiles + most - 1) / most;
-    uint32_t block = total == 1 && !gathers ? 1 : MF_GENERATED_BLOCK;
-    return (mf_launch_shape){{(uint32_t)((tiles + rounds - 1) / rounds), 1, 1}, {block, 1, 1}, 0};
+    return (uint32_t)((tiles + rounds - 1) / rounds);
+}
+
+mf_launch_shape mf_generated_shape(const mf_device *device, const mf_piece *lead, bool gathers)
+{
+    uint64_t total = lead->words[MF_WORD_TOTAL];
+    mf_launch_shape shape = {{1, 1, 1}, {1, 1, 1}, 0};
+    if (device->backend->host_addressable) {
+        shape.grid[0] = (uint32_t)mf_min(mf_max(total / CPU_GRAIN, 1), CPU_BLOCKS);
+        return shape;
+    }
+    mf_manner manner = mf_manner_of(lead);
+    uint64_t most = mf_min((uint64_t)device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
+                           MF_MAX_GATHERING_BLOCKS);
+    if (manner.column_tiles) {
+        shape.grid[0] = manner.column_tiles;
+        shape.grid[1] = even_share(total / last_dimension(lead)[1], manner.unroll,
+                                   gathers ? mf_max(most / manner.column_tiles, 1) : UINT16_MAX);
+    } else if (manner.unroll) {
+        shape.grid[0] = even_share(total, (uint64_t)MF_GENERATED_BLOCK * manner.unroll,
+                                   gathers ? most : INT32_MAX);
+    }
+    shape.block[0] = manner.unroll ? MF_GENERATED_BLOCK : 1;
+    return shape;
 }
 
 bool mf_same_element(const mf_piece *a, const mf_body_slot *x, const mf_piece *b,
@@ -217,6 +255,7 @@ static void write_source(writer *self, mf_text *out)
     }
     for (size_t i = 0; i < MF_COUNT_OF(preludes); i++)
         mf_text_put(out, mf_embedded_find(preludes[i])->text);
+    mf_manner manner = lead ? mf_manner_of(lead) : (mf_manner){0, 0};
     const char *parts[SECTIONS];
     for (size_t i = 0; i < SECTIONS; i++) {
         parts[i] = mf_text_string(&self->sections[i]);
@@ -225,7 +264,7 @@ static void write_source(writer *self, mf_text *out)
     mf_text_format(out,
                    "%sstruct mf_work {\n"
                    "static constexpr int words = %zu, range = %zu, rank = %u, unroll = %u;\n"
-                   "static constexpr bool gathers = %d, folding = %d;\n"
+                   "static constexpr bool gathers = %d, folding = %d, tiled = %d;\n"
                    "typedef const mf_point<rank> &point;\n"
                    "struct cells {\n%s};\n"
                    "struct folds {\n%s};\n"
@@ -235,10 +274,10 @@ static void write_source(writer *self, mf_text *out)
                    "static MF_INLINE void combine(folds &f, const folds &g) {\n%s}\n"
                    "static MF_INLINE void finish(const u64 *w, folds &f) {\n%s%s}\n"
                    "};\nMF_DEFINE_KERNEL(mf_work)\n",
-                   parts[BODIES], self->word, lead_word, lead ? lead->body->rank : 0,
-                   lead ? mf_unroll_factor(lead->words[MF_WORD_TOTAL]) : 0, fusion->gathers,
-                   *parts[FOLDS] != '\0', parts[CELLS], parts[FOLDS], parts[LOAD], parts[RUN],
-                   parts[STORE], parts[COMBINE], parts[FINISH], parts[SERIAL]);
+                   parts[BODIES], self->word, lead_word, lead ? lead->body->rank : 0, manner.unroll,
+                   fusion->gathers, *parts[FOLDS] != '\0', manner.column_tiles != 0, parts[CELLS],
+                   parts[FOLDS], parts[LOAD], parts[RUN], parts[STORE], parts[COMBINE],
+                   parts[FINISH], parts[SERIAL]);
 }
 
 mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)

@@ -25,14 +25,17 @@ bool mf_same_element(const mf_piece *a, const mf_body_slot *x, const mf_piece *b
 /* Gives each element a cell, unless something else in the pieces may reach it and either writes. */
 void mf_assign_cells(const mf_piece *pieces, size_t count, uint16_t *cells);
 
-/* Indices a thread. With the grid it fixes a reduction's order, so both depend on the range alone.
- */
-static inline uint32_t mf_unroll_factor(uint64_t total)
-{
-    return total >= 1 << 20 ? 4 : 1;
-}
+/* How a piece's indices are dealt to threads. With the grid it fixes a reduction's order, so both
+ * depend on the range alone. */
+typedef struct mf_manner {
+    uint32_t unroll;       /* indices a thread; 0 for a serial piece */
+    uint32_t column_tiles; /* blocks across a row, if a thread keeps to one column; else 0 */
+} mf_manner;
 
-mf_launch_shape mf_generated_shape(const mf_device *device, uint64_t total, bool gathers);
+mf_manner mf_manner_of(const mf_piece *piece);
+
+/* For a kernel whose first parallel piece, or else whose first piece, is `lead`. */
+mf_launch_shape mf_generated_shape(const mf_device *device, const mf_piece *lead, bool gathers);
 
 mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out);
 

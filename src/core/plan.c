@@ -55,8 +55,8 @@ static mf_status keep_recipe(mf_plan *plan, const mf_list *list)
     return MF_OK;
 }
 
-/* Brackets are numbered as they open. A step sets the next one's condition, or at the end of a
- * loop's body that loop's. */
+/* Brackets are numbered as they open. A step sets the condition of the bracket that follows it, or
+ * else of the loop that it is in. */
 static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
 {
     static const uint8_t kinds[] = {MF_NODE_KERNEL, MF_NODE_HOST, MF_NODE_CAPTURE,
@@ -81,7 +81,7 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
         } else if (task->kind == MF_TASK_END) {
             bracket = steps->items[bracket].parent;
         } else if (task->body && task->body->sets_condition) {
-            MF_TRY(MF_PUSH(plan->conditions, task[1].kind == MF_TASK_END
+            MF_TRY(MF_PUSH(plan->conditions, !mf_opens_bracket(task + 1)
                                                  ? steps->items[bracket].condition
                                                  : plan->condition_count));
         }
@@ -175,8 +175,9 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
             const mf_launch_shape *shape =
                 node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
             node->workspace = plan->workspace_bytes;
-            plan->workspace_bytes += mf_workspace_bytes(
-                shape->grid[0], mf_min(node->task_count, MF_MAX_FUSED_REDUCTIONS));
+            plan->workspace_bytes +=
+                mf_workspace_bytes((uint64_t)shape->grid[0] * shape->grid[1],
+                                   mf_min(node->task_count, MF_MAX_FUSED_REDUCTIONS));
         }
         plan->kernel_count += node->kind == MF_NODE_KERNEL;
         plan->fused_tasks += node->task_count > 1 ? node->task_count - 1 : 0;

@@ -1,7 +1,8 @@
 /* Fusion. A fused kernel has two phases: its parallel pieces run in order at each index, and then
  * one thread delivers the reductions and runs the serial pieces (those with one index) in order.
  *
- * A serial piece may always join. A parallel piece may join if
+ * Pieces must have the same gate, or none (see unroll.c). Then a serial piece may always join, and
+ * a parallel piece if
  *   - it has the range of the other parallel pieces,
  *   - wherever it conflicts with one of them, both reach the same element at their own index, and
  *   - it does not conflict with the second phase, which it overtakes.
@@ -29,6 +30,7 @@ typedef struct group {
     mf_operand operands[MAX_OPERANDS];
     size_t count;
     size_t operand_count;
+    size_t parameter_count;
     size_t bytes;
     size_t source_bytes;
     size_t reductions;
@@ -39,8 +41,10 @@ typedef struct group {
 typedef struct fuser {
     mf_plan *plan;
     const mf_list *list;
-    uint32_t *use_counts; /* owned: by slot */
-    size_t depth;         /* in brackets */
+    uint32_t *total;  /* owned: by slot, its uses */
+    uint32_t *stored; /* owned: by slot, the uses that need its memory */
+    bool *final;      /* owned: by use, whether nothing later sees the values that it leaves */
+    size_t depth;     /* in brackets */
     size_t compiles;
     size_t first_fused; /* in the plan's code */
 } fuser;
@@ -85,9 +89,25 @@ static bool same_range(const mf_piece *a, const mf_piece *b)
            memcmp(a->words + MF_WORD_RANGE, b->words + MF_WORD_RANGE, size) == 0;
 }
 
+static const mf_operand *gate_of(const mf_piece *piece)
+{
+    const mf_operand *last =
+        piece->operand_count ? &piece->operands[piece->operand_count - 1] : NULL;
+    return last && last->argument == MF_WORD_GATE * sizeof(uint64_t) ? last : NULL;
+}
+
+static bool same_gate(const mf_piece *a, const mf_piece *b)
+{
+    const mf_operand *x = gate_of(a);
+    const mf_operand *y = gate_of(b);
+    return x && y ? x->datum == y->datum && mf_regions_overlap(x->region, y->region) : x == y;
+}
+
 static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
 {
     *gathers = piece->body->reduction;
+    if (self->count && !same_gate(self->pieces, piece))
+        return false;
     if (!mf_is_serial(piece) && self->lead && !same_range(self->lead, piece))
         return false;
     for (const mf_piece *earlier = self->pieces; earlier < self->pieces + self->count; earlier++) {
@@ -124,6 +144,7 @@ static bool try_add(group *self, const mf_list *list, size_t index)
         return false;
     self->count++;
     self->operand_count += task->use_count;
+    self->parameter_count += task->body->slot_count;
     self->bytes += task->byte_count;
     self->source_bytes = source_bytes;
     self->reductions = reductions;
@@ -132,29 +153,77 @@ static bool try_add(group *self, const mf_list *list, size_t index)
     return true;
 }
 
-/* A temp needs no memory if one cell has all its uses, and no pass of a loop reads an earlier
- * one's. */
-static void find_elided(const fuser *self, const group *fused, const uint16_t *cells, bool *elided,
-                        uint32_t *slots)
+typedef struct outlook {
+    size_t task;    /* of the next use, plus 1 */
+    size_t segment; /* between brackets */
+    bool overwrites;
+    bool final; /* for the uses of `task` */
+} outlook;
+
+/* A use is final if the next one, with no bracket between, overwrites everything; or if none
+ * follows. */
+static mf_status find_final_uses(fuser *self)
 {
-    uint32_t members[MAX_PARAMETERS] = {0};
+    const mf_list *list = self->list;
+    outlook *ahead;
+    MF_TRY(MF_NEW(ahead, list->slots.count));
+    for (size_t i = list->tasks.count, segment = 0; i-- > 0;) {
+        const mf_task *task = &list->tasks.items[i];
+        segment += mf_opens_bracket(task) || task->kind == MF_TASK_END;
+        for (size_t k = task->first_use; k < task->first_use + task->use_count; k++) {
+            const mf_use *use = &list->uses.items[k];
+            outlook *next = &ahead[use->slot];
+            if (next->task != i + 1)
+                *next = (outlook){i + 1, segment, true,
+                                  !next->task || (next->overwrites && next->segment == segment)};
+            next->overwrites &= use->mode == MF_WRITE && !use->region;
+            self->final[k] = next->final;
+            self->stored[use->slot] = ++self->total[use->slot];
+        }
+    }
+    free(ahead);
+    return MF_OK;
+}
+
+/* The number of uses that `cell` takes off its temp's memory: all that the group has, or none. The
+ * cell must not begin with values from before the group, nor leave any that something later sees.
+ */
+static uint32_t count_elided(const fuser *self, const group *fused, const uint16_t *cells,
+                             size_t cell, const mf_body_parameter *first, const mf_datum *datum,
+                             size_t first_use)
+{
+    const mf_slot *slot = mf_list_find(self->list, datum);
+    uint32_t members = 0;
+    uint32_t uses = 0;
+    bool final = false;
+    for (size_t i = 0; i < fused->parameter_count; i++)
+        members += cells[i] == cell;
+    for (size_t i = 0; i < fused->operand_count; i++) {
+        uses += fused->operands[i].datum == datum;
+        final = fused->operands[i].datum == datum ? self->final[first_use + i] : final;
+    }
+    bool sole_user = uses == self->total[slot - self->list->slots.items];
+    bool overwrites = first->always_writes && !first->reads;
+    bool undefined = slot->loop_depth >= self->depth; /* at the start of each pass */
+    bool confined = sole_user ? overwrites || undefined : overwrites && undefined && final;
+    return slot->in_arena && members == uses && confined ? uses : 0;
+}
+
+/* Fills `savings` with the uses that each cell takes off the temp in `slots`. */
+static void find_elided(const fuser *self, const group *fused, const uint16_t *cells,
+                        size_t first_use, uint32_t *savings, uint32_t *slots)
+{
     size_t position = 0;
     for (const mf_piece *piece = fused->pieces; piece < fused->pieces + fused->count; piece++) {
         for (size_t i = 0; i < piece->body->slot_count; i++, position++) {
-            size_t cell = cells[position];
-            elided[position] = false;
-            slots[position] = MF_NONE;
-            if (cell == MF_NO_CELL)
+            savings[position] = 0;
+            if (cells[position] != position)
                 continue;
             const mf_body_slot *parameter = &piece->body->slots[i];
-            const mf_slot *slot =
-                mf_list_find(self->list, piece->operands[parameter->operand].datum);
-            bool fresh = slot->loop_depth >= self->depth ||
-                         (parameter->parameter.always_writes && !parameter->parameter.reads);
-            if (cell == position && slot->in_arena && fresh)
-                slots[cell] = (uint32_t)(slot - self->list->slots.items);
-            elided[cell] =
-                slots[cell] != MF_NONE && ++members[cell] == self->use_counts[slots[cell]];
+            const mf_datum *datum = piece->operands[parameter->operand].datum;
+            slots[position] = (uint32_t)(mf_list_find(self->list, datum) - self->list->slots.items);
+            savings[position] =
+                count_elided(self, fused, cells, position, &parameter->parameter, datum, first_use);
         }
     }
 }
@@ -183,7 +252,11 @@ static mf_status merge(fuser *self, const group *fused, mf_node *step)
     bool elided[MAX_PARAMETERS] = {false};
     uint32_t slots[MAX_PARAMETERS];
     mf_assign_cells(fused->pieces, fused->count, cells);
-    find_elided(self, fused, cells, elided, slots);
+    uint32_t savings[MAX_PARAMETERS] = {0};
+    find_elided(self, fused, cells, self->list->tasks.items[step->first_task].first_use, savings,
+                slots);
+    for (size_t i = 0; i < fused->parameter_count; i++)
+        elided[i] = savings[i] != 0;
     mf_kernel *kernel;
     bool adopted;
     MF_TRY(mf_generate(&(mf_fusion){fused->pieces, fused->count, cells, elided, fused->gathers},
@@ -194,12 +267,11 @@ static mf_status merge(fuser *self, const group *fused, mf_node *step)
         step->task_count = (uint32_t)fused->count;
         step->byte_count = (uint32_t)fused->bytes;
         step->gathers = fused->gathers;
-        step->shape =
-            mf_generated_shape(self->plan->device,
-                               fused->lead ? fused->lead->words[MF_WORD_TOTAL] : 1, fused->gathers);
-        for (size_t i = 0; i < MAX_PARAMETERS; i++)
+        step->shape = mf_generated_shape(self->plan->device,
+                                         fused->lead ? fused->lead : fused->pieces, fused->gathers);
+        for (size_t i = 0; i < fused->parameter_count; i++)
             if (elided[i])
-                self->plan->rooms[slots[i]].elided = true;
+                self->plan->rooms[slots[i]].elided = (self->stored[slots[i]] -= savings[i]) == 0;
     }
     mf_release(kernel);
     return status;
@@ -208,8 +280,10 @@ static mf_status merge(fuser *self, const group *fused, mf_node *step)
 static mf_status fuse_all(fuser *self, mf_nodes *steps, group *fused)
 {
     const mf_list *list = self->list;
-    for (size_t i = 0; i < list->uses.count; i++)
-        self->use_counts[list->uses.items[i].slot]++;
+    MF_TRY(MF_NEW(self->total, list->slots.count));
+    MF_TRY(MF_NEW(self->stored, list->slots.count));
+    MF_TRY(MF_NEW(self->final, list->uses.count));
+    MF_TRY(find_final_uses(self));
     steps->count = 0;
     for (size_t task = 0; task < list->tasks.count;) {
         memset(&fused->count, 0, sizeof *fused - offsetof(group, count));
@@ -233,10 +307,10 @@ mf_status mf_fuse(mf_plan *plan, const mf_list *list, mf_nodes *steps)
     fuser self = {.plan = plan, .list = list, .first_fused = plan->code.count};
     group *fused;
     MF_TRY(MF_NEW(fused, 1));
-    mf_status status = MF_NEW(self.use_counts, list->slots.count);
-    if (status == MF_OK)
-        status = fuse_all(&self, steps, fused);
-    free(self.use_counts);
+    mf_status status = fuse_all(&self, steps, fused);
+    free(self.total);
+    free(self.stored);
+    free(self.final);
     free(fused);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Unrolling of fixed loops. */
+/* Unrolling of loops. */
 #ifndef MF_CORE_PASSES_UNROLL_H
 #define MF_CORE_PASSES_UNROLL_H
 
