@@ -12,7 +12,7 @@ struct mf_runner {
     atomic_bool closed;
 };
 
-/* The object of an MF_TASK_RUNNER. With no runner, the task only brings its data to the host. */
+/* The object of an MF_TASK_RUNNER. With no runner, the task only brings its data to its place. */
 typedef struct mf_runner_task {
     mf_payload_holder holder;
     mf_runner *runner; /* retained */

@@ -233,27 +233,28 @@ mf_status mf_data_prefetch(mf_data *data, mf_place *place)
     return act(data, MF_READ, host ? NULL : station, prefetch, NULL);
 }
 
-/* Sets the bool at `argument` if the write-back has to queue behind a job. */
+/* If the write-back has to queue behind a job, gives at `argument` the place where it is to go. */
 static mf_status flush(mf_context *context, const mf_operand *operand, mf_station *station,
                        void *argument)
 {
     (void)station;
     const mf_instance *home = operand->datum->home;
     bool held = mf_backlog_holds(context, operand);
-    *(bool *)argument = home && !home->station && held;
     context->epoch++;
-    return home && !held ? write_back(context, operand) : MF_OK;
+    if (!home || !held)
+        return home ? write_back(context, operand) : MF_OK;
+    return home->station ? mf_place_on(home->station->device, argument) : mf_place_host(argument);
 }
 
 mf_status mf_data_flush(mf_data *data)
 {
-    bool queued = false;
-    MF_TRY(act(data, MF_READ, NULL, flush, &queued));
-    if (!queued)
-        return MF_OK;
     mf_task_options options = {
         .name = "flush", .deps = &(mf_access){data, MF_READ}, .dep_count = 1};
-    return mf_runner_launch(&data->datum->context->root, NULL, NULL, NULL, &options);
+    mf_status status = act(data, MF_READ, NULL, flush, &options.place);
+    if (status == MF_OK && options.place)
+        status = mf_runner_launch(&data->datum->context->root, NULL, NULL, NULL, &options);
+    mf_release(options.place);
+    return status;
 }
 
 static mf_status is_ready(mf_context *context, const mf_operand *operand, mf_station *station,
