@@ -19,6 +19,8 @@ local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "ev
   "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
 local ORDERS = 4 -- tried before a shorter program counts as passing
 
+jit.off() -- each program runs three times, which never pays for a trace
+
 local library = ffi.load(assert(package.searchpath("moonflow", package.cpath)))
 local has_hooks = pcall(function()
   return library.mf_testing_drop_edges
@@ -40,6 +42,7 @@ Check.__index = Check
 function Check.new(settings)
   local on_cpu = settings.device:find("^cpu") ~= nil
   local self = setmetatable({ settings = settings, contexts = {}, pools = {}, totals = {} }, Check)
+  self.refused = 0
   self.hostile = on_cpu and not settings.threads
   if self.hostile then
     ffi.C.setenv("MOONFLOW_CPU_SEED", "1", 0)
@@ -135,13 +138,17 @@ function Check:compare(body, options, seed)
   local model = new_model()
   local kit = new_kit(model, MODEL)
   if not pcall(body, model, kit) then
+    self.refused = self.refused + 1
     return false
   end
   for _, optimize in ipairs { false, true } do
     if self.hostile and has_hooks then
       library.mf_testing_cpu_seed(seed)
     end
+    -- Under a tiny cap each new datum starts a collection, which only a few programs can afford.
+    collectgarbage(options.memory_bytes and seed % 16 ~= 0 and "stop" or "restart")
     local failure = self:run(body, options, optimize, kit.log)
+    collectgarbage("restart")
     if failure then
       return ("with the passes %s, %s"):format(optimize and "on" or "off", failure)
     end
@@ -200,9 +207,9 @@ function Check:close()
   for _, ctx in pairs(self.contexts) do
     self:finalize(ctx)
   end
-  local words = {}
+  local words = { "redrawn=" .. self.refused }
   for k, name in ipairs(COUNTERS) do
-    words[k] = ("%s=%d"):format(name, self.totals[name] or 0)
+    words[k + 1] = ("%s=%d"):format(name, self.totals[name] or 0)
   end
   return table.concat(words, " ")
 end

@@ -5,6 +5,8 @@ local View = require "spec.model.view"
 local Draw = {}
 Draw.__index = Draw
 
+Draw.MOST_PASSES = 40 -- of one statement
+
 local SIZES = { 2, 2, 3, 4, 4, 6, 6, 8, 12, 24 }
 local MODULUS = 2 ^ 31 - 1
 
@@ -27,6 +29,7 @@ function Draw.new(seed, free)
   for _ = 1, 3 do
     self.state = bit.bxor(self:between(0, MODULUS - 2), self.state / 2 ^ 13) % (MODULUS - 1) + 1
   end
+  self.count = self:pick { 12, 24 }
   return self
 end
 
@@ -58,7 +61,11 @@ function Draw:number()
   return self.repeats > 0 and self:chance(50) and "turn + " .. number or number
 end
 
+--- Free programs keep to one size, so that neighbours do meet in one element.
 function Draw:size()
+  if self.free and self:chance(90) then
+    return self:chance(12) and 1 or self.count
+  end
   return self:pick(SIZES)
 end
 
@@ -99,12 +106,13 @@ local function apply(view, method, ...)
 end
 
 --- A view has its `text`, its `datum`, and its `shape` as a view of the model.
-function Draw:slice(datum, count, first)
+function Draw:slice(datum, count)
   if count == datum.size then
     return whole(datum)
   end
-  first = first or self:between(0, datum.size - count)
-  return apply(whole(datum), "slice", self:chance(50) and first - first % count or first, count)
+  local first = self:between(0, datum.size - count)
+  local aligned = self:chance(self.free and 85 or 50)
+  return apply(whole(datum), "slice", aligned and first - first % count or first, count)
 end
 
 --- A tile of these extents, in a reshaped slice that may start anywhere.

@@ -5,6 +5,7 @@ local tasks = require "spec.model.tasks"
 
 local BLOCK_BYTES = 256 -- what one small datum takes
 local MOST_DEPTH = 4
+local MOST_PASSES = Draw.MOST_PASSES
 
 local nests = {}
 
@@ -22,7 +23,8 @@ end
 
 local function statement(draw)
   while true do
-    local kinds = draw.depth < MOST_DEPTH and draw:chance(26 - 4 * draw.depth) and nests or tasks
+    local kinds = draw.depth < MOST_DEPTH and draw:chance(26 - 4 * draw.depth) and nests
+      or draw.free and draw.scopes > 0 and draw:chance(90) and tasks.generated or tasks
     local left, index = draw:between(0, 9999) / 10000 * total_weight(kinds), 0
     repeat
       index = index + 1
@@ -84,7 +86,8 @@ kind(7, function(draw)
   end
   draw.whole = false
   local place = draw:pick { "other", "other", "third", "own", "stream" }
-  return { ("kit.on(kit.places.%s, function()"):format(place), block(draw, {}, 1, 3), "end)" }
+  local body = block(draw, { on_stream = place == "stream" }, 1, 3)
+  return { ("kit.on(kit.places.%s, function()"):format(place), body, "end)" }
 end)
 
 --- Wrapped data that a list may still use cannot be detached.
@@ -149,7 +152,7 @@ end
 
 kind(7, function(draw)
   local passes = draw:pick { 0, 1, 2, 2, 3, 3, 4, 37 }
-  if passes * draw.passes > draw.most_passes then
+  if passes * draw.passes > MOST_PASSES then
     return nil
   end
   local start, open, body = loop_parts(draw, passes)
@@ -158,7 +161,7 @@ end)
 
 kind(6, function(draw)
   local max = draw:between(0, 4)
-  if max * draw.passes > draw.most_passes then
+  if max * draw.passes > MOST_PASSES then
     return nil
   end
   local prepare, test, renew = condition(draw)
@@ -180,10 +183,18 @@ kind(5, function(draw)
   return { start, scope(draw), "end, function()", scope(draw), "end)" }
 end)
 
+-- A scope is fused once it has come again.
+kind(8, function(draw)
+  local body = draw:inside({ repeats = draw.repeats + 1 }, function()
+    return scope(draw, 2)
+  end)
+  return { "for turn = 1, 2 do ctx:scope(function()", body, "end) end" }
+end, "root")
+
 -- A Lua loop: its scopes come from the cache, and its plain tasks become automatic graphs.
 kind(8, function(draw)
   local turns = draw:pick { 2, 3, 6, 6, 8, 24 }
-  if turns * draw.passes > draw.most_passes then
+  if turns * draw.passes > MOST_PASSES then
     return nil
   end
   local changes = { repeats = draw.repeats + 1, passes = draw.passes * turns }
@@ -206,11 +217,12 @@ local function draw_options(draw, blocks)
   return options
 end
 
+--- Looks at all data, in any order.
 local function closing(draw, statements)
+  local last = #statements
   for _, datum in ipairs(draw.data) do
-    table.insert(statements, draw:between(#statements + 1 - draw.closed, #statements + 1),
+    table.insert(statements, draw:between(last, #statements) + 1,
       ("kit.see(%d, %s:get())"):format(draw:label(), datum.name))
-    draw.closed = draw.closed + 1
   end
 end
 
@@ -221,8 +233,8 @@ return function(seed, free)
   draw.tight = draw:chance(25)
   draw.host_tasks = draw:chance(45)
   draw.several_places = draw:chance(50)
-  draw.most_passes, draw.closed = 40, 0
-  local statements, blocks, declared = {}, 0, draw.tight and draw:between(8, 14) or draw:between(3, 5)
+  local statements, blocks = {}, 0
+  local declared = draw.tight and draw:between(8, 14) or draw:between(3, 5)
   for k = 1, declared + draw:between(4, 20) do
     draw.used, draw.blocks, draw.peak_passes = {}, 0, 1
     statements[k] = k <= declared and tasks.declare(draw) or statement(draw)

@@ -75,6 +75,9 @@ kernels.lua = {
   mix_tile = function(i, j, y, x, k)
     y[i][j] = (3 * y[i][j] + x[i][j] + k) % 10007
   end,
+  add_passes = function(i, y, passes, k)
+    y[i] = (3 * y[i] + tonumber(passes[0]) + k) % 10007
+  end,
   digest = function(i, x)
     return x[i] % 101
   end,

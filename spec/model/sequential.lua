@@ -304,5 +304,5 @@ function Context:branch(condition, yes, no)
 end
 
 return function()
-  return setmetatable({ scopes = {} }, Context)
+  return setmetatable({ scopes = {}, stores = {} }, Context)
 end

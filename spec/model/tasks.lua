@@ -4,8 +4,16 @@ local tasks = {}
 
 local LARGE = 300000 -- elements: temps share memory only once they are large
 
+-- The kinds that the passes can rewrite, of which free programs mostly consist.
+tasks.generated = {}
+
 local function kind(weight, draw, where)
   tasks[#tasks + 1] = { weight = weight, draw = draw, where = where }
+end
+
+local function generated(weight, draw)
+  kind(weight, draw)
+  table.insert(tasks.generated, tasks[#tasks])
 end
 
 local function remove(list, item)
@@ -25,17 +33,30 @@ kind(30, function(draw)
     draw:number())
 end)
 
+--- What a stream set is made from. The caller's stream has no others to offer.
+local function streams(draw, count)
+  if draw.on_stream or draw.several_places and count == 2 and draw:chance(50) then
+    draw.whole = false
+    return count == 2 and draw:pick {
+      "{kit.places.own, kit.places.other}", "{kit.places.stream, kit.places.own}" }
+  end
+  return count
+end
+
 kind(5, function(draw)
   local parts = draw:between(1, 3) * 2
   local count = parts * draw:between(1, 4)
   local y, x = draw:pair("slice", count)
-  return ("kit.mix_parts(%d, %d, %d, %s, %s, %s)"):format(parts, parts, count, y, x, draw:number())
+  local set = streams(draw, parts)
+  return set and ("kit.mix_parts(%s, %d, %d, %s, %s, %s)"):format(set, parts, count, y, x,
+    draw:number())
 end)
 
 kind(2, function(draw)
   local count = draw:size()
-  return ("ctx:streams(%d):launch_uniform(kit.cuda.add, %d, %d, %s, %s)"):format(draw:between(1, 3),
-    count, count, draw:number(), draw:slice(draw:datum(), count).text)
+  local set = streams(draw, draw:between(1, 3))
+  return set and ("ctx:streams(%s):launch_uniform(kit.cuda.add, %d, %d, %s, %s)"):format(set, count,
+    count, draw:number(), draw:slice(draw:datum(), count).text)
 end)
 
 kind(12, function(draw)
@@ -77,30 +98,25 @@ local function reduce(draw, count, out, x)
     draw:pick { "", ":rw()" }, count, x)
 end
 
---- Free programs keep to few sizes and offsets, so that neighbours do meet in one element.
-local function lua_size(draw)
-  return draw.free and draw:pick { 1, 12, 12, 12, 24 } or draw:size()
-end
-
-kind(20, function(draw)
-  local count = lua_size(draw)
+generated(20, function(draw)
+  local count = draw:size()
   local name = draw:pick { "mix", "assign", "mix_even", "mix_next", "mix_first" }
   return draw:apart(parallel_for(draw, count, name, draw:pair("slice", count)))
 end)
 
-kind(4, function(draw)
+generated(4, function(draw)
   local extents = draw:extents(draw.free and 4 or draw:size(), 2)
   return draw:apart(tile_for(draw, extents, draw:pair("tile", extents)))
 end)
 
-kind(4, function(draw)
-  local count = lua_size(draw)
+generated(4, function(draw)
+  local count = draw:size()
   local out = draw:slice(draw:datum(), 1)
   return draw:apart(reduce(draw, count, out.text, draw:slice(draw:datum(out.datum), count).text))
 end)
 
 -- Neighbours that meet in `y`, and so fuse only if both see it alike.
-kind(14, function(draw)
+generated(14, function(draw)
   local count = draw:size()
   local y = draw:slice(draw:datum(), count)
   local x = draw:slice(draw:datum(y.datum), count)
@@ -121,7 +137,7 @@ kind(14, function(draw)
 end)
 
 -- A temp that fusion leaves without memory.
-kind(4, function(draw)
+generated(4, function(draw)
   local count = draw:size()
   local y = draw:slice(draw:datum(), count)
   local x = draw:slice(draw:datum(y.datum), count)
@@ -130,18 +146,38 @@ kind(4, function(draw)
     parallel_for(draw, count, "assign", "t", x.text), parallel_for(draw, count, "mix", y.text, "t")))
 end)
 
-kind(6, function(draw)
+generated(2, function(draw)
+  local counter = draw.free and draw:pick(draw.counters)
+  return counter and parallel_for(draw, draw.count, "add_passes",
+    draw:slice(draw:datum(), draw.count).text, draw:use(counter).name)
+end)
+
+-- A loop whose body has no gap, so that it can be unrolled though it has a condition.
+generated(4, function(draw)
+  local count = draw:size()
+  local target = draw:datum()
+  local y, x = draw:slice(target, count).text, draw:slice(draw:datum(target), count).text
+  local counter = draw:use { name = draw:name("pass") }
+  local body = ("function() %s end"):format(parallel_for(draw, count, "mix", y, x))
+  local test = ("kit.indivisible(%s:slice(0, 1))"):format(y)
+  table.insert(draw.counters, counter)
+  draw.blocks = draw.blocks + 2
+  return draw:apart(("local %s = ctx:loop_%s, {max = %d})"):format(counter.name, draw:pick {
+    ("while(%s, %s"):format(test, body), ("until(%s, %s"):format(body, test) }, draw:between(2, 11)))
+end)
+
+generated(6, function(draw)
   return draw:apart(("%s:fill(%s)"):format(draw:view(draw:datum(), draw:size()).text, draw:number()))
 end)
 
-kind(6, function(draw)
+generated(6, function(draw)
   local count = draw:size()
   return draw:apart(("%s:set(kit.values(%d, %s))"):format(draw:view(draw:datum(), count).text, count,
     draw:number()))
 end)
 
 -- The two may overlap. Each pair of shapes that passes through a temp is one more fused kernel.
-kind(8, function(draw)
+generated(8, function(draw)
   local count = draw:size()
   local y, x = draw:slice(draw:datum(), count).text, draw:slice(draw:datum(), count).text
   if draw.free or draw.scopes + draw.repeats == 0 then
@@ -176,40 +212,47 @@ end)
 
 -- Making and ending data
 
---- Declares a datum. It may be written only in part, and is then undefined in the rest.
+local function declare_wrapped(draw, datum)
+  datum.memory, datum.pinned = draw:name("m"), draw:chance(40)
+  if datum.pinned then
+    return ("local %s, %s = ctx:pinned('i32', %d)"):format(datum.name, datum.memory, datum.size)
+  end
+  return ("local %s = kit.memory(%d, %s); local %s = ctx:wrap('i32', %s, %d%s)"):format(datum.memory,
+    datum.size, draw:number(), datum.name, datum.memory, datum.size,
+    draw:chance(25) and ", {place = kit.places.other}" or "")
+end
+
+--- It may be written only in part, and is then undefined in the rest.
+local function declare_computed(draw, datum)
+  local temp = draw.scopes > 0 and draw:chance(80)
+  datum.size, datum.large = 24, temp and not draw.tight and draw:chance(30)
+  local made = datum.large and ("temp('i32', %d):slice(0, 24)"):format(LARGE)
+    or (temp and "temp" or "data") .. "('i32', 24)"
+  local count = draw:chance(8) and 12 or 24
+  local y, x = draw:slice(datum, count).text, draw:slice(draw:datum(), count).text
+  return ("local %s = ctx:%s; %s"):format(datum.name, made,
+    draw.free and parallel_for(draw, count, "assign", y, x)
+      or ("kit.assign(%d, %s, %s, %s)"):format(count, y, x, draw:number()))
+end
+
 function tasks.declare(draw)
   local datum = { name = draw:name("d"), size = draw:pick { 24, 24, 48 } }
-  local name, size, k = datum.name, datum.size, draw:between(1, 99)
   local text
   if draw.depth == 0 and draw:chance(30) then
-    datum.memory, datum.pinned = draw:name("m"), draw:chance(40)
-    datum.on_device = not datum.pinned and draw:chance(25)
-    text = datum.pinned
-        and ("local %s, %s = ctx:pinned('i32', %d)"):format(name, datum.memory, size)
-      or ("local %s = kit.memory(%d, %d); local %s = ctx:wrap('i32', %s, %d%s)"):format(
-        datum.memory, size, k, name, datum.memory, size,
-        datum.on_device and ", {place = kit.places.other}" or "")
-  elseif draw:chance(25) then
-    text = ("local %s = ctx:from('i32', kit.values(%d, %d))"):format(name, size, k)
+    text = declare_wrapped(draw, datum)
+  elseif #draw.data == 0 or draw:chance(20) then
+    text = ("local %s = ctx:from('i32', kit.values(%d, %s))"):format(datum.name, datum.size,
+      draw:number())
   elseif draw:chance(15) then
-    text = ("local %s = ctx:zeros('i32', %d)"):format(name, size)
+    text = ("local %s = ctx:zeros('i32', %d)"):format(datum.name, datum.size)
   else
-    datum.size, size = 24, 24
-    local temp = draw.scopes > 0 and draw:chance(80)
-    local large = temp and not draw.tight and draw:chance(30)
-    local part = draw:chance(8) and draw:slice(datum, 12) or draw:slice(datum, size)
-    datum.view = large
-    text = ("local %s = ctx:%s('i32', %s; kit.assign(%d, %s, %s, %d)"):format(name,
-      temp and "temp" or "data", large and ("%d):slice(0, %d)"):format(LARGE, size) or size .. ")",
-      part.shape.count, part.text, #draw.data > 0 and draw:view(draw:datum(), part.shape.count).text
-        or ("ctx:from('i32', kit.values(%d, 0))"):format(part.shape.count), k)
-    draw.blocks = draw.blocks + 1
+    text = declare_computed(draw, datum)
   end
   table.insert(draw.data, draw:use(datum))
   return draw:apart(text)
 end
 
-kind(10, tasks.declare)
+generated(10, tasks.declare)
 
 kind(2, function(draw)
   local token = { name = draw:name("t"), memory = draw:name("m") }
@@ -233,8 +276,7 @@ end, "top")
 kind(3, function(draw)
   local a = draw:datum()
   local b = draw:datum(a)
-  local plain = not (a.memory or b.memory or a.view or b.view)
-  return plain and a.size == b.size and draw.scopes == 0
+  return not (a.memory or b.memory) and a.size == b.size
     and ("%s, %s = %s, %s"):format(a.name, b.name, b.name, a.name)
 end, "root")
 
@@ -289,7 +331,7 @@ end, "root")
 
 kind(14, function(draw)
   local graph = draw:pick(draw.graphs)
-  if not graph or graph.passes * draw.passes > draw.most_passes then
+  if not graph or graph.passes * draw.passes > draw.MOST_PASSES then
     return nil
   end
   draw.blocks = draw.blocks + graph.blocks

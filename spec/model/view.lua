@@ -44,6 +44,9 @@ function View.new(context, shape, values, most)
     view.count = math.min(view.count, most)
     view.store.values = ffi.new("double[?]", view.count, UNDEFINED)
   end
+  if context then
+    table.insert(context.stores, view.store) -- tasks hold bare pointers
+  end
   return view
 end
 
