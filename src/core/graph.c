@@ -106,7 +106,12 @@ static mf_status launch(mf_scope *scope, contents *self, mf_place *place)
     if (place && list->place && place->device != list->place->device)
         return mf_fail(MF_INVALID_VALUE, "a graph recorded for %s cannot run on %s",
                        list->place->device->info.name, place->device->info.name);
-    if (place && mf_place_pool(place) && (scope->depth > 0 || list->needs_cut))
+    const mf_pool *pool = place ? mf_place_pool(place) : NULL;
+    /* `check` runs the graph task by task before it returns, so it is enough to start late. */
+    bool stepwise = pool && scope->depth == 0 && self->context->check;
+    if (stepwise && pool->borrowed)
+        MF_TRY(MF_CALL(pool->device, stream_synchronize, pool->streams[0]));
+    if (pool && !stepwise && (scope->depth > 0 || list->needs_cut))
         return mf_fail(
             MF_UNSUPPORTED,
             "only a graph that is launched whole, at the root, can take a stream or green place");
