@@ -118,6 +118,10 @@ void mf_data_watch(mf_data *data, const mf_payload *payload);
 void mf_context_disown(mf_context *context, bool (*matches)(const mf_payload *owner, void *who),
                        void *who);
 
+/* The section of this thread's fills, copies, sets, loops and branches, whose calls take no
+ * options. It is borrowed until the next call; NULL for none. */
+void mf_section_adopt(const char *section);
+
 /* Converts a number to one element at `out`, or fails if it does not fit the type. */
 mf_status mf_convert(const mf_arg *number, mf_type type, void *out);
 

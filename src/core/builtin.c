@@ -140,7 +140,7 @@ static mf_status submit(mf_scope *scope, mf_place *place, builtin which, const m
     for (size_t k = 0; k < shape->rank; k++)
         range.end[k] = (int64_t)shape->extents[k];
     return mf_for_each(scope, *slot, &range, args, models[which].count, NULL,
-                       &(mf_task_options){.place = place});
+                       &(mf_task_options){.place = place, .section = mf_this_thread.section});
 }
 
 /* An argument for contiguous data under the extents of `model`. It borrows `view`. */

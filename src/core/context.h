@@ -119,7 +119,8 @@ mf_status mf_take_failure(mf_context *context);
 /* What this thread is in the middle of. */
 typedef struct mf_thread_state {
     unsigned in_host_node;
-    unsigned in_task; /* the bodies of runners' tasks and of library tasks */
+    unsigned in_task;    /* the bodies of runners' tasks and of library tasks */
+    const char *section; /* see mf_section_adopt */
 } mf_thread_state;
 
 extern _Thread_local mf_thread_state mf_this_thread;

@@ -9,8 +9,6 @@
 #include "core/passes/unroll.h"
 #include "core/submit.h"
 
-static const mf_task_options no_options;
-
 static mf_status check_scalar(const mf_context *context, const mf_data *data, mf_mode mode,
                               const char *what)
 {
@@ -27,10 +25,11 @@ static mf_status add_bracket(mf_scope *scope, mf_place *place, mf_task_kind kind
 {
     mf_operand operand = {link ? link->datum : NULL, link ? link->region : NULL, MF_NO_ARGUMENT,
                           MF_READ_WRITE, false};
-    return mf_submit(scope, &(mf_draft){.task = {.kind = kind, .use_count = link != NULL},
-                                        .detail.place = place,
-                                        .options = &no_options,
-                                        .operands = &operand});
+    return mf_submit(scope,
+                     &(mf_draft){.task = {.kind = kind, .use_count = link != NULL},
+                                 .detail.place = place,
+                                 .options = &(mf_task_options){.section = mf_this_thread.section},
+                                 .operands = &operand});
 }
 
 mf_status mf_open_device_loop(mf_scope *scope, mf_place *place, const mf_loop *loop)
@@ -118,6 +117,8 @@ static mf_status record_host_driven(mf_scope *scope, mf_place *place, mf_list *c
                             .until = loop->until};
     mf_object_init(&control->object, destroy_control);
     operand_array operands = {0};
+    mf_task_options options = {.name = loop->counter ? "loop" : "branch",
+                               .section = mf_this_thread.section};
     mf_status status = gather_operands(scope->context, control, &operands);
     /* Straight into the list: the bodies' temps are closed by now, and were checked when they were
      * not. */
@@ -126,7 +127,7 @@ static mf_status record_host_driven(mf_scope *scope, mf_place *place, mf_list *c
             scope->list,
             &(mf_draft){.task = {.kind = MF_TASK_CONTROL, .use_count = (uint32_t)operands.count},
                         .detail = {.place = place, .object = control},
-                        .options = &no_options,
+                        .options = &options,
                         .operands = operands.items});
     if (status == MF_OK && loop->counter && loop->counter->datum->temp)
         loop->counter->datum->written = true;

@@ -7,8 +7,18 @@
 enum {
     REDUCTION_EFFORT = 1 << 16,
     LISTED_DATA = 6,
-    LISTED_TASKS = 6
+    LISTED_TASKS = 6,
+    NAME_BYTES = 200 /* Graphviz refuses a string of more than 16 KiB */
 };
+
+/* The cluster that figures go into. */
+typedef struct frame {
+    const char *path;
+    const char *section; /* the part of a task's section that `path` holds already */
+    mf_mark entry;       /* the figure of its loop or branch, which all others follow, or MF_NONE */
+} frame;
+
+static const frame outermost = {"", "", MF_NONE};
 
 typedef struct figure {
     size_t attributes; /* where they begin in the picture's text */
@@ -59,7 +69,10 @@ static size_t sequence_length(const unsigned char *at, size_t left)
     for (size_t i = 1; i < length; i++)
         if (i >= left || (at[i] & 0xc0) != 0x80)
             return 0;
-    return length;
+    /* Overlong forms, surrogates, and numbers beyond the last character. */
+    bool excluded = length > 2 && ((*at == 0xe0 && at[1] < 0xa0) || (*at == 0xed && at[1] > 0x9f) ||
+                                   (*at == 0xf0 && at[1] < 0x90) || (*at == 0xf4 && at[1] > 0x8f));
+    return excluded ? 0 : length;
 }
 
 void mf_text_quote(mf_text *out, const char *text, size_t length, bool json)
@@ -77,9 +90,24 @@ void mf_text_quote(mf_text *out, const char *text, size_t length, bool json)
     }
 }
 
+static void put_name(mf_text *out, const char *text, size_t length)
+{
+    mf_text_quote(out, text, mf_min(length, NAME_BYTES), false);
+    mf_text_put(out, length > NAME_BYTES ? "..." : "");
+}
+
 static void put_quoted(mf_text *out, const char *text)
 {
-    mf_text_quote(out, text, strlen(text), false);
+    put_name(out, text, strlen(text));
+}
+
+/* The path of a task of this section in the frame. */
+static void put_path(mf_text *out, const frame *around, const char *section)
+{
+    size_t known = strlen(around->section);
+    if (known && strncmp(section, around->section, known) == 0 && strchr("\n", section[known]))
+        section += known + (section[known] != '\0');
+    mf_text_format(out, "%s%s%s", around->path, section, *section ? "\n" : "");
 }
 
 /* One line per named datum, with all its modes. */
@@ -120,27 +148,29 @@ static void describe_tasks(mf_text *out, const mf_list *list, size_t first, size
     }
     mf_text_put(out, count > LISTED_TASKS ? "\\n+ ..." : "");
     const mf_task *task = &list->tasks.items[first];
-    if (!mf_opens_bracket(task))
+    bool decides = mf_opens_bracket(task) || task->kind == MF_TASK_CONTROL;
+    if (!decides)
         describe_data(out, list, mf_uses_of(list, first, first + count));
     const char *colour = count > 1                      ? "#cdeccd"
                          : task->kind == MF_TASK_KERNEL ? "#dce9f9"
-                         : mf_opens_bracket(task)       ? "#eeeeee"
+                         : decides                      ? "#eeeeee"
                                                         : "#fbe8c8";
     mf_text_format(out, "\" fillcolor=\"%s\"%s", colour,
-                   mf_opens_bracket(task) ? " shape=diamond style=filled" : "");
+                   decides ? " shape=diamond style=filled" : "");
 }
 
-/* The figure follows picture->after. */
+/* The figure follows picture->after, and the frame's entry. */
 static mf_status add_figure(mf_picture *picture, const mf_list *list, size_t first, size_t count,
-                            const char *path)
+                            const frame *around)
 {
+    if (around->entry != MF_NONE)
+        MF_TRY(MF_PUSH(picture->after, around->entry));
     mf_text *text = &picture->text;
     figure added = {.attributes = text->count};
     describe_tasks(text, list, first, count);
     mf_text_append(text, "", 1);
     added.path = text->count;
-    const char *section = count ? mf_list_text(list, first).section : "";
-    mf_text_format(text, "%s%s%s", path, section, *section ? "\n" : "");
+    put_path(text, around, count ? mf_list_text(list, first).section : "");
     mf_text_append(text, "", 1);
     MF_TRY(mf_text_status(text));
     MF_TRY(MF_RESERVE(picture->figures, 1));
@@ -155,6 +185,14 @@ static mf_status add_mark(void *self, mf_marks *set, mf_mark mark)
     return set->count && set->items[set->count - 1] == mark ? MF_OK : MF_PUSH(*set, mark);
 }
 
+static mf_status tracker_of(mf_picture *picture, const mf_datum *datum, mf_tracker **out)
+{
+    while (picture->trackers.count <= datum->number)
+        MF_TRY(MF_PUSH(picture->trackers, (mf_tracker){0}));
+    *out = &picture->trackers.items[datum->number];
+    return MF_OK;
+}
+
 static mf_status track(mf_picture *picture, const mf_list *list, size_t task, int phase,
                        mf_mark mark)
 {
@@ -162,9 +200,8 @@ static mf_status track(mf_picture *picture, const mf_list *list, size_t task, in
     mf_uses uses = mf_uses_of(list, task, task + 1);
     for (size_t i = 0; i < uses.count; i++) {
         mf_operand operand = mf_use_operand(list, &uses.items[i]);
-        while (picture->trackers.count <= operand.datum->number)
-            MF_TRY(MF_PUSH(picture->trackers, (mf_tracker){0}));
-        mf_tracker *tracker = &picture->trackers.items[operand.datum->number];
+        mf_tracker *tracker;
+        MF_TRY(tracker_of(picture, operand.datum, &tracker));
         if (phase == 0)
             MF_TRY(mf_tracker_collect(tracker, operand.region, operand.mode, &picture->after));
         else if (phase == 1 && operand.mode & MF_WRITE)
@@ -176,13 +213,13 @@ static mf_status track(mf_picture *picture, const mf_list *list, size_t task, in
 }
 
 static mf_status add_peers(mf_picture *picture, const mf_list *list, size_t first, size_t end,
-                           const char *path)
+                           const frame *around)
 {
     size_t first_figure = picture->figures.count;
     for (size_t task = first; task < end; task++) {
         picture->after.count = 0;
         MF_TRY(track(picture, list, task, 0, 0));
-        MF_TRY(add_figure(picture, list, task, 1, path));
+        MF_TRY(add_figure(picture, list, task, 1, around));
     }
     for (int phase = 1; phase <= 2; phase++)
         for (size_t task = first; task < end; task++)
@@ -191,53 +228,78 @@ static mf_status add_peers(mf_picture *picture, const mf_list *list, size_t firs
 }
 
 static mf_status add_range(mf_picture *picture, const mf_list *list, size_t first, size_t end,
-                           const char *path);
+                           const frame *around);
 
-static mf_status add_cluster(mf_picture *picture, const mf_list *list, size_t first, size_t end,
-                             const char *path, bool loop)
+/* Draws a loop or branch, after whatever decides it, and then its bodies. */
+static mf_status fill_cluster(mf_picture *picture, const mf_list *list, size_t task,
+                              const mf_control *control, frame inside)
 {
-    mf_text inner = {0};
-    mf_text_format(&inner, "%s%s %zu\n", path, loop ? "loop" : "branch", ++picture->brackets);
-    mf_status status = mf_text_status(&inner);
+    mf_tracker *tracker;
+    picture->after.count = 0;
+    if (!control) {
+        MF_TRY(track(picture, list, task, 0, 0));
+    } else if (control->condition && !control->until) {
+        MF_TRY(tracker_of(picture, control->condition->datum, &tracker));
+        MF_TRY(mf_tracker_collect(tracker, control->condition->region, MF_READ, &picture->after));
+    }
+    MF_TRY(add_figure(picture, list, task, 1, &inside));
+    inside.entry = picture->figures.count - 1;
+    if (!control)
+        return add_range(picture, list, task + 1, mf_list_bracket_end(list, task), &inside);
+    for (size_t i = 0; i < 2 && control->bodies[i]; i++)
+        MF_TRY(add_range(picture, control->bodies[i], 0, control->bodies[i]->tasks.count, &inside));
+    return MF_OK;
+}
+
+static mf_status add_cluster(mf_picture *picture, const mf_list *list, size_t task,
+                             const frame *around)
+{
+    const mf_control *control = list->details.items[task].object;
+    bool loop = control ? control->counter != NULL : list->tasks.items[task].kind == MF_TASK_WHILE;
+    const char *section = mf_list_text(list, task).section;
+    mf_text path = {0};
+    put_path(&path, around, section);
+    mf_text_format(&path, "%s %zu\n", loop ? "loop" : "branch", ++picture->brackets);
+    mf_status status = mf_text_status(&path);
     if (status == MF_OK)
-        status = add_range(picture, list, first, end, inner.items);
-    mf_text_free(&inner);
+        status =
+            fill_cluster(picture, list, task, control, (frame){path.items, section, around->entry});
+    mf_text_free(&path);
     return status;
 }
 
 static mf_status add_range(mf_picture *picture, const mf_list *list, size_t first, size_t end,
-                           const char *path)
+                           const frame *around)
 {
     for (size_t task = first, next; task < end; task = next) {
         const mf_task *record = &list->tasks.items[task];
-        const mf_control *control = list->details.items[task].object;
         next = mf_opens_bracket(record) ? mf_list_bracket_end(list, task) + 1
                                         : mf_list_peers_end(list, task);
-        if (mf_opens_bracket(record))
-            MF_TRY(add_cluster(picture, list, task + 1, next - 1, path,
-                               record->kind == MF_TASK_WHILE));
-        else if (record->kind != MF_TASK_CONTROL)
-            MF_TRY(add_peers(picture, list, task, next, path));
-        for (size_t i = 0; record->kind == MF_TASK_CONTROL && i < 2 && control->bodies[i]; i++)
-            MF_TRY(add_cluster(picture, control->bodies[i], 0, control->bodies[i]->tasks.count,
-                               path, control->counter));
+        if (mf_opens_bracket(record) || record->kind == MF_TASK_CONTROL)
+            MF_TRY(add_cluster(picture, list, task, around));
+        else
+            MF_TRY(add_peers(picture, list, task, next, around));
     }
     return MF_OK;
 }
 
 mf_status mf_picture_add_tasks(mf_picture *picture, const mf_list *list)
 {
-    return add_range(picture, list, 0, list->tasks.count, "");
+    return add_range(picture, list, 0, list->tasks.count, &outermost);
 }
 
-static void write_path(const mf_plan *plan, uint32_t bracket, mf_text *out)
+/* Writes the path of a conditional node's cluster, and gives the section that it holds. */
+static const char *write_path(const mf_plan *plan, const mf_list *list, uint32_t bracket,
+                              mf_text *out)
 {
     if (bracket == MF_NONE)
-        return;
+        return "";
     const mf_node *node = &plan->nodes.items[bracket];
-    write_path(plan, node->parent, out);
+    const char *section = mf_list_text(list, node->first_task).section;
+    put_path(out, &(frame){"", write_path(plan, list, node->parent, out), MF_NONE}, section);
     mf_text_format(out, "%s %u\n", node->kind == MF_NODE_WHILE ? "loop" : "branch",
                    node->condition + 1);
+    return section;
 }
 
 static mf_status add_node(mf_picture *picture, const mf_plan *plan, const mf_list *list,
@@ -248,13 +310,13 @@ static mf_status add_node(mf_picture *picture, const mf_plan *plan, const mf_lis
     picture->after.count = 0;
     for (size_t i = 0; i < vertex->edge_count; i++)
         MF_TRY(MF_PUSH(picture->after, plan->edges.sources.items[vertex->first_edge + i]));
-    if (vertex->edge_count == 0 && node->parent != MF_NONE)
-        MF_TRY(MF_PUSH(picture->after, node->parent));
     path->count = 0;
     mf_text_put(path, "");
-    write_path(plan, mf_is_conditional(node) ? index : node->parent, path);
+    const char *section =
+        write_path(plan, list, mf_is_conditional(node) ? index : node->parent, path);
     MF_TRY(mf_text_status(path));
-    MF_TRY(add_figure(picture, list, node->first_task, node->task_count, path->items));
+    frame around = {path->items, section, vertex->edge_count ? MF_NONE : node->parent};
+    MF_TRY(add_figure(picture, list, node->first_task, node->task_count, &around));
     picture->figures.items[index].overlapped = node->overlapped;
     picture->figures.items[index].hidden = node->unused;
     return MF_OK;
@@ -280,7 +342,7 @@ static void change_clusters(mf_text *out, const char *from, const char *to, size
         mf_text_put(out, *from == '\n' ? "}\n" : "");
     for (to += shared; *to; to += strcspn(to, "\n") + 1) {
         mf_text_format(out, "subgraph cluster_%zu {\nlabel=\"", (*clusters)++);
-        mf_text_quote(out, to, strcspn(to, "\n"), false);
+        put_name(out, to, strcspn(to, "\n"));
         mf_text_put(out, "\";\n");
     }
 }

@@ -45,6 +45,11 @@ mf_status mf_trace_close(mf_context *context)
     return timed == MF_OK ? drawn : timed;
 }
 
+void mf_section_adopt(const char *section)
+{
+    mf_this_thread.section = section;
+}
+
 void mf_trace_list(mf_context *context, const mf_list *list)
 {
     mf_status status = context->picture ? mf_picture_add_tasks(context->picture, list) : MF_OK;

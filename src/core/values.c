@@ -89,10 +89,12 @@ static mf_status set_now(mf_context *context, mf_station *station, const mf_oper
     context->stats.tasks++;
     context->root.task_count++;
     if (context->picture)
-        mf_trace_draft(context, &(mf_draft){.task = {.kind = MF_TASK_LIBRARY, .use_count = 1},
-                                            .detail.place = context->place,
-                                            .options = &(mf_task_options){.name = "set"},
-                                            .operands = operand});
+        mf_trace_draft(context,
+                       &(mf_draft){.task = {.kind = MF_TASK_LIBRARY, .use_count = 1},
+                                   .detail.place = context->place,
+                                   .options = &(mf_task_options){.name = "set",
+                                                                 .section = mf_this_thread.section},
+                                   .operands = operand});
     if (bytes <= MF_STAGED_BYTES)
         return MF_OK;
     mf_status status = mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
