@@ -129,6 +129,6 @@ describe("the example", function()
   end)
 
   it("cg.lua names in one line a device that does not exist", function()
-    fails_in_one_line("cuda", example("cuda:99", "cg.lua"))
+    fails_in_one_line("no_device", example("cuda:99", "cg.lua"))
   end)
 end)

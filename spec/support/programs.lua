@@ -26,6 +26,8 @@ function programs.read(path)
 end
 
 function programs.write(path, bytes)
+  -- Some file systems flush a file that is truncated and rewritten, which slows fuzzing down.
+  os.remove(path)
   local file = assert(io.open(path, "wb"))
   assert(file:write(bytes))
   assert(file:close())
