@@ -93,6 +93,17 @@ support.describe("a Lua kernel", function(device)
     assert.same(plain_map(12, collatz), map(12, collatz))
   end)
 
+  it("exchanges variables in a loop all at once", function()
+    local function rotate(i)
+      local a, b, c = 0.5, 20, 300
+      for _ = 1, i do
+        a, b, c = c, a, b
+      end
+      return a - 2 * b + 4 * c
+    end
+    assert.same(plain_map(4, rotate), map(4, rotate))
+  end)
+
   it("calls other functions, with several results, defaults and methods", function()
     local point = setmetatable({ x = 3, weights = { 2, 5 } }, {
       __index = {

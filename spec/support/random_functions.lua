@@ -48,7 +48,8 @@ local FORMS = {
   whole = { "(<whole> [[+|-|*]] <whole>)", "(<whole> [[+|-|*]] <whole>)", "(- <whole>)",
     "(<whole> % [[2|3|n|-4|1000|k]])", "floor(<whole> / [[2|3|n|-2|k]])", "math.abs(<whole>)",
     "[[min|max]](<whole>, <whole>)", "(<truth> and <whole> or <whole>)", "at(x.i32, <whole>)",
-    "math.[[floor|ceil]](<real>)", "bit.[[band|bor|bxor]](<whole>, <whole>)",
+    "math.floor(<real>)", "bit.[[band|bor|bxor]](<whole>, <whole>)",
+    "math.ceil(<real>) + 0", -- older builds give ceil(-0.75) the wrong sign
     "bit.[[lshift|rshift|arshift|rol|ror]](<whole>, <whole>)", "bit.[[bnot|bswap|tobit]](<whole>)",
     "bit.tobit(tame(<real>))", "bit.tobit(<signed>)", "difference(sorted(<whole>, <whole>))" },
   real = { "(<real> [[+|-|*|/|%]] <real>)", "(<real> [[+|-|*|/]] <whole>)", "(- <real>)",
