@@ -14,7 +14,8 @@ ffi.cdef [[
   int setenv(const char *name, const char *value, int overwrite);
 ]]
 
-local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 3, memory_reuse = 4 }
+local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 3,
+  memory_reuse = 4 }
 local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "evictions",
   "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
 local ORDERS = 4 -- tried before a shorter program counts as passing
@@ -164,20 +165,23 @@ function Check:compare_in_orders(body, options, seed)
 end
 
 -- A program that has lost a declaration must fail on the model.
-local GLOBALS = setmetatable({ collectgarbage = collectgarbage, coroutine = coroutine, error = error },
+local GLOBALS = setmetatable(
+  { collectgarbage = collectgarbage, coroutine = coroutine, error = error },
   { __index = error, __newindex = error })
 
 local function compile(program)
   return assert(load("return " .. script.body(program), "=program", "t", GLOBALS))()
 end
 
---- Checks the program of a seed. A failure gives its cause and a short script that repeats it.
-function Check:seed(seed)
+--- Checks the program of a seed, perhaps under other `options` than its own. A failure gives its
+--- cause and a short script that repeats it.
+function Check:seed(seed, options)
   local program, failure
   for attempt = 0, 100 do
     -- One that the model refuses is drawn again.
     program = generate(seed + attempt * 1000000007, self.settings.free)
-    program.seed, program.options.drop = seed, self.settings.drop
+    program.seed, program.options = seed, options or program.options
+    program.options.drop = self.settings.drop
     if self.settings.show then
       io.write(script.standalone(program, self.settings.device))
       io.flush()

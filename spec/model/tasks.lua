@@ -143,7 +143,8 @@ generated(4, function(draw)
   local x = draw:slice(draw:datum(y.datum), count)
   draw.blocks = draw.blocks + 1
   return draw:apart(("do local t = ctx:temp('i32', %d); %s; %s end"):format(count,
-    parallel_for(draw, count, "assign", "t", x.text), parallel_for(draw, count, "mix", y.text, "t")))
+    parallel_for(draw, count, "assign", "t", x.text),
+    parallel_for(draw, count, "mix", y.text, "t")))
 end)
 
 generated(2, function(draw)
@@ -163,17 +164,19 @@ generated(4, function(draw)
   table.insert(draw.counters, counter)
   draw.blocks = draw.blocks + 2
   return draw:apart(("local %s = ctx:loop_%s, {max = %d})"):format(counter.name, draw:pick {
-    ("while(%s, %s"):format(test, body), ("until(%s, %s"):format(body, test) }, draw:between(2, 11)))
+    ("while(%s, %s"):format(test, body), ("until(%s, %s"):format(body, test),
+  }, draw:between(2, 11)))
 end)
 
 generated(6, function(draw)
-  return draw:apart(("%s:fill(%s)"):format(draw:view(draw:datum(), draw:size()).text, draw:number()))
+  local view = draw:view(draw:datum(), draw:size())
+  return draw:apart(("%s:fill(%s)"):format(view.text, draw:number()))
 end)
 
 generated(6, function(draw)
   local count = draw:size()
-  return draw:apart(("%s:set(kit.values(%d, %s))"):format(draw:view(draw:datum(), count).text, count,
-    draw:number()))
+  return draw:apart(("%s:set(kit.values(%d, %s))"):format(draw:view(draw:datum(), count).text,
+    count, draw:number()))
 end)
 
 -- The two may overlap. Each pair of shapes that passes through a temp is one more fused kernel.
@@ -217,8 +220,8 @@ local function declare_wrapped(draw, datum)
   if datum.pinned then
     return ("local %s, %s = ctx:pinned('i32', %d)"):format(datum.name, datum.memory, datum.size)
   end
-  return ("local %s = kit.memory(%d, %s); local %s = ctx:wrap('i32', %s, %d%s)"):format(datum.memory,
-    datum.size, draw:number(), datum.name, datum.memory, datum.size,
+  return ("local %s = kit.memory(%d, %s); local %s = ctx:wrap('i32', %s, %d%s)"):format(
+    datum.memory, datum.size, draw:number(), datum.name, datum.memory, datum.size,
     draw:chance(25) and ", {place = kit.places.other}" or "")
 end
 

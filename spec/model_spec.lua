@@ -1,0 +1,62 @@
+local support = require "spec.support.backends"
+local programs = require "spec.support.programs"
+
+local TESTING = programs.build .. "/testing"
+
+--- Runs a Lua file, against the build with the test hooks if there is one.
+local function run(...)
+  local cpath = ("LUA_CPATH=%s/?.so;%s/?.so;;"):format(TESTING, programs.build)
+  return programs.run { cpath, "luajit", ... }
+end
+
+--- Gives the runtime's counters, summed over the programs.
+local function assert_agree(...)
+  local status, output, errors = run("spec/model/run.lua", ...)
+  assert(status == 0, output .. errors)
+  local totals = {}
+  for name, value in output:gmatch("([%w_]+)=(%d+)") do
+    totals[name] = tonumber(value)
+  end
+  return totals
+end
+
+support.describe("Random programs", function(device)
+  it("give the model's results with the passes on and off, and reach every mechanism", function()
+    local totals = assert_agree(device, 1, 500, device == "cuda" and "--reuse" or nil)
+    assert.is_true(totals.redrawn < 50)
+    for _, name in ipairs { "cache_hits", "nodes_patched", "evictions", "automatic_graphs",
+      "fused_tasks", "unrolled_loops" } do
+      assert.is_true(totals[name] > 100, name)
+    end
+  end)
+
+  it("do so on worker threads, in contexts that earlier programs have used", function()
+    assert_agree(device, 1001, 150, "--threads", "--reuse")
+  end)
+
+  it("do so where any neighbours may fuse", function()
+    assert.is_true(assert_agree(device, 1, 4, "--free").fused_tasks > 0)
+  end)
+end)
+
+describe("The model check", function()
+  local hooked = io.open(TESTING .. "/moonflow.so")
+  local hooked_it = hooked and hooked:close() and it or pending
+
+  for _, edge in ipairs { "read_after_write", "write_after_read", "write_after_write",
+    "memory_reuse" } do
+    hooked_it(("catches dropped %s edges (needs `make testing`)"):format(edge), function()
+      local status, script, errors = run("spec/model/run.lua", "cpu", 1, 500, "--drop=" .. edge)
+      assert.equal(1, status, errors)
+      assert.matches("^%-%- seed %d+: with the passes o%a+, value %d+ of look", script)
+      assert.is_true(select(2, script:gsub("\n", "")) < 30, script)
+
+      -- The script fails by itself, and only for want of those edges.
+      local path = programs.write(os.tmpname(), script)
+      assert.matches("value %d+ of look", (select(3, run(path))))
+      programs.write(path, (script:gsub('drop = "[%a_]+", ', "")))
+      assert.same({ 0, "", "" }, { run(path) })
+      os.remove(path)
+    end)
+  end
+end)

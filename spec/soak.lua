@@ -1,0 +1,134 @@
+-- A soak, from the root of the checkout:
+--   luajit spec/soak.lua SECONDS [DEVICE]
+-- It runs random programs in contexts that live throughout and in ones that come and go, beside
+-- large buffers that are dropped and evicted. It checks every result, and fails unless each kind of
+-- memory is no higher in the last quarter of the time than in the second.
+package.cpath = package.cpath .. ";" .. (os.getenv("MOONFLOW_BUILD") or "build") .. "/?.so"
+
+local seconds = tonumber(arg[1])
+if not seconds or seconds < 8 or #arg > 2 then
+  io.stderr:write("usage: luajit spec/soak.lua SECONDS [DEVICE], for at least 8 seconds\n")
+  os.exit(2)
+end
+
+local ffi = require "ffi"
+local mf = require "moonflow"
+local Check = require "spec.model.check"
+
+ffi.cdef 'int soak_memory(size_t *free, size_t *total) __asm__("cuMemGetInfo_v2");'
+
+local MIB = 2 ^ 20
+local SLACK = { host = 8 * MIB, driver = 16 * MIB, reserved = 8 * MIB, cache = MIB }
+local COLUMNS = { "host", "driver", "reserved", "cache" }
+
+local ctx = mf.context { device = arg[2], memory_bytes = 16 * MIB, cache_bytes = MIB }
+local on_gpu = ctx.device:find("^cuda") ~= nil
+local lasting = Check.new { device = ctx.device, reuse = true, threads = true }
+local passing = Check.new { device = ctx.device, threads = true }
+
+local function resident_bytes()
+  local file = assert(io.open("/proc/self/statm"))
+  local _, pages = file:read("*n", "*n")
+  file:close()
+  return pages * 4096
+end
+
+--- What all processes use of the GPU, so the soak needs it to itself.
+local function driver_bytes()
+  local sizes = ffi.new("size_t[2]")
+  ctx:task():run(function()
+    assert(ffi.load("libcuda.so.1").soak_memory(sizes, sizes + 1) == 0)
+  end)
+  return tonumber(sizes[1] - sizes[0])
+end
+
+local function sample()
+  collectgarbage()
+  ctx:sync()
+  local sizes = { host = resident_bytes(), driver = on_gpu and driver_bytes() or 0 }
+  sizes.reserved, sizes.cache = 0, 0
+  local contexts = { ctx }
+  for _, each in pairs(lasting.contexts) do
+    contexts[#contexts + 1] = each
+  end
+  for _, each in ipairs(contexts) do
+    local stats = each:stats()
+    sizes.reserved = sizes.reserved + stats.bytes_reserved
+    sizes.cache = sizes.cache + stats.cache_bytes
+  end
+  return sizes
+end
+
+local function add(i, y, x)
+  y[i] = y[i] + x[i]
+end
+
+-- Twice the cap stays alive, and each turn leaves a buffer of another size to the collector.
+local LENGTH = MIB / 4
+local totals = {}
+for k = 1, 16 do
+  totals[k] = { data = ctx:zeros("f64", LENGTH), value = 0 }
+end
+
+local function churn(turn)
+  local total = totals[turn % #totals + 1]
+  local fresh = ctx:data("f64", LENGTH + turn % 7 * 1000):fill(turn)
+  ctx:scope(function()
+    ctx:parallel_for(LENGTH, add, total.data, fresh)
+  end)
+  total.value = total.value + turn
+  assert(total.data:slice(turn % LENGTH, 1):get()[1] == total.value, "a large buffer is wrong")
+end
+
+local function check(checker, seed, options)
+  local failure, script = checker:seed(seed, options)
+  if failure then
+    error(("seed %d: %s\n%s"):format(seed, failure, script), 0)
+  end
+end
+
+local turn = 0
+
+local function work()
+  turn = turn + 1
+  check(lasting, turn, { cache_bytes = MIB })
+  if turn % 16 == 0 then
+    check(passing, turn)
+    churn(turn / 16)
+  end
+end
+
+-- Compiling takes memory of its own, once, so the time starts after it.
+for _ = 1, 300 do
+  work()
+end
+
+print(("%8s %9s %9s %9s %9s %9s  (MiB)"):format("seconds", "programs", unpack(COLUMNS)))
+local started, peaks = os.time(), { {}, {}, {}, {} }
+local steps = seconds >= 60 and 20 or 8
+for step = 1, steps do
+  repeat
+    work()
+  until os.time() - started >= seconds * step / steps
+  local sizes, peak = sample(), peaks[math.ceil(4 * step / steps)]
+  io.write(("%8d %9d"):format(os.time() - started, turn))
+  for _, name in ipairs(COLUMNS) do
+    io.write((" %9.1f"):format(sizes[name] / MIB))
+    peak[name] = math.max(peak[name] or 0, sizes[name])
+  end
+  io.write("\n")
+  io.flush()
+end
+lasting:close()
+ctx:finalize()
+
+local level = true
+for _, name in ipairs(COLUMNS) do
+  local growth = peaks[4][name] - peaks[2][name]
+  if growth > SLACK[name] then
+    level = false
+    print(("%s memory grew by %.1f MiB"):format(name, growth / MIB))
+  end
+end
+print(level and "memory is level on " .. ctx.device or "memory is not level")
+os.exit(level and 0 or 1)
