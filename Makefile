@@ -37,14 +37,15 @@ SOURCES := $(wildcard $(PARTS:%=src/%/*.c))
 EMBEDDED := $(sort $(shell find kernels lua -type f ! -name '.*' ! -name '*~'))
 OBJECTS := $(SOURCES:src/%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded_files.o
 
-MF_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread -Isrc \
+MF_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fno-plt \
+	-fno-semantic-interposition -pthread -Isrc \
 	-isystem $(LUAJIT_INCDIR) \
 	$(if $(HAVE_CUDA),-DMF_WITH_CUDA -DMF_CUDA_HOME='"$(CUDA_HOME)"' -isystem $(CUDA_HOME)/include)
 MF_LIBS := -pthread -ldl -lm
 COMPILE = $(CC) $(MF_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 
 # `-z nodelete` pins the library, whose threads outlive any lua_State.
-LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-Bsymbolic-functions
 
 .PHONY: all clean deps run FORCE
 .DELETE_ON_ERROR:

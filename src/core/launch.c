@@ -12,6 +12,16 @@ enum {
 static mf_status choose_shape(const mf_launch_config *config, const mf_function *function,
                               mf_launch_shape *shape)
 {
+    /* The common case: a plain thread count. */
+    if (!(config->grid[0] | config->grid[1] | config->grid[2] | config->block[0] |
+          config->block[1] | config->block[2] | config->shared_bytes) &&
+        config->threads > DEFAULT_BLOCK / 2 && config->threads <= UINT32_MAX &&
+        function->max_threads >= DEFAULT_BLOCK) {
+        *shape = (mf_launch_shape){{(uint32_t)((config->threads - 1) / DEFAULT_BLOCK + 1), 1, 1},
+                                   {DEFAULT_BLOCK, 1, 1},
+                                   0};
+        return MF_OK;
+    }
     for (size_t k = 0; k < 3; k++) {
         shape->grid[k] = config->grid[k] ? config->grid[k] : 1;
         shape->block[k] = config->block[k] ? config->block[k] : 1;

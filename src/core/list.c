@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct mf_index_entry {
-    const void *key;
+    uintptr_t key;
     uint32_t generation; /* an entry of an earlier one is vacant */
     uint32_t slot;
 } mf_index_entry;
@@ -30,9 +30,9 @@ typedef struct room {
     size_t text;
 } room;
 
-static inline mf_index_entry *look_up(const mf_list *list, const void *key)
+static inline mf_index_entry *look_up(const mf_list *list, uintptr_t key)
 {
-    size_t at = (uintptr_t)key * 0x9e3779b97f4a7c15u >> 32;
+    size_t at = (key ^ key >> 32) * 0x9e3779b97f4a7c15u >> 32;
     for (;; at++) {
         mf_index_entry *entry = &list->index[at & (list->index_size - 1)];
         if (entry->generation != list->generation || entry->key == key)
@@ -72,8 +72,8 @@ static inline mf_status make_room(mf_list *list, room need)
     MF_TRY(MF_RESERVE(list->objects, need.objects));
     MF_TRY(MF_RESERVE(list->bytes, need.bytes + sizeof(uint64_t)));
     MF_TRY(MF_RESERVE(list->text, need.text));
-    size_t keys =
-        list->slots.count + list->code.count + list->objects.count + need.slots + 2 * need.objects;
+    size_t keys = list->slots.count + list->regions.count + list->code.count + list->objects.count +
+                  need.slots + need.regions + 2 * need.objects;
     return 2 * keys <= list->index_size ? MF_OK : grow_index(list, keys);
 }
 
@@ -81,26 +81,39 @@ static inline void hold(mf_list *list, mf_objects *objects, void *object)
 {
     if (!object)
         return;
-    mf_index_entry *entry = look_up(list, object);
+    mf_index_entry *entry = look_up(list, (uintptr_t)object);
     if (entry->generation == list->generation)
         return;
-    *entry = (mf_index_entry){object, list->generation, 0};
+    *entry = (mf_index_entry){(uintptr_t)object, list->generation, 0};
     objects->items[objects->count++] = mf_retain(object);
+}
+
+/* Equal regions of one slot share a number. Their key is a hash, with a bit that no address has. */
+static uint32_t add_region(mf_list *list, uint32_t slot, const mf_region *region)
+{
+    uintptr_t key = (uintptr_t)1 << 63 | (uintptr_t)slot << 32 |
+                    (uint32_t)mf_hash_word(region->span.first, region->span.end << 20);
+    mf_index_entry *entry = look_up(list, key);
+    if (entry->generation == list->generation &&
+        memcmp(&list->regions.items[entry->slot - 1], region, sizeof *region) == 0)
+        return entry->slot;
+    list->regions.items[list->regions.count++] = *region;
+    *entry = (mf_index_entry){key, list->generation, (uint32_t)list->regions.count};
+    return entry->slot;
 }
 
 static inline mf_slot *add_use(mf_list *list, const mf_operand *operand, uint16_t loop_depth)
 {
-    mf_index_entry *entry = look_up(list, operand->datum);
+    mf_index_entry *entry = look_up(list, (uintptr_t)operand->datum);
     if (entry->generation != list->generation) {
-        *entry = (mf_index_entry){operand->datum, list->generation, (uint32_t)list->slots.count};
+        *entry = (mf_index_entry){(uintptr_t)operand->datum, list->generation,
+                                  (uint32_t)list->slots.count};
         list->slots.items[list->slots.count++] =
             (mf_slot){.datum = operand->datum, .loop_depth = loop_depth};
         mf_datum_use(operand->datum);
     }
-    if (operand->region)
-        list->regions.items[list->regions.count++] = *operand->region;
     list->uses.items[list->uses.count++] =
-        (mf_use){entry->slot, operand->region ? (uint32_t)list->regions.count : 0,
+        (mf_use){entry->slot, operand->region ? add_region(list, entry->slot, operand->region) : 0,
                  operand->argument, operand->mode, operand->needs_value};
     mf_slot *slot = &list->slots.items[entry->slot];
     slot->needs_value |= operand->needs_value && !slot->writes;
@@ -210,7 +223,7 @@ static room room_for(const mf_list *from, size_t first, size_t count)
         need.bytes += mf_round_up(from->tasks.items[i].byte_count, sizeof(uint64_t));
         need.text += from->details.items[i].label ? text_size(&text) : 0;
     }
-    need.regions = mf_min(need.uses, from->regions.count);
+    need.regions = from->regions.count ? need.uses : 0;
     need.slots = mf_min(need.uses, from->slots.count);
     need.objects = mf_min(OBJECTS_PER_TASK * count, mf_max(from->code.count, from->objects.count));
     return need;
@@ -236,49 +249,6 @@ mf_status mf_list_extend(mf_list *list, const mf_list *from, size_t first, size_
             slot->loop_depth = (uint16_t)mf_min(slot->loop_depth, depth);
         }
     }
-    return MF_OK;
-}
-
-static mf_status gather_facts(mf_list *list, bool owns_temps)
-{
-    list->facts.count = 0;
-    MF_TRY(MF_PUSH(list->facts, list->place ? list->place->device->index : 0));
-    for (size_t i = 0; owns_temps && i < list->slots.count; i++) {
-        mf_slot *slot = &list->slots.items[i];
-        slot->in_arena = slot->datum->temp && !slot->datum->anchors && slot->datum->count;
-        if (!slot->in_arena)
-            continue;
-        MF_TRY(MF_PUSH(list->facts, (uint64_t)i << 16 | slot->loop_depth));
-        MF_TRY(MF_PUSH(list->facts, slot->datum->count * slot->datum->element_size));
-    }
-    for (size_t i = 0; list->has_facts && i < list->tasks.count; i++) {
-        const mf_task *task = &list->tasks.items[i];
-        const mf_captured *captured = list->details.items[i].object;
-        if (task->kind == MF_TASK_LIBRARY && captured)
-            MF_TRY(MF_PUSH(list->facts, captured->node_count));
-        if (!task->body)
-            continue;
-        MF_TRY(MF_RESERVE(list->facts, task->body->word_count));
-        list->facts.count += mf_body_facts(task->body, mf_task_words(list, task),
-                                           list->facts.items + list->facts.count);
-    }
-    return MF_OK;
-}
-
-mf_status mf_list_seal(mf_list *list, bool owns_temps)
-{
-    MF_TRY(gather_facts(list, owns_temps));
-    /* Any function of the recipe will do, since a match is compared in full. */
-    uint64_t hash = mf_hash_bytes(0, list->facts.items, list->facts.count * sizeof(uint64_t));
-    for (size_t i = 0; i < list->tasks.count; i++)
-        hash = mf_hash_word(hash, (uintptr_t)list->tasks.items[i].kernel +
-                                      list->tasks.items[i].first_use);
-    for (size_t i = 0; i < list->uses.count; i++)
-        hash = hash * 33 + list->uses.items[i].slot;
-    for (size_t i = 0; i < list->regions.count; i++)
-        hash = mf_hash_word(hash, list->regions.items[i].span.first * 33 +
-                                      list->regions.items[i].span.end);
-    list->hash = mf_hash_word(hash, list->tasks.count);
     return MF_OK;
 }
 
@@ -347,7 +317,7 @@ void mf_list_anchor(const mf_list *list, int change)
 
 const mf_slot *mf_list_find(const mf_list *list, const mf_datum *datum)
 {
-    const mf_index_entry *entry = list->slots.count ? look_up(list, datum) : NULL;
+    const mf_index_entry *entry = list->slots.count ? look_up(list, (uintptr_t)datum) : NULL;
     return entry && entry->generation == list->generation ? &list->slots.items[entry->slot] : NULL;
 }
 

@@ -83,7 +83,8 @@ typedef struct mf_list {
     bool needs_cut;   /* cannot be one graph */
     bool not_in_loop; /* cannot be a conditional node's body */
     bool has_facts;
-    bool direct; /* a part that goes straight to a stream */
+    bool disjoint; /* so `regions` is not part of the recipe; set when sealed */
+    bool direct;   /* a part that goes straight to a stream */
     uint64_t hash;
     MF_ARRAY(struct mf_list *) parts; /* owned: what a sealed list is cut into, if it is */
 } mf_list;
@@ -117,6 +118,9 @@ mf_status mf_list_extend(mf_list *list, const mf_list *from, size_t first, size_
 
 /* Ends the recording. With `owns_temps`, no other list that runs with it shares its temps. */
 mf_status mf_list_seal(mf_list *list, bool owns_temps);
+
+/* The recipe of a sealed list, as a key that borrows from it. */
+mf_key mf_recipe_key(const mf_list *list);
 
 /* For a list that goes straight to streams. It may compile, so the lock must not be held. */
 mf_status mf_list_load_kernels(const mf_list *list);

@@ -28,15 +28,6 @@ static void retire_plan(mf_context *context, mf_entry *entry)
     mf_release_later(context, entry);
 }
 
-mf_key mf_recipe_key(const mf_list *list)
-{
-    return (mf_key){list->hash,
-                    {{list->tasks.items, list->tasks.count * sizeof(mf_task)},
-                     {list->uses.items, list->uses.count * sizeof(mf_use)},
-                     {list->regions.items, list->regions.count * sizeof(mf_region)},
-                     {list->facts.items, list->facts.count * sizeof(uint64_t)}}};
-}
-
 /* The recipe names kernels by address, so they must live as long as it does. */
 static mf_status keep_recipe(mf_plan *plan, const mf_list *list)
 {
@@ -74,6 +65,7 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
                           .byte_count = task->byte_count,
                           .kind = kinds[task->kind],
                           .gathers = task->body && task->body->reduction};
+        plan->checks |= task->body && task->body->checks;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
         if (mf_opens_bracket(task)) {
             step->condition = plan->condition_count++;
@@ -89,23 +81,13 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
     return MF_OK;
 }
 
-static bool same_target(const mf_list *list, const mf_use *a, const mf_use *b)
-{
-    if (a->slot != b->slot || !a->region || !b->region)
-        return a->slot == b->slot && a->region == b->region;
-    return memcmp(mf_use_region(list, a), mf_use_region(list, b), sizeof(mf_region)) == 0;
-}
-
 /* The first access to a region decides whether its old values are needed. */
-static mf_status merge_use(mf_plan *plan, const mf_list *list, uint32_t *table, size_t mask,
-                           mf_use use)
+static mf_status merge_use(mf_plan *plan, uint32_t *table, size_t mask, mf_use use)
 {
-    const mf_region *region = mf_use_region(list, &use);
-    uint64_t at = mf_hash_word(mf_hash_word(0, use.slot),
-                               region ? region->span.first * 33 + region->span.end : 0);
+    uint64_t at = mf_hash_word(0, (uint64_t)use.slot << 32 | use.region);
     for (; table[at & mask]; at++) {
         mf_use *known = &plan->uses.items[table[at & mask] - 1];
-        if (same_target(list, known, &use)) {
+        if (known->slot == use.slot && known->region == use.region) {
             known->mode |= use.mode & MF_WRITE;
             return MF_OK;
         }
@@ -128,7 +110,7 @@ static mf_status merge_uses(mf_plan *plan, const mf_list *list, uint32_t *table,
             use.mode |= depth ? MF_READ : 0;
             if (!list->slots.items[use.slot].in_arena &&
                 (use.mode == MF_WRITE) == (i >= uses.count))
-                MF_TRY(merge_use(plan, list, table, mask, use));
+                MF_TRY(merge_use(plan, table, mask, use));
         }
     }
     return MF_OK;

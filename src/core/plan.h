@@ -55,11 +55,10 @@ typedef struct mf_plan {
     uint32_t overlapped_edges;
     bool has_objects; /* host nodes, whose payloads a launch must keep */
     bool has_loop;
+    bool checks;      /* some kernel may report a fault */
     bool provisional; /* fusion would change it, once the recipe is known to repeat */
     uint64_t runs;    /* under the context's lock */
 } mf_plan;
-
-mf_key mf_recipe_key(const mf_list *list);
 
 mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan **out);
 
