@@ -152,6 +152,8 @@ struct mf_backend {
      * if one is pageable. */
     mf_status (*copy)(mf_device *device, mf_stream *stream, void *target, const void *source,
                       uint64_t bytes);
+    mf_status (*zero)(mf_device *device, mf_stream *stream, void *target,
+                      uint64_t bytes); /* unless host_addressable */
     mf_status (*launch)(mf_device *device, mf_stream *stream, const mf_kernel_call *call);
     mf_status (*call_host)(mf_device *device, mf_stream *stream, void (*function)(void *),
                            void *argument);

@@ -45,6 +45,7 @@ struct mf_body {
     mf_type result_type;
     uint32_t data_count;
     uint32_t word_count;
+    bool checks;                           /* it has sites */
     bool sets_condition;                   /* its last word names the condition */
     bool reads_unwritten;                  /* and that is no error */
     bool prepares;                         /* a fill or a copy */

@@ -47,6 +47,8 @@ static mf_status furnish(mf_context *context, mf_exec *exec, const mf_plan *plan
     MF_TRY(MF_NEW(exec->nodes, plan->nodes.count));
     MF_TRY(MF_NEW(exec->arguments, plan->argument_bytes));
     MF_TRY(MF_NEW(exec->conditions, plan->condition_count));
+    if (plan->checks)
+        MF_TRY(mf_station_open_fault(context, exec->station));
     if (!plan->workspace_bytes)
         return MF_OK;
     return mf_heap_take_idle(context, &exec->station->internal, plan->workspace_bytes,
@@ -115,7 +117,7 @@ static void compose_node(const mf_context *context, const mf_exec *exec, const m
         mf_compose(context, list, &tasks[i], at);
     if (!tasks->body)
         return;
-    words[MF_WORD_FAULT] = (uintptr_t)exec->station->fault;
+    words[MF_WORD_FAULT] = plan->checks ? (uintptr_t)exec->station->fault : 0;
     words[MF_WORD_WORKSPACE] =
         node->gathers ? (uintptr_t)(exec->workspace->memory + node->workspace) : 0;
     if (plan->condition_count)

@@ -72,8 +72,7 @@ static mf_status open_workspace(mf_context *context, mf_station *station, mf_lan
     mf_block *block;
     MF_TRY(mf_heap_take_idle(context, &station->internal,
                              mf_workspace_bytes(MF_MAX_GATHERING_BLOCKS, 1), &block));
-    mf_status status =
-        mf_station_upload(context, station, lane, block->memory, NULL, MF_WORKSPACE_HEADER);
+    mf_status status = mf_lane_zero(context, lane, block, MF_WORKSPACE_HEADER);
     if (status == MF_OK)
         lane->workspace = block;
     else
@@ -91,6 +90,8 @@ static mf_status launch(mf_context *context, const mf_list *list, size_t index, 
     if (task->body) {
         if (task->body->reduction)
             MF_TRY(open_workspace(context, station, lane));
+        if (task->body->checks)
+            MF_TRY(mf_station_open_fault(context, station));
         words[MF_WORD_FAULT] = (uintptr_t)station->fault;
         words[MF_WORD_WORKSPACE] = task->body->reduction ? (uintptr_t)lane->workspace->memory : 0;
     }

@@ -54,19 +54,6 @@ mf_status mf_lock(mf_context *context)
     return MF_OK;
 }
 
-/* A caller's release function may itself fail a call, which must not replace our message. */
-static void release_all(mf_object *object, mf_status status)
-{
-    char message[2048];
-    snprintf(message, sizeof message, "%s", status == MF_OK ? "" : mf_last_error());
-    for (mf_object *next; object; object = next) {
-        next = object->next;
-        mf_release(object);
-    }
-    if (status != MF_OK && strncmp(message, mf_last_error(), sizeof message - 1) != 0)
-        mf_set_error("%s", message);
-}
-
 mf_status mf_unlock(mf_context *context, mf_status status)
 {
     /* After finalize nobody else comes for a grave that arrives as the lock is let go. */
@@ -75,8 +62,10 @@ mf_status mf_unlock(mf_context *context, mf_status status)
         mf_object *trash = context->trash;
         context->trash = NULL;
         pthread_mutex_unlock(&context->lock);
-        if (trash)
-            release_all(trash, status);
+        for (mf_object *next; trash; trash = next) {
+            next = trash->next;
+            mf_release(trash);
+        }
     } while (context->finalized && context->graveyard &&
              pthread_mutex_trylock(&context->lock) == 0);
     return status;
@@ -162,7 +151,7 @@ mf_status mf_take_failure(mf_context *context)
     pthread_mutex_unlock(&context->small_lock);
     for (size_t i = 0; i < MF_MAX_DEVICES && status == MF_OK; i++) {
         mf_station *station = context->stations[i];
-        if (station && __atomic_load_n(&station->fault->site, __ATOMIC_ACQUIRE))
+        if (station && station->fault && __atomic_load_n(&station->fault->site, __ATOMIC_ACQUIRE))
             status = take_fault(station->fault);
     }
     return status;

@@ -226,8 +226,7 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
     if (arena)
         MF_TRY(mf_lane_follow(context, lane, &arena->marks));
     if (exec->workspace && !exec->workspace_zeroed) {
-        MF_TRY(mf_station_upload(context, exec->station, lane, exec->workspace->memory, NULL,
-                                 run->plan->workspace_bytes));
+        MF_TRY(mf_lane_zero(context, lane, exec->workspace, run->plan->workspace_bytes));
         exec->workspace_zeroed = true;
         exec->last = mf_lane_tail(lane);
     }

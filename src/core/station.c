@@ -30,9 +30,6 @@ static mf_status furnish(mf_context *context, mf_station *station, mf_pool *pair
     MF_TRY(add_pool_lanes(context, &pair[1], &station->transfer));
     for (size_t i = 0; i < station->compute.count; i++)
         station->members[i] = station->compute.items[i];
-    mf_block *block;
-    MF_TRY(mf_heap_take_idle(context, &station->staging, sizeof(mf_fault), &block));
-    station->fault = memset(block->memory, 0, sizeof(mf_fault));
     return MF_OK;
 }
 
@@ -230,16 +227,23 @@ mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place)
     return mark;
 }
 
-mf_status mf_station_upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
-                            const void *source, uint64_t bytes)
+mf_status mf_station_open_fault(mf_context *context, mf_station *station)
 {
     mf_block *block;
-    MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
-    if (source)
-        memcpy(block->memory, source, bytes);
-    else
+    if (station->fault)
+        return MF_OK;
+    MF_TRY(mf_heap_take_idle(context, &station->staging, sizeof(mf_fault), &block));
+    station->fault = memset(block->memory, 0, sizeof(mf_fault));
+    return MF_OK;
+}
+
+mf_status mf_lane_zero(mf_context *context, mf_lane *lane, mf_block *block, uint64_t bytes)
+{
+    if (lane->device->backend->host_addressable) {
         memset(block->memory, 0, bytes);
-    mf_status status = MF_CALL(station->device, copy, lane->stream, target, block->memory, bytes);
-    mf_heap_give_after(block, status == MF_OK ? mf_lane_finish(context, lane, NULL) : 0);
-    return status;
+        return MF_OK;
+    }
+    MF_TRY(MF_CALL(lane->device, zero, lane->stream, block->memory, bytes));
+    mf_lane_finish(context, lane, NULL);
+    return MF_OK;
 }

@@ -1,4 +1,8 @@
-/* A station is what one context has on one device: lanes, memory and the data that lives there. */
+/* A station is what one context has on one device: lanes, memory and the data that lives there.
+ *
+ * Once a process has page-locked memory, the driver makes every kernel of a graph end with a wider
+ * fence, which costs a short one a fifth of its time. So `staging` is drawn on only where it pays.
+ */
 #ifndef MF_CORE_STATION_H
 #define MF_CORE_STATION_H
 
@@ -24,8 +28,9 @@ typedef struct mf_station {
     mf_heap staging;                            /* page-locked host memory */
     mf_heap internal;                           /* workspaces, which no cap or statistic counts */
     mf_chain residents;                         /* instances, least recently used first */
-    volatile mf_fault *fault;
-    mf_stream *capturing; /* owned: a spare stream for captures */
+    volatile mf_fault *fault;                   /* NULL until a kernel with checks runs */
+    uint64_t reads;                             /* by mf_data_get */
+    mf_stream *capturing;                       /* owned: a spare stream for captures */
 } mf_station;
 
 /* Opens whatever a task at this place needs. It creates streams, so the lock must not be held. */
@@ -53,8 +58,10 @@ mf_status mf_foreign_lane(mf_context *context, mf_station *station, mf_stream *s
 /* Gives a tick to the work that was just put on the lane. */
 mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place);
 
-/* Puts on the lane a copy of host bytes, or of zeros, that is done with `source` on return. */
-mf_status mf_station_upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
-                            const void *source, uint64_t bytes);
+/* Makes sure that the station has its `fault`. */
+mf_status mf_station_open_fault(mf_context *context, mf_station *station);
+
+/* Zeroes the start of an idle block, before the lane's next work. */
+mf_status mf_lane_zero(mf_context *context, mf_lane *lane, mf_block *block, uint64_t bytes);
 
 #endif

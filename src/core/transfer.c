@@ -7,7 +7,8 @@
 #include "core/trace.h"
 
 enum {
-    RELAY_BYTES = 16 << 20
+    RELAY_BYTES = 16 << 20,
+    INLINE_BYTES = 16 << 10
 };
 
 /* The host's part of a download to pageable memory, one piece per call. */
@@ -141,6 +142,23 @@ static mf_mark end_access(mf_context *context, const mf_operand *operand, mf_ins
     return mark;
 }
 
+/* Is done with `source` on return. A GPU's driver takes a little from pageable memory at once. */
+static mf_status upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
+                        const void *source, uint64_t bytes)
+{
+    if (bytes <= INLINE_BYTES && !station->device->backend->host_addressable) {
+        char pageable[INLINE_BYTES];
+        return MF_CALL(station->device, copy, lane->stream, target, memcpy(pageable, source, bytes),
+                       bytes);
+    }
+    mf_block *block;
+    MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
+    mf_status status = MF_CALL(station->device, copy, lane->stream, target,
+                               memcpy(block->memory, source, bytes), bytes);
+    mf_heap_give_after(block, status == MF_OK ? mf_lane_finish(context, lane, NULL) : 0);
+    return status;
+}
+
 mf_status mf_store(mf_context *context, const mf_operand *operand, mf_station *station,
                    const void *source, mf_mark *mark)
 {
@@ -151,7 +169,7 @@ mf_status mf_store(mf_context *context, const mf_operand *operand, mf_station *s
     uint64_t bytes = (span.end - span.first) * operand->datum->element_size;
     char *target = instance->memory + span.first * operand->datum->element_size;
     if (bytes <= MF_STAGED_BYTES)
-        MF_TRY(mf_station_upload(context, station, lane, target, source, bytes));
+        MF_TRY(upload(context, station, lane, target, source, bytes));
     else
         MF_TRY(MF_CALL(station->device, copy, lane->stream, target, source, bytes));
     *mark = end_access(context, operand, instance, lane, bytes);

@@ -68,6 +68,7 @@
     X(MemFree, 3020)                                                                               \
     X(MemFreeHost, 2000)                                                                           \
     X(MemHostAlloc, 2020)                                                                          \
+    X(MemsetD8Async, 3020)                                                                         \
     X(MemcpyAsync, 4000)                                                                           \
     X(PointerGetAttribute, 4000)                                                                   \
     X(StreamBeginCapture, 10010)                                                                   \

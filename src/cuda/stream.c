@@ -72,6 +72,11 @@ mf_status mf_cuda_copy(mf_device *device, mf_stream *stream, void *target, const
                      (CUstream)stream);
 }
 
+mf_status mf_cuda_zero(mf_device *device, mf_stream *stream, void *target, uint64_t bytes)
+{
+    return MF_DRIVER(device, MemsetD8Async, (uintptr_t)target, 0, bytes, (CUstream)stream);
+}
+
 mf_status mf_cuda_launch(mf_device *device, mf_stream *stream, const mf_kernel_call *call)
 {
     const mf_launch_shape *shape = &call->shape;

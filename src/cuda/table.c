@@ -42,6 +42,7 @@ const mf_backend mf_cuda_backend = {
     .event_elapsed = mf_cuda_event_elapsed,
     .stream_wait = mf_cuda_stream_wait,
     .copy = mf_cuda_copy,
+    .zero = mf_cuda_zero,
     .launch = mf_cuda_launch,
     .call_host = mf_cuda_call_host,
     .identify = mf_cuda_identify,

@@ -35,6 +35,7 @@ MF_ENTRY(event_synchronize);
 MF_ENTRY(event_elapsed);
 MF_ENTRY(stream_wait);
 MF_ENTRY(copy);
+MF_ENTRY(zero);
 MF_ENTRY(launch);
 MF_ENTRY(call_host);
 
