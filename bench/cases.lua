@@ -28,6 +28,7 @@ local granularity = require "bench.driver.granularity"
 ---@field multiprocessors integer
 ---@field matrices string
 
+local TURNS = 4
 local FLAT = 1.5 -- how much a cost per task may grow with the size and still count as flat
 
 local function words_of(parameters)
@@ -102,6 +103,19 @@ function Builder:versus(name, title, work, targets, more)
     row("optimize = false", self:lua_job(work, { plain = true }), { target = targets[1] }),
     row("Moonflow", self:lua_job(work), { target = targets[2] }),
   }
+  -- The host's speed wanders over seconds, so the cases that it limits are run in turns.
+  for turn = 2, self.group == "launches" and self:size(TURNS, 1) or 1 do
+    local batch = "moonflow, turn " .. turn
+    local jobs = {
+      self:job("launches", work, nil, "launches, turn " .. turn),
+      self:lua_job(work, { plain = true }, batch),
+      self:lua_job(work, nil, batch),
+    }
+    for i, job in ipairs(jobs) do
+      job.turn = turn
+      table.insert(rows[i].jobs, job)
+    end
+  end
   local function add_if(wanted, extra)
     rows[#rows + 1] = wanted and extra or nil
   end
@@ -253,7 +267,7 @@ end
 function Builder:scaling_cases()
   self:many_scopes_cases()
   self:growth_case("scope_size", "Tasks in a scope", { 1000, 100000 }, function(length)
-    local repeats = self:size(math.ceil(20000 / length), 1)
+    local repeats = self:size(math.max(20000 / length, 5), 1)
     return self:lua_job { "chain_scope", length = length, repeats = repeats }
   end, FLAT)
   for _, kind in ipairs { "data", "slices" } do

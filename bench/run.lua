@@ -102,7 +102,7 @@ local function reason_to_skip(job, options, gpu)
 end
 
 -- Baselines come first and peers last, so that a run that is short of time loses the least. The
--- start-ups of the driver and the script take turns.
+-- cases that are run in turns alternate between their contenders.
 local function rank(job)
   return PEERS[job.program] and 100 or job.turn and 1 + job.turn or job.program == "moonflow" and 1
     or 0
