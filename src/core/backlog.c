@@ -1,7 +1,7 @@
 /* The jobs stand in program order, and one may go when no earlier one conflicts with it. Conflicts
- * are judged by spans, because that is what moves between memories. Tasks of one runner also start
- * in order, since they may share Lua state or a communicator. A loop queues each pass before
- * itself.
+ * with a job that holds its data for a while are judged by spans, because that is what moves
+ * between memories. Tasks of one runner also start in order, since they may share Lua state or a
+ * communicator. A loop queues each pass before itself.
  *
  * No device ever waits for the host here, so a full launch queue cannot deadlock with a Lua task.
  */
@@ -25,7 +25,7 @@ static mf_job *job_of(mf_link *link)
     return link ? MF_MEMBER(link, mf_job, in_backlog) : NULL;
 }
 
-static bool list_holds(const mf_list *list, const mf_operand *operand)
+static bool list_holds(const mf_list *list, const mf_operand *operand, bool by_spans)
 {
     const mf_slot *slot = mf_list_find(list, operand->datum);
     if (!slot || !(slot->writes || operand->mode & MF_WRITE))
@@ -35,7 +35,7 @@ static bool list_holds(const mf_list *list, const mf_operand *operand)
     for (size_t i = 0; i < list->uses.count; i++) {
         mf_operand other = mf_use_operand(list, &list->uses.items[i]);
         if (other.datum == operand->datum && (other.mode | operand->mode) & MF_WRITE &&
-            mf_spans_overlap(other.region, operand->region))
+            (by_spans ? mf_spans_overlap : mf_regions_overlap)(other.region, operand->region))
             return true;
     }
     return false;
@@ -47,10 +47,11 @@ static bool conflicts(const mf_job *earlier, const mf_list *list)
     if (!earlier->called && other->runner && list->runner &&
         (other->runner == list->runner || other->several_runners || list->several_runners))
         return true;
+    bool by_spans = earlier->running || other->needs_cut || list->needs_cut;
     const mf_list *few = other->uses.count < list->uses.count ? other : list;
     for (size_t i = 0; i < few->uses.count; i++) {
         mf_operand operand = mf_use_operand(few, &few->uses.items[i]);
-        if (list_holds(few == list ? other : list, &operand))
+        if (list_holds(few == list ? other : list, &operand, by_spans))
             return true;
     }
     return false;
@@ -73,7 +74,7 @@ bool mf_backlog_holds(const mf_context *context, const mf_operand *operand)
 {
     for (mf_link *link = context->backlog.last; link && operand->datum->backlog;
          link = link->previous)
-        if (list_holds(job_of(link)->list, operand))
+        if (list_holds(job_of(link)->list, operand, true))
             return true;
     return false;
 }
@@ -166,10 +167,11 @@ mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out)
     return MF_OK;
 }
 
+/* A task that has asked to be called again still uses its memory, so it goes on. */
 static void cancel(mf_context *context, uint64_t submission)
 {
     for (mf_link *link = context->backlog.first; link; link = link->next)
-        job_of(link)->cancelled |= job_of(link)->submission == submission;
+        job_of(link)->cancelled |= job_of(link)->submission == submission && !job_of(link)->called;
 }
 
 /* One sweep. Failures are deferred, since the jobs' own calls have long returned. */
@@ -263,6 +265,7 @@ typedef struct goal {
     bool own;
     const mf_runner *runner;
     bool spare_others; /* gives up when the first job needs another thread */
+    bool spare_polled; /* or has asked to be called again */
     size_t most_jobs;
     const mf_list *list;
     const mf_operand *operand;
@@ -274,6 +277,8 @@ static bool is_pending(const mf_context *context, const goal *what)
     if (!first || (what->spare_others && first->list->runner && !first->list->runner->closed &&
                    !mf_runner_is_mine(first->list->runner)))
         return false;
+    if (what->spare_polled && first->called)
+        return false;
     for (mf_link *link = context->backlog.first;
          link && job_of(link)->submission <= what->submission; link = link->next) {
         const mf_list *list = job_of(link)->list;
@@ -284,6 +289,16 @@ static bool is_pending(const mf_context *context, const goal *what)
     return (what->most_jobs && context->backlog.count > what->most_jobs) ||
            (what->list && mf_backlog_blocks(context, what->list)) ||
            (what->operand && mf_backlog_holds(context, what->operand));
+}
+
+/* A polled task may wait, through another process, for work that a failure has cancelled. A wait
+ * that can report the failure then does so. */
+static mf_status give_up_if_failed(mf_context *context, const goal *what, unsigned spins)
+{
+    const mf_job *first = job_of(context->backlog.first);
+    bool stuck = spins >= SPINS && first && first->called;
+    return stuck && !what->runner && !(what->all && what->spare_others) ? mf_take_failure(context)
+                                                                        : MF_OK;
 }
 
 static mf_status wait_until(mf_context *context, goal what)
@@ -300,6 +315,7 @@ static mf_status wait_until(mf_context *context, goal what)
             spins = 0;
         else if (is_pending(context, &what))
             MF_TRY(idle(context, &spins));
+        MF_TRY(give_up_if_failed(context, &what, spins));
     }
     leave_to_pacer(context);
     return MF_OK;
@@ -316,6 +332,11 @@ mf_status mf_backlog_relieve(mf_context *context)
 mf_status mf_backlog_drain(mf_context *context)
 {
     return wait_until(context, (goal){.all = true});
+}
+
+mf_status mf_backlog_catch_up(mf_context *context)
+{
+    return wait_until(context, (goal){.all = true, .spare_polled = true});
 }
 
 mf_status mf_backlog_finish(mf_context *context)

@@ -58,6 +58,9 @@ mf_status mf_backlog_relieve(mf_context *context);
 /* Waits for every job so far. */
 mf_status mf_backlog_drain(mf_context *context);
 
+/* mf_backlog_drain, which stops at a polled task: that may need work that is not submitted yet. */
+mf_status mf_backlog_catch_up(mf_context *context);
+
 /* Waits for every job so far but those that need another thread's runner. */
 mf_status mf_backlog_finish(mf_context *context);
 

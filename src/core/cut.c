@@ -1,11 +1,14 @@
 /* The parts are the longest runs of tasks that one device can hold in a graph, and the tasks
- * between them. They share their temps, which therefore become ordinary data. */
+ * between them. They share their temps, which therefore become ordinary data.
+ *
+ * A task that packs or unpacks a temp for the runner's task beside it is an escort. It is a part of
+ * its own, so that neither that task nor other work waits for more than it needs. */
 #include "core/cut.h"
 
 #include "core/body.h"
 
 enum {
-    NEIGHBOURS = 8
+    NEIGHBOURS = 24
 };
 
 /* Peers stay together, and so do a bracket and the step before it. */
@@ -16,13 +19,39 @@ static size_t unit_end(const mf_list *list, size_t task)
                                         : mf_list_peers_end(list, task);
 }
 
+static bool is_runner_task(const mf_list *list, size_t task)
+{
+    return task < list->tasks.count && list->tasks.items[task].kind == MF_TASK_RUNNER;
+}
+
+static bool shares_temp_with_runner(const mf_list *list, size_t task, size_t neighbour)
+{
+    if (!is_runner_task(list, neighbour))
+        return false;
+    mf_uses uses = mf_uses_of(list, task, task + 1);
+    mf_uses others = mf_uses_of(list, neighbour, neighbour + 1);
+    for (size_t i = 0; i < uses.count * others.count; i++) {
+        uint32_t slot = uses.items[i / others.count].slot;
+        if (slot == others.items[i % others.count].slot && list->slots.items[slot].datum->temp)
+            return true;
+    }
+    return false;
+}
+
+static bool is_escort(const mf_list *list, size_t task)
+{
+    return task < list->tasks.count && list->tasks.items[task].kind < MF_TASK_HOST &&
+           (shares_temp_with_runner(list, task, task - 1) ||
+            shares_temp_with_runner(list, task, task + 1));
+}
+
 static bool stands_alone(const mf_list *list, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++)
         if (list->tasks.items[i].kind >= MF_TASK_RUNNER ||
             mf_place_pool(list->details.items[i].place))
             return true;
-    return false;
+    return end == first + 1 && is_escort(list, first);
 }
 
 static mf_status add_part(mf_list *list, size_t first, size_t end, bool alone)
@@ -40,23 +69,24 @@ static mf_status add_part(mf_list *list, size_t first, size_t end, bool alone)
     return mf_list_seal(part, false);
 }
 
-static bool is_runner_task(const mf_list *list, size_t task)
+static bool is_host_side(const mf_list *list, size_t task)
 {
-    return task < list->tasks.count && list->tasks.items[task].kind == MF_TASK_RUNNER;
+    return is_runner_task(list, task) || is_escort(list, task);
 }
 
-/* Whether tasks `first` up to `end` conflict with the runners' tasks from `task` on, in steps. */
+/* Whether tasks `first` up to `end` conflict with the host's side from `task` on, in steps. */
 static bool meets_host(const mf_list *list, size_t first, size_t end, size_t task, int step)
 {
     mf_uses uses = mf_uses_of(list, first, end);
-    for (size_t seen = 0; seen < NEIGHBOURS && is_runner_task(list, task);
+    for (size_t seen = 0; seen < NEIGHBOURS && is_host_side(list, task);
          seen++, task += (size_t)step) {
         mf_uses others = mf_uses_of(list, task, task + 1);
         for (size_t i = 0; i < uses.count * others.count; i++) {
             const mf_use *a = &uses.items[i / others.count];
             const mf_use *b = &others.items[i % others.count];
             if (a->slot == b->slot && (a->mode | b->mode) & MF_WRITE &&
-                mf_spans_overlap(mf_use_region(list, a), mf_use_region(list, b)))
+                (is_runner_task(list, task) ? mf_spans_overlap : mf_regions_overlap)(
+                    mf_use_region(list, a), mf_use_region(list, b)))
                 return true;
         }
     }
@@ -66,11 +96,11 @@ static bool meets_host(const mf_list *list, size_t first, size_t end, size_t tas
 static mf_status add_run(mf_list *list, size_t first, size_t end, bool overlap)
 {
     size_t head_end = first;
-    while (overlap && is_runner_task(list, first - 1) && head_end < end &&
+    while (overlap && is_host_side(list, first - 1) && head_end < end &&
            !meets_host(list, head_end, unit_end(list, head_end), first - 1, -1))
         head_end = unit_end(list, head_end);
     size_t tail = end;
-    if (overlap && is_runner_task(list, end)) {
+    if (overlap && is_host_side(list, end)) {
         tail = head_end;
         for (size_t task = head_end; task < end; task = unit_end(list, task))
             if (meets_host(list, task, unit_end(list, task), end, 1))

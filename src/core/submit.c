@@ -59,7 +59,7 @@ static mf_status follow_up(mf_context *context)
         return MF_OK;
     if (!context->check || mf_this_thread.in_task)
         return mf_backlog_relieve(context);
-    MF_TRY(mf_backlog_drain(context));
+    MF_TRY(mf_backlog_catch_up(context));
     return mf_take_failure(context);
 }
 
