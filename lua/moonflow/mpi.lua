@@ -1,0 +1,294 @@
+-- MPI transfers as tasks. This part checks the arguments and chooses the memory; src/mpi moves the
+-- bytes, which must be contiguous. A tile therefore travels through a temp, packed on its device.
+local ffi = require "ffi"
+local mf = require "moonflow"
+
+local found, core = pcall(require, "moonflow.mpi_native")
+if not found then
+  local absent = tostring(core):find("module 'moonflow.mpi_native' not found", 1, true)
+  error("moonflow: unsupported: moonflow.mpi needs MPI: install it (on Debian, libopenmpi-dev and "
+    .. "openmpi-bin), then build and install Moonflow again" .. (absent and "" or "\n" .. core), 0)
+end
+local native = core.binding
+
+local MOST_ELEMENTS = 2 ^ 31 - 1
+
+-- Whether each operation takes floating-point data.
+local OPERATIONS = {
+  sum = true, product = true, min = true, max = true,
+  band = false, bor = false, bxor = false, all = false, any = false,
+}
+
+---@class moonflow.mpi
+local mpi = {}
+
+--- The ranks of the job, for one context. Its methods submit tasks, and do not wait.
+---@class moonflow.Communicator
+---@field rank integer Counted from 0.
+---@field size integer
+---@field staged boolean Whether data passes through pinned host memory.
+local Communicator = {}
+local COMMUNICATOR = { __index = Communicator, __metatable = "moonflow.communicator" }
+
+--- What a script must not change.
+---@class (private) moonflow.mpi.Link
+---@field context moonflow.Context
+---@field rank integer
+---@field size integer
+---@field place moonflow.Place? Where the pointers lie; nil for the host.
+---@field on_gpu boolean
+local LINK = {}
+
+-- ---- Arguments ----
+
+---@return moonflow.mpi.Link
+local function link_of(self, ...)
+  local link = type(self) == "table" and rawget(self, LINK)
+  if not link then
+    native.wrong(self, "self", "a communicator")
+  elseif select("#", ...) > 0 then
+    native.check_none(...)
+  end
+  return link --[[@as moonflow.mpi.Link]]
+end
+
+local function check_data(data, what)
+  if native.kind(data) ~= "data" then
+    native.wrong(data, what, "data")
+  elseif data.type == "token" then
+    native.fail("invalid_value", what .. " must be data with elements, not a token")
+  elseif #data > MOST_ELEMENTS then
+    native.fail("unsupported", ("%s has %d elements, and MPI takes at most 2^31 - 1 at once")
+      :format(what, #data))
+  end
+  return data
+end
+
+local function check_rank(link, rank, what)
+  if type(rank) ~= "number" or rank % 1 ~= 0 or rank < 0 or rank >= link.size then
+    native.wrong(rank, what, ("a rank from 0 to %d"):format(link.size - 1))
+  end
+  return rank
+end
+
+--- The data for one half of an exchange, or nil if it has no peer.
+local function check_half(link, data, peer, data_name, peer_name)
+  if peer == false then
+    return nil
+  end
+  check_rank(link, peer, peer_name)
+  return check_data(data, data_name)
+end
+
+local function check_options(options)
+  if options ~= nil and type(options) ~= "table" then
+    native.wrong(options, "the options", "a table")
+  end
+  return options or {}
+end
+
+-- ---- Tasks ----
+
+local function is_tile(data)
+  local shape = data and data.shape
+  if not shape or #shape < 2 then
+    return false
+  end
+  local strides, packed = data.strides, 1
+  for k = #shape, 1, -1 do
+    if shape[k] > 1 and strides[k] ~= packed then
+      return #data > 0
+    end
+    packed = packed * shape[k]
+  end
+  return false
+end
+
+local function launch(link, name, task, source, target)
+  local context, place = link.context, link.place
+  if not source or not target then
+    native.foreign_launch(context, name, place, task, source and source:read() or target:write())
+  else
+    native.foreign_launch(context, name, place, task, source:read(), target:write())
+  end
+end
+
+--- Submits a transfer that reads `source` and overwrites `target`; either may be nil.
+local function submit(link, name, task, source, target)
+  local packs, unpacks = is_tile(source), is_tile(target)
+  if not packs and not unpacks then
+    return launch(link, name, task, source, target)
+  end
+  local context = link.context
+  context:scope(function()
+    local outgoing = packs and context:temp(source.type, #source):copy(source) or source
+    local incoming = target
+    if unpacks then
+      incoming = name == "allreduce" and outgoing or context:temp(target.type, #target)
+    end
+    launch(link, name, task, outgoing, incoming)
+    if unpacks then
+      target:copy(incoming)
+    end
+  end)
+end
+
+local function exchange(link, name, source, to, target, from)
+  source = check_half(link, source, to, "the data to send", "the destination")
+  target = check_half(link, target, from, "the data to receive", "the source")
+  if source or target then
+    local task = core.describe("message", nil, link.on_gpu, source and source.type,
+      source and #source, to, target and target.type, target and #target, from)
+    submit(link, name, task, source, target)
+  end
+end
+
+--- Sends the data. Between two ranks, the n-th send meets the n-th receive.
+---@param data moonflow.Data
+---@param to integer|false A rank; false sends nothing.
+function Communicator:send(data, to, ...)
+  exchange(link_of(self, ...), "send", data, to, nil, false)
+end
+
+--- Overwrites the data with a message of the same type and number of elements.
+---@param data moonflow.Data
+---@param from integer|false A rank; false receives nothing.
+function Communicator:recv(data, from, ...)
+  exchange(link_of(self, ...), "recv", nil, false, data, from)
+end
+
+--- A send and a receive in one task. The two data may overlap, or be the same.
+---@param outgoing moonflow.Data
+---@param to integer|false
+---@param incoming moonflow.Data
+---@param from? integer|false The default is `to`.
+function Communicator:sendrecv(outgoing, to, incoming, from, ...)
+  exchange(link_of(self, ...), "sendrecv", outgoing, to, incoming, from == nil and to or from or false)
+end
+
+--- Replaces each element, on every rank, by its fold over all ranks.
+---@param data moonflow.Data
+---@param operation? "sum"|"product"|"min"|"max"|"band"|"bor"|"bxor"|"all"|"any" Default "sum".
+function Communicator:allreduce(data, operation, ...)
+  local link = link_of(self, ...)
+  check_data(data, "the data")
+  local takes_floats = OPERATIONS[operation == nil and "sum" or operation]
+  if takes_floats == nil then
+    native.fail("invalid_value", ("unknown operation '%s'; the operations are sum, product, min, "
+      .. "max, band, bor, bxor, all and any"):format(tostring(operation)))
+  elseif not takes_floats and data.type:find("^f") then
+    native.fail("invalid_value", ("%s takes integers, not %s"):format(operation, data.type))
+  end
+  local task = core.describe("allreduce", operation, link.on_gpu, data.type, #data, 0)
+  submit(link, "allreduce", task, data, data)
+end
+
+--- Overwrites the data on every other rank with the root's.
+---@param data moonflow.Data
+---@param root? integer Default 0.
+function Communicator:broadcast(data, root, ...)
+  local link = link_of(self, ...)
+  check_data(data, "the data")
+  root = check_rank(link, root == nil and 0 or root, "the root")
+  local task = core.describe("broadcast", nil, link.on_gpu, data.type, #data, root)
+  submit(link, "broadcast", task, link.rank == root and data, link.rank ~= root and data)
+end
+
+--- Overwrites the root's `whole` with the parts of all ranks, in order. Parts may differ in size.
+---@param part moonflow.Data
+---@param whole moonflow.Data? Ignored on the other ranks.
+---@param root? integer Default 0.
+function Communicator:gather(part, whole, root, ...)
+  local link = link_of(self, ...)
+  check_data(part, "the part")
+  root = check_rank(link, root == nil and 0 or root, "the root")
+  local target = link.rank == root and check_data(whole, "the whole")
+  local task = core.describe("gather", nil, link.on_gpu, part.type, #part, root,
+    target and target.type, target and #target, root)
+  submit(link, "gather", task, part, target)
+end
+
+-- ---- The job ----
+
+ffi.cdef [[
+  int moonflow_get_current(void **context) asm("cuCtxGetCurrent");
+  int moonflow_set_current(void *context) asm("cuCtxSetCurrent");
+  int moonflow_get_device(int *device, int ordinal) asm("cuDeviceGet");
+  int moonflow_retain_primary(void **context, int device) asm("cuDevicePrimaryCtxRetain");
+]]
+
+--- A CUDA-aware MPI needs a current context from now on. One of the host's is left alone.
+---@param ordinal integer
+---@return boolean
+local function make_current(ordinal)
+  local cuda, context, device = ffi.load("libcuda.so.1"), ffi.new("void *[1]"), ffi.new("int[1]")
+  if cuda.moonflow_get_current(context) == 0 and context[0] ~= nil then
+    return true
+  end
+  return cuda.moonflow_get_device(device, ordinal) == 0
+    and cuda.moonflow_retain_primary(context, device[0]) == 0
+    and cuda.moonflow_set_current(context[0]) == 0
+end
+
+-- A context that is collected waits for its transfers. `luajit` collects before it prints why a
+-- script has failed, so these are kept until they are finalized.
+local kept = {}
+
+---@param context moonflow.Context
+local function keep(context)
+  for other in pairs(kept) do
+    kept[other] = pcall(other.depth, other) or nil
+  end
+  kept[context] = true
+end
+
+--- `mf.context`, which spreads the ranks of a node over its GPUs unless a number names one.
+---@param options? table As for `mf.context`.
+---@return moonflow.Context
+function mpi.context(options, ...)
+  native.check_none(...)
+  local chosen = {}
+  for key, value in pairs(check_options(options)) do
+    chosen[key] = value
+  end
+  local _, _, node_rank = core.join()
+  local name = chosen.device
+  if name == nil then
+    name = (os.getenv("MOONFLOW_DEVICE") or ""):match(".+") or "auto"
+  end
+  local gpus = (name == "auto" or name == "cuda") and #mf.devices() - 1 or 0
+  if gpus > 0 then
+    chosen.device = "cuda:" .. node_rank % gpus
+  end
+  return mf.context(chosen)
+end
+
+--- The communicator of all ranks. The first call of this or `mpi.context` waits for all of them.
+---@param context moonflow.Context
+---@param options? { staged?: boolean } `staged = true` keeps device pointers from MPI.
+---@return moonflow.Communicator
+function mpi.world(context, options, ...)
+  native.check_none(...)
+  if native.kind(context) ~= "context" then
+    native.wrong(context, "the context", "a context")
+  end
+  options = check_options(options)
+  for key, value in pairs(options) do
+    if key ~= "staged" then
+      native.fail("invalid_value", ("unknown option '%s'; the only one is staged")
+        :format(tostring(key)))
+    elseif type(value) ~= "boolean" then
+      native.wrong(value, "staged", "a boolean")
+    end
+  end
+  context:depth() -- refuses a finalized context
+  local gpu = tonumber(context.device:match("^cuda:(%d+)"))
+  local rank, size, _, cuda_aware = core.join()
+  keep(context)
+  local staged = options.staged or gpu ~= nil and not (cuda_aware and make_current(gpu))
+  local link = { context = context, rank = rank, size = size, on_gpu = gpu ~= nil and not staged,
+    place = not staged and mf.place.device(context.device) or nil }
+  return setmetatable({ rank = rank, size = size, staged = staged, [LINK] = link }, COMMUNICATOR)
+end
+
+return mpi

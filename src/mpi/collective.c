@@ -1,0 +1,179 @@
+/* Collectives, one at a time in program order. MPI leaves a disagreement between ranks undefined,
+ * so each rank first shows all others its claim. All judge the same claims: either all fail, and
+ * the communicator stays usable, or all move the data. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "mpi/transfer.h"
+
+const char *const mf_operation_names[] = {"sum", "product", "min", "max", "band",
+                                          "bor", "bxor",    "all", "any", NULL};
+
+static const char *const kind_names[] = {NULL, "allreduce", "broadcast", "gather"};
+
+typedef struct claim {
+    int kind;
+    int operation;
+    int root;
+    int type;
+    int count;
+    int whole_type; /* of a gather's root */
+    int whole_count;
+    int on_gpu;
+} claim;
+
+enum {
+    CLAIM_WORDS = sizeof(claim) / sizeof(int)
+};
+
+/* The scratch memory holds a claim per rank, then a count per rank, then an offset per rank. */
+void mf_collective_start(mf_flight *flight)
+{
+    mf_session *session = flight->transfer->session;
+    flight->scratch = calloc((size_t)session->size, sizeof(claim) + 2 * sizeof(int));
+    if (!flight->scratch) {
+        mf_flight_fail(flight, MF_OUT_OF_MEMORY, "no room to start the transfer");
+        return;
+    }
+    flight->turn.collectives = ++session->collective_count;
+    mf_flights_add(&session->collectives, flight);
+}
+
+static void show_claim(mf_flight *flight)
+{
+    const mf_transfer *transfer = flight->transfer;
+    claim *claims = flight->scratch;
+    claims[transfer->session->rank] = (claim){.kind = (int)transfer->kind,
+                                              .operation = transfer->operation,
+                                              .root = transfer->out.peer,
+                                              .type = (int)transfer->out.type,
+                                              .count = transfer->out.count,
+                                              .whole_type = (int)transfer->in.type,
+                                              .whole_count = transfer->in.count,
+                                              .on_gpu = transfer->on_gpu};
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, claims, CLAIM_WORDS, MPI_INT,
+                   transfer->session->transfers, flight->requests);
+}
+
+static void compare(mf_flight *flight, const claim *first, const claim *other, int rank)
+{
+    if (other->kind != first->kind)
+        mf_flight_fail(flight, MF_INVALID_VALUE,
+                       "collective mismatch: rank 0 calls %s, but rank %d calls %s",
+                       kind_names[first->kind], rank, kind_names[other->kind]);
+    else if (other->operation != first->operation)
+        mf_flight_fail(
+            flight, MF_INVALID_VALUE, "operation mismatch: rank 0 asks for %s, but rank %d for %s",
+            mf_operation_names[first->operation], rank, mf_operation_names[other->operation]);
+    else if (other->root != first->root)
+        mf_flight_fail(flight, MF_INVALID_VALUE,
+                       "root mismatch: rank 0 names %d, but rank %d names %d", first->root, rank,
+                       other->root);
+    else if (other->type != first->type ||
+             (other->count != first->count && first->kind != MF_GATHER))
+        mf_flight_fail(
+            flight, MF_INVALID_VALUE, "%s mismatch: rank 0 has %d of %s, but rank %d has %d of %s",
+            other->type != first->type ? "type" : "size", first->count,
+            mf_element_names[first->type], rank, other->count, mf_element_names[other->type]);
+}
+
+static void judge(mf_flight *flight)
+{
+    const claim *claims = flight->scratch;
+    int64_t total = 0;
+    for (int rank = 0; rank < flight->transfer->session->size; rank++) {
+        compare(flight, claims, &claims[rank], rank);
+        total += claims[rank].count;
+    }
+    const claim *root = &claims[claims->root];
+    if (root->kind == MF_GATHER && (root->whole_type != root->type || root->whole_count != total))
+        mf_flight_fail(
+            flight, MF_INVALID_VALUE,
+            "%s mismatch: the ranks give %" PRId64 " of %s, but rank %d gathers %d of %s",
+            root->whole_type != root->type ? "type" : "size", total, mf_element_names[root->type],
+            claims->root, root->whole_count, mf_element_names[root->whole_type]);
+}
+
+/* CUDA-aware MPIs take device pointers in their blocking collectives alone. Those cannot deadlock
+ * here, since every rank has shown its claim. */
+#define COLLECTIVE(flight, blocks, blocking, non_blocking, ...)                                    \
+    ((blocks)                                                                                      \
+         ? blocking(__VA_ARGS__, (flight)->transfer->session->transfers)                           \
+         : non_blocking(__VA_ARGS__, (flight)->transfer->session->transfers, (flight)->requests))
+
+static void move_data(mf_flight *flight)
+{
+    const MPI_Op operations[] = {MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
+                                 MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR};
+    const mf_transfer *transfer = flight->transfer;
+    const mf_side *out = &transfer->out;
+    int size = transfer->session->size;
+    claim *claims = flight->scratch;
+    int *counts = (int *)(claims + size);
+    int *offsets = counts + size;
+    bool blocks = false;
+    for (int rank = 0; rank < size; rank++) {
+        blocks |= claims[rank].on_gpu;
+        counts[rank] = claims[rank].count;
+        offsets[rank] =
+            rank && transfer->kind == MF_GATHER ? offsets[rank - 1] + counts[rank - 1] : 0;
+    }
+    MPI_Datatype type = mf_element_datatype(out->type);
+    if (transfer->kind == MF_GATHER)
+        COLLECTIVE(flight, blocks, MPI_Gatherv, MPI_Igatherv, flight->outgoing, out->count, type,
+                   flight->incoming, counts, offsets, type, out->peer);
+    else if (out->count && transfer->kind == MF_BROADCAST)
+        COLLECTIVE(flight, blocks, MPI_Bcast, MPI_Ibcast, flight->outgoing, out->count, type,
+                   out->peer);
+    else if (out->count)
+        COLLECTIVE(flight, blocks, MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, flight->outgoing,
+                   out->count, type, operations[transfer->operation]);
+}
+
+static bool is_complete(mf_flight *flight)
+{
+    int done;
+    MPI_Test(flight->requests, &done, MPI_STATUS_IGNORE);
+    return done;
+}
+
+/* Takes the first collective as far as it goes, and says whether it is over. */
+static bool drive(mf_flight *flight)
+{
+    if (!flight->has_agreed) {
+        if (flight->requests[0] == MPI_REQUEST_NULL)
+            show_claim(flight);
+        if (!is_complete(flight))
+            return false;
+        flight->has_agreed = true;
+        judge(flight);
+        if (flight->status == MF_OK)
+            move_data(flight);
+    }
+    return is_complete(flight);
+}
+
+bool mf_collective_poll(mf_flight *flight)
+{
+    mf_flights *queue = &flight->transfer->session->collectives;
+    while (flight->is_queued && drive(queue->first))
+        mf_flights_remove(queue, queue->first);
+    return !flight->is_queued;
+}
+
+void mf_collective_give_up(mf_flight *flight)
+{
+    mf_session *session = flight->transfer->session;
+    for (int rank = 0; rank < session->size && flight->is_queued; rank++) {
+        const mf_peer *peer = &session->peers[rank];
+        if (!peer->has_left || peer->theirs.collectives >= flight->turn.collectives)
+            continue;
+        mf_flights_remove(&session->collectives, flight);
+        mf_flight_fail(flight, MF_INVALID_STATE,
+                       "rank %d has ended without the %s that rank %d waits for", rank,
+                       kind_names[flight->transfer->kind], session->rank);
+        /* A collective cannot be cancelled, so MPI keeps the claims. */
+        if (flight->requests[0] != MPI_REQUEST_NULL)
+            flight->scratch = NULL;
+    }
+}

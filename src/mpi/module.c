@@ -1,0 +1,107 @@
+/* The natives of moonflow.mpi, which checks their arguments. This library links to MPI and not to
+ * Moonflow, so that neither has to be there for the other to load. */
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "mpi/transfer.h"
+
+/* An extension of Open MPI and MPICH; the address is null elsewhere. */
+__attribute__((weak)) int MPIX_Query_cuda_support(void);
+
+/* The upvalues of every native. */
+#define SESSION lua_upvalueindex(1)
+#define BINDING lua_upvalueindex(2)
+
+static int close_session(lua_State *L)
+{
+    mf_session **session = lua_touserdata(L, 1);
+    if (*session)
+        mf_session_close(*session);
+    return 0;
+}
+
+static mf_session *session_of(lua_State *L)
+{
+    mf_session **session = lua_touserdata(L, SESSION);
+    const char *problem = NULL;
+    mf_status status = *session ? MF_OK : mf_session_open(session, &problem);
+    if (status != MF_OK) {
+        lua_getfield(L, BINDING, "fail");
+        lua_pushstring(L, status == MF_OUT_OF_MEMORY ? "out_of_memory" : "invalid_state");
+        lua_pushstring(L, problem);
+        lua_call(L, 2, 0);
+    }
+    return *session;
+}
+
+/* join() gives the rank, the size, the rank on this node, and whether MPI is CUDA-aware. */
+static int join(lua_State *L)
+{
+    const mf_session *session = session_of(L);
+    lua_pushinteger(L, session->rank);
+    lua_pushinteger(L, session->size);
+    lua_pushinteger(L, session->node_rank);
+    lua_pushboolean(L, !session->has_left && MPIX_Query_cuda_support && MPIX_Query_cuda_support());
+    return 4;
+}
+
+/* Reads `(type, count, peer)`; without a type, the side is not used. */
+static mf_side check_side(lua_State *L, int index)
+{
+    if (!lua_toboolean(L, index))
+        return (mf_side){0};
+    return (mf_side){true, (mf_type)luaL_checkoption(L, index, NULL, mf_element_names),
+                     luaL_checkint(L, index + 1), luaL_checkint(L, index + 2)};
+}
+
+/* describe(kind, operation, on GPU, outgoing side..., incoming side...) gives a foreign task. */
+static int describe(lua_State *L)
+{
+    static const char *const kinds[] = {"message", "allreduce", "broadcast", "gather", NULL};
+    mf_transfer transfer = {.task = mf_transfer_task,
+                            .session = session_of(L),
+                            .kind = (mf_transfer_kind)luaL_checkoption(L, 1, NULL, kinds),
+                            .operation = luaL_checkoption(L, 2, "sum", mf_operation_names),
+                            .on_gpu = lua_toboolean(L, 3),
+                            .out = check_side(L, 4),
+                            .in = check_side(L, 7)};
+    *(mf_transfer *)lua_newuserdata(L, sizeof transfer) = transfer;
+    return 1;
+}
+
+/* The registry holds it, so that a state has one session however often it loads this. */
+static void push_session(lua_State *L)
+{
+    static const char key[] = "moonflow.mpi";
+    lua_getfield(L, LUA_REGISTRYINDEX, key);
+    if (!lua_isnil(L, -1))
+        return;
+    lua_pop(L, 1);
+    *(mf_session **)lua_newuserdata(L, sizeof(mf_session *)) = NULL;
+    lua_newtable(L);
+    lua_pushcfunction(L, close_session);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, key);
+}
+
+MF_API int luaopen_moonflow_mpi_native(lua_State *L);
+
+/* Gives the natives, and the binding's own as `binding`. */
+int luaopen_moonflow_mpi_native(lua_State *L)
+{
+    static const luaL_Reg natives[] = {{"join", join}, {"describe", describe}, {NULL, NULL}};
+    lua_newtable(L);
+    push_session(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, "moonflow.native");
+    if (!lua_istable(L, -1))
+        return luaL_error(L, "moonflow: invalid_state: require moonflow.mpi, not its natives");
+    lua_getfield(L, -1, "allow");
+    lua_pushliteral(L, "MPI");
+    lua_call(L, 1, 0);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, "binding");
+    luaL_setfuncs(L, natives, 2);
+    return 1;
+}
