@@ -21,6 +21,15 @@ void mf_set_error(const char *format, ...)
     memcpy(message, text, strlen(text) + 1);
 }
 
+void mf_call_keeping_error(void (*function)(void *), void *argument)
+{
+    char saved[MESSAGE_BYTES];
+    size_t size = strlen(message) + 1;
+    memcpy(saved, message, size);
+    function(argument);
+    memcpy(message, saved, size);
+}
+
 const char *mf_last_error(void)
 {
     return message;

@@ -16,4 +16,7 @@
 
 __attribute__((cold, format(printf, 1, 2))) void mf_set_error(const char *format, ...);
 
+/* Runs a caller's code, whose own failures must not replace the thread's message. */
+void mf_call_keeping_error(void (*function)(void *), void *argument);
+
 #endif

@@ -152,13 +152,26 @@ static bool fits_device(mf_context *context, mf_list *const *bodies, mf_place **
     return fits;
 }
 
+static bool list_writes(const mf_list *list, const mf_data *data)
+{
+    for (size_t i = 0; i < list->uses.count; i++) {
+        mf_operand operand = mf_use_operand(list, &list->uses.items[i]);
+        if (operand.datum == data->datum && operand.mode & MF_WRITE &&
+            mf_regions_overlap(operand.region, data->region))
+            return true;
+    }
+    return false;
+}
+
 /* A branch is a loop with no counter. */
 static mf_status record(mf_scope *scope, mf_list *const *bodies, const mf_loop *loop)
 {
     mf_context *context = scope->context;
     mf_place *place;
     mf_station *station;
-    bool fits = fits_device(context, bodies, &place);
+    /* A device loop counts in the counter itself, so a body that writes that would escape `max`. */
+    bool fits = fits_device(context, bodies, &place) &&
+                !(loop->counter && list_writes(bodies[0], loop->counter));
     MF_TRY(mf_station_open(context, place, &station));
     if (loop->counter && loop->max == 0)
         return mf_fill(scope, place, loop->counter, &loop->max);

@@ -127,11 +127,16 @@ mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_data **o
     return MF_OK;
 }
 
+void mf_payload_release(const mf_payload *payload)
+{
+    if (payload && payload->release)
+        mf_call_keeping_error(payload->release, payload->pointer);
+}
+
 static void destroy_holder(void *self)
 {
     mf_payload_holder *holder = self;
-    if (holder->payload.release)
-        holder->payload.release(holder->payload.pointer);
+    mf_payload_release(&holder->payload);
     free(holder);
 }
 
@@ -139,8 +144,7 @@ mf_status mf_payload_object(const mf_payload *payload, size_t size, void *out)
 {
     mf_payload_holder *holder = mf_allocate(1, size);
     if (!holder) {
-        if (payload && payload->release)
-            payload->release(payload->pointer);
+        mf_payload_release(payload);
         return MF_OUT_OF_MEMORY;
     }
     mf_object_init(&holder->object, destroy_holder);
@@ -256,6 +260,8 @@ mf_status mf_operands_of_deps(const mf_context *context, const mf_task_options *
     if (options->dep_count > MF_MAX_ARGUMENTS)
         return mf_fail(MF_INVALID_VALUE, "a task takes at most %d accesses, not %zu",
                        MF_MAX_ARGUMENTS, options->dep_count);
+    if (options->dep_count && !options->deps)
+        return mf_fail(MF_INVALID_VALUE, "the list of accesses is NULL");
     for (size_t i = 0; i < options->dep_count; i++) {
         const mf_access *access = &options->deps[i];
         size_t at = pointers ? argument + i * sizeof *pointers : MF_NO_ARGUMENT;

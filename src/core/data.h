@@ -142,6 +142,9 @@ void mf_datum_free(mf_datum *datum);
 mf_status mf_data_staging(mf_context *context, mf_station *station, mf_type type, uint64_t count,
                           const void *values, mf_data **out);
 
+/* Accepts NULL. */
+void mf_payload_release(const mf_payload *payload);
+
 /* An object whose last release releases the payload. On failure the payload is released at once. */
 mf_status mf_payload_object(const mf_payload *payload, size_t size, void *out);
 

@@ -90,6 +90,8 @@ mf_status mf_scope_to_graph(mf_scope *scope, mf_graph **out)
 
 static mf_status borrow(mf_graph *graph, contents **out)
 {
+    if (!graph)
+        return mf_fail(MF_INVALID_VALUE, "the graph is NULL");
     MF_TRY(mf_context_check(graph->context));
     pthread_mutex_lock(&graph->context->small_lock);
     *out = mf_retain(graph->contents);

@@ -84,11 +84,11 @@ static mf_status let_go(mf_context *context, mf_datum *datum, bool writes_back)
     if (status == MF_OK)
         status = mf_marks_wait(context, &marks);
     free(marks.items);
-    if (status != MF_OK)
+    if (mf_keep_device_error(context, status) != MF_OK)
         mf_lanes_block(context);
     mf_datum_vacate(context, datum);
     mf_datum_free(datum);
-    return status;
+    return MF_OK;
 }
 
 static mf_status detach(mf_context *context, const mf_operand *operand, mf_station *station,

@@ -141,6 +141,7 @@ mf_status mf_push_affinity(mf_context *context, mf_place *const *places, size_t 
     if (count == 0 || count > MF_MAX_STREAMS)
         return mf_fail(MF_INVALID_VALUE, "an affinity has 1 to %d places, not %zu", MF_MAX_STREAMS,
                        count);
+    MF_TRY(mf_check_places(places, count));
     mf_visitor *visitor;
     MF_TRY(find_or_add(context, &visitor));
     affinity *level = mf_allocate(1, sizeof *level + count * sizeof(mf_place *));

@@ -75,6 +75,8 @@ static mf_status pack_data(const mf_context *context, const mf_parameter *parame
 
 static mf_status pack_value(const mf_parameter *parameter, const mf_arg *arg, char *at)
 {
+    if (arg->kind == MF_ARG_BYTES && !arg->as.pointer)
+        return mf_fail(MF_INVALID_VALUE, "the bytes are NULL");
     switch (parameter->kind) {
     case MF_PARAMETER_NUMBER:
         if (parameter->type != MF_F64 || arg->kind != MF_ARG_NUMBER)
@@ -139,6 +141,8 @@ static mf_status pack_arguments(const mf_context *context, const mf_kernel *kern
 static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *config,
                              const mf_arg *args, size_t count, packed_launch *out)
 {
+    if (!kernel || (count && !args))
+        return mf_fail(MF_INVALID_VALUE, "the kernel or its list of arguments is NULL");
     mf_draft *draft = &out->draft;
     draft->task = (mf_task){.kernel = kernel, .byte_count = (uint16_t)kernel->argument_bytes};
     draft->detail.object = NULL;

@@ -67,15 +67,24 @@ static mf_status begin_on_lane(mf_context *context, mf_library_task *task)
     MF_TRY(mf_backlog_await(context, task->list));
     MF_TRY(mf_check_list(context, task->list));
     mf_batch_flush(context);
-    MF_TRY(mf_issue(context, task->list, 0, 1, &task->lane));
+    /* The data counts as written once the task is issued, so nothing may fail after that. */
+    mf_job *job;
+    MF_TRY(mf_backlog_reserve(context, task->list, &job));
+    mf_status status = mf_issue(context, task->list, 0, 1, &task->lane);
+    if (status != MF_OK) {
+        mf_job_finish(context, job);
+        return status;
+    }
+    task->job = job;
     mf_compose(context, task->list, task->list->tasks.items, (char *)task->pointers);
     task->stream = task->lane->stream;
-    MF_TRY(mf_backlog_reserve(context, task->list, &task->job));
     mf_list_anchor(task->list, 1);
     if (!task->station->device->backend->host_addressable)
         return MF_OK;
     mf_mark tail = mf_lane_tail(task->lane);
-    return mf_marks_wait(context, &(mf_marks){&tail, 1, 1});
+    if (mf_keep_device_error(context, mf_marks_wait(context, &(mf_marks){&tail, 1, 1})) != MF_OK)
+        mf_lanes_block(context);
+    return MF_OK;
 }
 
 /* Takes the data's addresses now, and copies nothing. */

@@ -172,7 +172,9 @@ static mf_status add_figure(mf_picture *picture, const mf_list *list, size_t fir
     added.path = text->count;
     put_path(text, around, count ? mf_list_text(list, first).section : "");
     mf_text_append(text, "", 1);
-    MF_TRY(mf_text_status(text));
+    mf_status status = mf_text_status(text);
+    text->failed = false; /* only this figure is lost */
+    MF_TRY(status);
     MF_TRY(MF_RESERVE(picture->figures, 1));
     MF_TRY(mf_edges_add(&picture->edges, &picture->after));
     picture->figures.items[picture->figures.count++] = added;

@@ -138,6 +138,14 @@ mf_status mf_resources_pools(mf_resources *resources, mf_place *place, mf_pool *
     return MF_OK;
 }
 
+mf_status mf_check_places(mf_place *const *places, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!places || !places[i])
+            return mf_fail(MF_INVALID_VALUE, "place %zu is NULL", i + 1);
+    return MF_OK;
+}
+
 static bool taken(const mf_place *place, mf_place *const *others, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -176,6 +184,7 @@ mf_status mf_stream_set(mf_context *context, mf_place *const *places, size_t cou
     if (count > MF_MAX_STREAMS)
         return mf_fail(MF_INVALID_VALUE, "a set holds at most %d streams, not %zu", MF_MAX_STREAMS,
                        count);
+    MF_TRY(mf_check_places(places, places ? count : 0));
     for (size_t i = 0; i < count; i++) {
         mf_status status = add_member(places ? places[i] : mf_current_place(context), out, i);
         if (status == MF_OK)

@@ -24,8 +24,7 @@ void mf_runner_close(mf_runner *runner)
 static void destroy_task(void *self)
 {
     mf_runner_task *task = self;
-    if (task->holder.payload.release)
-        task->holder.payload.release(task->holder.payload.pointer);
+    mf_payload_release(&task->holder.payload);
     mf_release(task->runner);
     free(task);
 }

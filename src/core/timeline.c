@@ -41,7 +41,12 @@ static mf_status stamp(const mf_lane *lane, mf_event **event)
         MF_TRY(MF_CALL(lane->device, event_create, true, &created));
         *event = created;
     }
-    return MF_CALL(lane->device, event_record, *event, lane->stream);
+    mf_status status = MF_CALL(lane->device, event_record, *event, lane->stream);
+    if (status != MF_OK) { /* it has no time to measure from */
+        MF_CALL(lane->device, event_destroy, *event);
+        *event = NULL;
+    }
+    return status;
 }
 
 static void report(mf_context *context, mf_status status)

@@ -33,6 +33,8 @@ mf_status mf_data_fill(mf_scope *scope, mf_data *data, const void *value)
 {
     mf_operand operand;
     MF_TRY(check_values(scope->context, data, MF_WRITE, &operand));
+    if (!value)
+        return mf_fail(MF_INVALID_VALUE, "the value is NULL");
     return mf_fill(scope, NULL, data, value);
 }
 
@@ -115,6 +117,8 @@ mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source)
     mf_context *context = scope->context;
     MF_TRY(mf_scope_admit(scope, &no_options, &place));
     MF_TRY(check_values(context, data, MF_WRITE, &operand));
+    if (data->count && !source)
+        return mf_fail(MF_INVALID_VALUE, "the values are NULL");
     if (data->count <= 1)
         return data->count ? mf_fill(scope, NULL, data, source) : MF_OK;
     mf_station *station = context->stations[place->device->index];
