@@ -113,6 +113,12 @@ int64_t heap_bytes(void)
     return (int64_t)(heap.uordblks + heap.hblkhd);
 }
 
+/* The runtime's threads live on, for which ThreadSanitizer would wait a second at each exit. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0 halt_on_error=1";
+}
+
 int main(int count, char **arguments)
 {
     device = count > 2 ? arguments[2] : "cpu";
