@@ -39,6 +39,10 @@ local function public_calls(ctx)
     { ctx, "launch", kernels.add, 1, 0, 1, x }, { ctx, "streams", 1 },
     { set, "launch", kernels.add, { 1 }, { { 0, 1, x } } },
     { set, "launch_uniform", kernels.add, 1, 0, 1, x },
+    { ctx, "parallel_for", 0, body }, { ctx, "reduce", flag, "sum", 0, function() return 1 end },
+    { mf, "box", { 0, 1 } }, { mf, "explain", body }, { mf, "fma", 1, 1, 1 }, { mf, "f32", 1 },
+    { mf, "atomic_add", { 0 }, 1, 1 }, { mf, "atomic_min", { 0 }, 1, 1 },
+    { mf, "atomic_max", { 0 }, 1, 1 },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },
     { ctx, "pop_prologue" }, { ctx, "pop_prologue_shared" }, { ctx, "pop_epilogue", {} },
     { ctx, "record", body }, { ctx, "launchable_scope", body }, { ctx, "section", "s", body },
@@ -60,9 +64,15 @@ local function public_calls(ctx)
     { graph, "launch", {} }, { graph, "exec" }, { graph, "graph" }, { graph, "stream" },
     { graph, "valid" }, { graph, "share" }, { graph, "use_count" }, { graph, "dot" },
     { graph, "reset" }, { scope, "launch", {} }, { scope, "exec" }, { scope, "graph" },
-    { scope, "stream" }, { scope, "release" }, { ctx, "finalize" },
+    { scope, "stream" }, { scope, "dot" }, { scope, "release" }, { ctx, "finalize" },
   }
 end
+
+-- Like Lua's own functions, these ignore extra arguments.
+local TAKES_MORE = {
+  atomic_add = true, atomic_max = true, atomic_min = true, f32 = true, fma = true,
+  explain = true, parallel_for = true, reduce = true,
+}
 
 --- Values that are wrong in most places. A raw pointer is not among them: nothing can check one.
 local function hostile_values(device)
@@ -151,6 +161,19 @@ fixtures.describe("errors", function(device, current)
     assert.error_matches(function() x:copy(foreign) end, "moonflow: invalid")
   end)
 
+  it("are swept for in every method of contexts, data and graphs, and in the module", function()
+    local swept, graph = {}, ctx:record(function() end)
+    for _, call in ipairs(public_calls(ctx)) do
+      swept[call[1][call[2]]] = true
+    end
+    for _, owner in ipairs { mf, mf.place, ctx, x, graph } do
+      local functions = type(owner) == "table" and owner or debug.getmetatable(owner).methods
+      for name, value in pairs(functions) do
+        assert(type(value) ~= "function" or swept[value], name .. " is missing from the sweep")
+      end
+    end
+  end)
+
   it("are named, whatever any function is given", function()
     local hostile = hostile_values(device)
     local victim = mf.context { device = device }
@@ -176,7 +199,8 @@ fixtures.describe("errors", function(device, current)
           attempt(call, arguments, math.max(count, position))
         end
         arguments[position] = io.stdout
-        assert(not attempt(call, arguments, math.max(count, position)), call[2] .. " took a file")
+        local took_file = attempt(call, arguments, math.max(count, position))
+        assert(not took_file or position > count and TAKES_MORE[call[2]], call[2] .. " took a file")
       end
     end
     assert.same({ 1, 1, 1, 1 }, x:fill(1):get())
@@ -200,7 +224,8 @@ fixtures.describe("errors", function(device, current)
         local victim = mf.context { device = device }
         local d = victim:from("i64", rows)
         local function arm(turns)
-          getmetatable(newproxy(true)).__gc = function()
+          local proxy = newproxy(true)
+          getmetatable(proxy).__gc = function()
             if turns > 0 then
               return arm(turns - 1)
             end
@@ -223,7 +248,7 @@ fixtures.describe("errors", function(device, current)
         assert(ok or message:find("moonflow: invalid_state: "), message)
       end
     end
-    assert.is_true(fired > 0)
+    assert.is_true(fired > 9)
   end)
 end)
 

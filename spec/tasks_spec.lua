@@ -101,16 +101,6 @@ fixtures.describe("a host task", function(_, current)
     fixtures.collect()
     assert.is_nil(next(alive))
   end)
-
-  it("can be asked to be called again, through the native that moonflow.mpi uses", function()
-    local calls, native = 0, debug.getregistry()["moonflow.native"]
-    native.polled_launch(ctx, "poller", nil, function(p)
-      calls = calls + 1
-      p[0] = calls
-      return calls == 3
-    end, x)
-    assert.same({ 3, 2 }, x:get())
-  end)
 end)
 
 fixtures.describe("a library task", function(device, current)

@@ -51,12 +51,17 @@ end
 ---@return fun(name: string): any
 local function private_require(modules, globals, native)
   local embedded, fail, setfenv, unpack = native.embedded, native.fail, setfenv, unpack
+  local find, interpret = string.find, modules.jit and modules.jit.off
   local names, values = { "require" }, {}
   local function require(name)
     if modules[name] == nil then
       local chunk = embedded(name, names.opening, "\nend")
       if not chunk then
         fail("unsupported", "the module " .. name .. " was not available when Moonflow was opened")
+      end
+      -- The compiler runs too briefly for traces to pay, and they would crowd out the script's.
+      if interpret and find(name, "^moonflow%.compiler") then
+        interpret(chunk, true)
       end
       modules[name] = setfenv(chunk, {})(unpack(values))(name) or true
     end

@@ -138,8 +138,15 @@ function fixtures.collect()
   end
 end
 
---- The resident memory of this process, in bytes.
+ffi.cdef 'size_t sanitized_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");'
+
+--- The resident memory of this process, in bytes; under a sanitizer, which holds on to what is
+--- freed, the bytes allocated.
 function fixtures.resident_bytes()
+  local sanitized, bytes = pcall(function() return ffi.C.sanitized_bytes() end)
+  if sanitized then
+    return tonumber(bytes)
+  end
   local file = assert(io.open("/proc/self/statm"))
   local _, pages = file:read("*n", "*n")
   file:close()

@@ -35,15 +35,16 @@ typedef struct mf_lua_state {
     bool in_task;         /* the body of a host or library task is running */
     unsigned holding;     /* releases wait in `held` while this is not zero */
     MF_ARRAY(mf_lua_release_later) held;
-    mf_lua_context *dying;   /* contexts collected meanwhile */
-    mf_runner *runner;       /* owned; NULL until the first host task */
-    lua_State *spare;        /* the coroutine that runs host tasks; the registry holds it */
-    mf_lua_mailbox *mailbox; /* one reference */
-    uint64_t serial;         /* the last number given to a coroutine, frame, context or anchor */
-    uint64_t declared_bytes; /* of the data that has a handle */
-    uint64_t settled_bytes;  /* the least that declared_bytes has been since the last collection */
-    uint64_t capped_bytes;   /* of the data that counts against limits.memory_bytes */
-    int module;              /* registry reference: the module's table */
+    unsigned closing_contexts; /* those that wait for their last tasks */
+    mf_lua_context *dying;     /* contexts collected meanwhile */
+    mf_runner *runner;         /* owned; NULL until the first host task */
+    lua_State *spare;          /* the coroutine that runs host tasks; the registry holds it */
+    mf_lua_mailbox *mailbox;   /* one reference */
+    uint64_t serial;           /* the last number given to a coroutine, frame, context or anchor */
+    uint64_t declared_bytes;   /* of the data that has a handle */
+    uint64_t settled_bytes; /* the least that declared_bytes has been since the last collection */
+    uint64_t capped_bytes;  /* of the data that counts against limits.memory_bytes */
+    int module;             /* registry reference: the module's table */
     int pinned;  /* registry reference: environments of contexts that must not be collected */
     int weak;    /* registry reference: a table with weak keys and values */
     int helpers; /* registry reference: the table of moonflow.cdata */

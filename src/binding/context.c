@@ -106,7 +106,9 @@ void mf_lua_close_context(lua_State *L, mf_lua_context *context)
     drop_frames(context);
     free(context->frames.items);
     mf_lua_drop_sections(context);
+    state->closing_contexts++;
     finish_work(context);
+    state->closing_contexts--;
     set_pinned(L, context, false);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
     lua_pushnumber(L, (double)context->serial);

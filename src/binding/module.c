@@ -290,6 +290,7 @@ int luaopen_moonflow(lua_State *L)
 }
 
 /* `require` looks for these in this library when a script asks for a submodule first. */
+MF_API int luaopen_moonflow_mpi(lua_State *L);
 MF_API int luaopen_moonflow_mtx(lua_State *L);
 MF_API int luaopen_moonflow_npy(lua_State *L);
 
@@ -300,6 +301,11 @@ static int open_submodule(lua_State *L, const char *module)
     lua_pushcclosure(L, load_for_script, 1);
     lua_call(L, 0, 1);
     return 1;
+}
+
+int luaopen_moonflow_mpi(lua_State *L)
+{
+    return open_submodule(L, "moonflow.mpi");
 }
 
 int luaopen_moonflow_mtx(lua_State *L)
@@ -337,5 +343,5 @@ void mf_lua_restrict(lua_State *L, const mf_lua_limits *limits)
         state->limits.loop_passes = tighter(state->limits.loop_passes, limits->loop_passes);
     }
     for_each_module(L, withdraw);
-    withdraw(L, "moonflow.mpi");
+    withdraw(L, "moonflow.mpi_native");
 }

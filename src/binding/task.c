@@ -1,12 +1,12 @@
 /* Tasks whose body is a Lua function: host tasks and library tasks. A body runs under pcall, so no
  * error crosses the core. While it runs, releases are held and the runtime refuses calls: the core
  * may be half-way through one, or capturing a stream. */
+#include "binding/foreign_task.h"
 #include "binding/internal.h"
 
 /* How a body is called. */
 typedef struct calling {
     bool takes_stream; /* as its first argument */
-    bool polls;        /* a result of false asks for another call */
     size_t count;
     struct {
         uint8_t type; /* MF_TOKEN for `void *` */
@@ -23,12 +23,11 @@ typedef struct task {
     calling calling;
 } task;
 
-/* Reads the body at `body`, and the accesses from there to `last`. */
+/* Notes the body at `body`, and reads the accesses from there to `last`. */
 static void check_task(lua_State *L, task *task, int body, int last)
 {
     task->context = mf_lua_self(L);
     task->body = body;
-    mf_lua_check_callable(L, body, "the body");
     if (last - body > MF_MAX_ARGUMENTS)
         mf_lua_fail(L, MF_INVALID_VALUE, "a task takes at most %d accesses", MF_MAX_ARGUMENTS);
     size_t count = (size_t)(last - body);
@@ -61,7 +60,6 @@ typedef struct call {
     const mf_lua_anchor *anchor; /* of the body, unless that is on the stack */
     void *stream;
     void *const *pointers;
-    bool done;
 } call;
 
 /* (call[, body]) */
@@ -83,8 +81,7 @@ static int call_body(lua_State *L)
         else
             mf_lua_push_pointer(L, call->pointers[k], type, calling->pointers[k].read_only);
     }
-    lua_call(L, lua_gettop(L) - 2, 1);
-    call->done = !calling->polls || !lua_isboolean(L, -1) || lua_toboolean(L, -1);
+    lua_call(L, lua_gettop(L) - 2, 0);
     return 0;
 }
 
@@ -105,11 +102,11 @@ static mf_status run_host_task(void *payload, void *const *pointers, bool *done)
 {
     const host_task *host = payload;
     mf_lua_state *state = host->anchor.state;
-    call call = {&host->calling, &host->anchor, NULL, pointers, true};
+    call call = {&host->calling, &host->anchor, NULL, pointers};
     set_in_task(state, true);
     int failed = lua_cpcall(state->spare, call_body, &call);
     set_in_task(state, false);
-    *done = call.done;
+    *done = true;
     if (!failed)
         return MF_OK;
     if (lua_type(state->spare, -1) == LUA_TSTRING)
@@ -120,13 +117,15 @@ static mf_status run_host_task(void *payload, void *const *pointers, bool *done)
     return MF_TASK_FAILED;
 }
 
+static mf_status open_runner(mf_lua_state *state)
+{
+    return state->runner ? MF_OK : mf_runner_create(&state->runner);
+}
+
 static mf_status launch_on_runner(lua_State *L, task *task, mf_scope *scope)
 {
     mf_lua_state *state = task->context->handle.state;
-    if (!state->runner) {
-        MF_TRY(mf_runner_create(&state->runner));
-        mf_runner_claim(state->runner);
-    }
+    MF_TRY(open_runner(state));
     mf_payload payload = mf_lua_anchor_value(L, task->context, task->body, sizeof(host_task));
     ((host_task *)payload.pointer)->calling = task->calling;
     return mf_runner_launch(scope, state->runner, run_host_task, &payload, &task->options);
@@ -141,6 +140,7 @@ static mf_status try_host_launch(lua_State *L)
 {
     task task = {0};
     mf_lua_renew_guard(L);
+    mf_lua_check_callable(L, 2, "the body");
     check_task(L, &task, 2, lua_gettop(L));
     return launch_on_runner(L, &task, scope_of(L, &task));
 }
@@ -152,20 +152,58 @@ static int host_launch(lua_State *L)
     return 0;
 }
 
-static mf_status try_polled_launch(lua_State *L)
+/* ---- Foreign tasks ---- */
+
+typedef struct foreign {
+    const mf_lua_state *state; /* valid while its runner is open */
+    char position[MF_LUA_POSITION_SIZE];
+    max_align_t description[];
+} foreign;
+
+static mf_status run_foreign(void *payload, void *const *pointers, bool *done)
 {
-    task task = {.calling.polls = true};
-    mf_lua_renew_guard(L);
-    check_task(L, &task, 4, lua_gettop(L));
-    check_name_and_place(L, &task);
-    return launch_on_runner(L, &task, scope_of(L, &task));
+    foreign *self = payload;
+    mf_foreign_task *task = (mf_foreign_task *)self->description;
+    mf_foreign_call call = {pointers, self->state->closing_contexts > 0, true, ""};
+    mf_status status = task->advance(task, &call);
+    *done = call.done;
+    if (status == MF_OK)
+        return MF_OK;
+    return mf_fail(status, "%s%s%s", self->position, self->position[0] ? ": " : "", call.problem);
 }
 
-/* polled_launch(ctx, name, place, fn, accesses...) is a host task with pointers into the memory of
- * `place`, whose `fn` returns false to be called again later. */
-static int polled_launch(lua_State *L)
+static void drop_foreign(void *payload)
 {
-    mf_lua_try(L, try_polled_launch);
+    mf_foreign_task *task = (mf_foreign_task *)((foreign *)payload)->description;
+    task->drop(task);
+    free(payload);
+}
+
+static mf_status try_foreign_launch(lua_State *L)
+{
+    task task = {0};
+    mf_lua_renew_guard(L);
+    luaL_checktype(L, 4, LUA_TUSERDATA);
+    check_task(L, &task, 4, lua_gettop(L));
+    check_name_and_place(L, &task);
+    mf_scope *scope = scope_of(L, &task);
+    mf_lua_state *state = task.context->handle.state;
+    MF_TRY(open_runner(state));
+    size_t size = lua_objlen(L, 4);
+    foreign *self = mf_allocate(1, sizeof *self + size);
+    if (!self)
+        return MF_OUT_OF_MEMORY;
+    self->state = state;
+    mf_lua_position(L, self->position);
+    memcpy(self->description, lua_touserdata(L, 4), size);
+    return mf_runner_launch(scope, state->runner, run_foreign, &(mf_payload){self, drop_foreign},
+                            &task.options);
+}
+
+/* foreign_launch(ctx, name, place, description, accesses...); see foreign_task.h. */
+static int foreign_launch(lua_State *L)
+{
+    mf_lua_try(L, try_foreign_launch);
     return 0;
 }
 
@@ -215,6 +253,7 @@ static mf_status try_library_task(lua_State *L)
     mf_lua_renew_guard(L);
     lua_pushcfunction(L, call_body);
     mf_lua_new(L, &mf_lua_access_class);
+    mf_lua_check_callable(L, 5, "the body");
     check_task(L, &task, 5, last);
     check_name_and_place(L, &task);
     uint64_t scratch_bytes = mf_lua_check_count(L, 4, INT64_MAX, "the scratch size");
@@ -244,7 +283,7 @@ void mf_lua_open_tasks(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {{"host_launch", host_launch}, {NULL, NULL}};
     static const luaL_Reg natives[] = {
-        {"polled_launch", polled_launch},
+        {"foreign_launch", foreign_launch},
         {"library_task", library_task},
         {NULL, NULL},
     };
