@@ -16,6 +16,7 @@
 enum {
     MAX_JOBS = 512,
     EXACT_USES = 256,
+    EARLY_FETCHES = 8,
     SPINS = 2000,
     NAP_NANOSECONDS = 50000
 };
@@ -41,12 +42,9 @@ static bool list_holds(const mf_list *list, const mf_operand *operand, bool by_s
     return false;
 }
 
-static bool conflicts(const mf_job *earlier, const mf_list *list)
+static bool shares_data(const mf_job *earlier, const mf_list *list)
 {
     const mf_list *other = earlier->list;
-    if (!earlier->called && other->runner && list->runner &&
-        (other->runner == list->runner || other->several_runners || list->several_runners))
-        return true;
     bool by_spans = earlier->running || other->needs_cut || list->needs_cut;
     const mf_list *few = other->uses.count < list->uses.count ? other : list;
     for (size_t i = 0; i < few->uses.count; i++) {
@@ -55,6 +53,14 @@ static bool conflicts(const mf_job *earlier, const mf_list *list)
             return true;
     }
     return false;
+}
+
+static bool conflicts(const mf_job *earlier, const mf_list *list)
+{
+    const mf_list *other = earlier->list;
+    return (!earlier->called && other->runner && list->runner &&
+            (other->runner == list->runner || other->several_runners || list->several_runners)) ||
+           shares_data(earlier, list);
 }
 
 /* The latest job from `link` backwards that conflicts with the list. */
@@ -89,6 +95,21 @@ static bool is_clear(mf_job *job)
     job->blocker = mf_retain(find_conflict(job->in_backlog.previous, job->list));
     job->clear = !job->blocker;
     return job->clear;
+}
+
+/* Whether a runner's task waits only for its turn, behind a few whose data is on its way. Its own
+ * data then travels with theirs. */
+static bool may_fetch_early(const mf_job *job)
+{
+    const mf_job *previous = job_of(job->in_backlog.previous);
+    if (job->started || !previous || !previous->awaited.count || previous->running ||
+        job->list->tasks.items[0].kind != MF_TASK_RUNNER)
+        return false;
+    size_t ahead = 0;
+    for (mf_link *link = job->in_backlog.previous; link; link = link->previous)
+        if (++ahead > EARLY_FETCHES || shares_data(job_of(link), job->list))
+            return false;
+    return true;
 }
 
 static void destroy_job(void *self)
@@ -180,7 +201,8 @@ static mf_status sweep(mf_context *context, bool own_tasks, bool *progress)
     mf_job *job = job_of(context->backlog.first);
     while (job) {
         MF_TRY(mf_context_check(context));
-        if (job->running || job->children || !(job->cancelled || is_clear(job))) {
+        if (job->running || job->children ||
+            !(job->cancelled || is_clear(job) || may_fetch_early(job))) {
             job = job_of(job->in_backlog.next);
             continue;
         }
@@ -188,7 +210,8 @@ static mf_status sweep(mf_context *context, bool own_tasks, bool *progress)
         bool was_called = job->called;
         uint64_t pass = job->pass;
         job->running = true;
-        mf_status status = job->cancelled ? MF_OK : mf_job_advance(context, job, own_tasks, &over);
+        mf_status status =
+            job->cancelled ? MF_OK : mf_job_advance(context, job, own_tasks && job->clear, &over);
         job->running = false;
         if (status != MF_OK) {
             mf_defer_failure(context, status);
@@ -321,9 +344,20 @@ static mf_status wait_until(mf_context *context, goal what)
     return MF_OK;
 }
 
+/* Whether the latest submission waits for earlier ones, so that it changes nothing for a sweep. */
+static bool latest_is_blocked(mf_context *context)
+{
+    mf_job *job = job_of(context->backlog.last);
+    for (; job && job->submission == context->submissions; job = job_of(job->in_backlog.previous))
+        if (is_clear(job) || may_fetch_early(job))
+            return false;
+    return true;
+}
+
 mf_status mf_backlog_relieve(mf_context *context)
 {
-    MF_TRY(mf_backlog_run(context, false));
+    if (!latest_is_blocked(context))
+        MF_TRY(mf_backlog_run(context, false));
     if (context->backlog.count <= MAX_JOBS || mf_this_thread.in_task)
         return MF_OK;
     return wait_until(context, (goal){.most_jobs = MAX_JOBS / 2, .spare_others = true});
