@@ -77,6 +77,13 @@ support.describe("moonflow.mpi", function(device)
     end)
   end
 
+  it("runs the snippet of its page", function()
+    local snippet = assert(programs.read("docs/mpi.md"):match("```lua mpi\n(.-)```"))
+    local status, _, stderr = mpirun(device, 2, "luajit",
+      programs.write(folder .. "/snippet.lua", snippet))
+    assert.equal(0, status, stderr)
+  end)
+
   it("gives the bits of heat.lua in heat_mpi.lua, on 1, 2 and 4 ranks", function()
     local examples = programs.root .. "/examples/"
     local expected = programs.succeed { device = device, folder = folder,

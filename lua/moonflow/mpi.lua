@@ -52,8 +52,25 @@ local function link_of(self, ...)
   return link --[[@as moonflow.mpi.Link]]
 end
 
+local function is_tile(data)
+  local shape, strides, packed = data.shape, data.strides, 1
+  for k = #shape, 1, -1 do
+    if shape[k] > 1 and strides[k] ~= packed then
+      return #data > 0
+    end
+    packed = packed * shape[k]
+  end
+  return false
+end
+
+--- The layouts of data that has passed `check_data`, which take longer to ask for than to send.
+---@type table<moonflow.Data, { type: string, count: integer, is_tile: boolean }>
+local layouts = setmetatable({}, { __mode = "k" })
+
 local function check_data(data, what)
-  if native.kind(data) ~= "data" then
+  if layouts[data] then
+    return data
+  elseif native.kind(data) ~= "data" then
     native.wrong(data, what, "data")
   elseif data.type == "token" then
     native.fail("invalid_value", what .. " must be data with elements, not a token")
@@ -61,6 +78,7 @@ local function check_data(data, what)
     native.fail("unsupported", ("%s has %d elements, and MPI takes at most 2^31 - 1 at once")
       :format(what, #data))
   end
+  layouts[data] = { type = data.type, count = #data, is_tile = is_tile(data) }
   return data
 end
 
@@ -89,21 +107,6 @@ end
 
 -- ---- Tasks ----
 
-local function is_tile(data)
-  local shape = data and data.shape
-  if not shape or #shape < 2 then
-    return false
-  end
-  local strides, packed = data.strides, 1
-  for k = #shape, 1, -1 do
-    if shape[k] > 1 and strides[k] ~= packed then
-      return #data > 0
-    end
-    packed = packed * shape[k]
-  end
-  return false
-end
-
 local function launch(link, name, task, source, target)
   local context, place = link.context, link.place
   if not source or not target then
@@ -115,7 +118,7 @@ end
 
 --- Submits a transfer that reads `source` and overwrites `target`; either may be nil.
 local function submit(link, name, task, source, target)
-  local packs, unpacks = is_tile(source), is_tile(target)
+  local packs, unpacks = source and layouts[source].is_tile, target and layouts[target].is_tile
   if not packs and not unpacks then
     return launch(link, name, task, source, target)
   end
@@ -137,8 +140,9 @@ local function exchange(link, name, source, to, target, from)
   source = check_half(link, source, to, "the data to send", "the destination")
   target = check_half(link, target, from, "the data to receive", "the source")
   if source or target then
-    local task = core.describe("message", nil, link.on_gpu, source and source.type,
-      source and #source, to, target and target.type, target and #target, from)
+    local sent, received = layouts[source], layouts[target]
+    local task = core.describe("message", nil, link.on_gpu, sent and sent.type, sent and sent.count,
+      to, received and received.type, received and received.count, from)
     submit(link, name, task, source, target)
   end
 end
@@ -163,7 +167,10 @@ end
 ---@param incoming moonflow.Data
 ---@param from? integer|false The default is `to`.
 function Communicator:sendrecv(outgoing, to, incoming, from, ...)
-  exchange(link_of(self, ...), "sendrecv", outgoing, to, incoming, from == nil and to or from or false)
+  if from == nil then
+    from = to
+  end
+  exchange(link_of(self, ...), "sendrecv", outgoing, to, incoming, from)
 end
 
 --- Replaces each element, on every rank, by its fold over all ranks.

@@ -3,7 +3,9 @@
 
 MPICC ?= mpicc
 MPIRUN ?= mpirun
-HAVE_MPI := $(and $(MPICC),$(shell command -v $(firstword $(MPICC))))
+
+# Debian's openmpi-bin has an mpicc, but no header.
+HAVE_MPI := $(and $(MPICC),$(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes))
 MPI_MODULE := $(BUILD)/moonflow/mpi_native.so
 
 .PHONY: mpi install-mpi bench-mpi
@@ -17,10 +19,10 @@ TIDIED_WITHOUT_MPI := $(addprefix tidy/,$(wildcard src/mpi/*.c bench/mpi/*.c spe
 $(TIDIED_WITHOUT_MPI): ;
 
 mpi:
-	@echo "No mpicc: building without moonflow.mpi."
+	@echo "No mpicc with mpi.h: building without moonflow.mpi."
 
 bench-mpi:
-	@echo "No mpicc: run 'tools/deps libopenmpi-dev openmpi-bin', or set MPICC." >&2; exit 1
+	@echo "No mpicc with mpi.h: run 'tools/deps libopenmpi-dev openmpi-bin', or set MPICC." >&2; exit 1
 
 else
 
