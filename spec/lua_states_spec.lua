@@ -169,4 +169,17 @@ support.describe("a restricted state", function(device)
     raises("forbidden", "ctx:loop_until(function() ctx:loop_until(nothing, x) end, x)")
     run(state, "assert(ctx:depth() == 0)")
   end)
+
+  it("caps the passes of the loops inside a kernel, nested ones together", function()
+    run(state, [[
+      function spin(outer, inner)
+        local x = x
+        ctx:parallel_for(1, function() for _ = 1, outer do for k = 1, inner do x[0] = k end end end)
+        ctx:sync()
+      end
+      spin(100, 0)]])
+    raises("forbidden", "spin(101, 0)")
+    raises("forbidden", "spin(10, 10)")
+    raises("forbidden", "ctx:parallel_for(4, function() while true do end end) ctx:sync()")
+  end)
 end)
