@@ -114,6 +114,10 @@ mf_status mf_data_check(const mf_data *data);
 /* Releases the payload when the datum's storage is gone: when no view, task or graph needs it. */
 void mf_data_watch(mf_data *data, const mf_payload *payload);
 
+/* Makes elements that were never written read as zeros, not as what the memory held before. The
+ * data must be new. A temp then gets memory of its own. */
+void mf_data_scrub(mf_data *data);
+
 /* Waits for the wrapped data whose owner matches, and detaches it without writing back. */
 void mf_context_disown(mf_context *context, bool (*matches)(const mf_payload *owner, void *who),
                        void *who);

@@ -385,6 +385,11 @@ void mf_data_watch(mf_data *data, const mf_payload *payload)
         mf_release(atomic_exchange(&data->datum->watcher, watcher));
 }
 
+void mf_data_scrub(mf_data *data)
+{
+    data->datum->scrubbed = true;
+}
+
 void mf_data_free(mf_data *data)
 {
     if (!data)

@@ -36,6 +36,7 @@ typedef struct mf_datum {
     uint64_t count;
     _Atomic(struct mf_name *) name; /* owned */
     bool temp;
+    bool scrubbed;         /* each memory that it gets is zeroed first */
     const mf_scope *scope; /* a temp's, to compare with while it is not `closed` */
     atomic_bool closed;
     _Atomic(mf_object *) watcher; /* retained: released with the storage */

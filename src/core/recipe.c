@@ -47,7 +47,8 @@ static mf_status gather_facts(mf_list *list, bool owns_temps)
     MF_TRY(MF_PUSH(list->facts, list->place ? list->place->device->index : 0));
     for (size_t i = 0; owns_temps && i < list->slots.count; i++) {
         mf_slot *slot = &list->slots.items[i];
-        slot->in_arena = slot->datum->temp && !slot->datum->anchors && slot->datum->count;
+        slot->in_arena = slot->datum->temp && !slot->datum->anchors && slot->datum->count &&
+                         !slot->datum->scrubbed;
         if (!slot->in_arena)
             continue;
         MF_TRY(MF_PUSH(list->facts, (uint64_t)i << 16 | slot->loop_depth));

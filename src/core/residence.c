@@ -196,6 +196,29 @@ mf_status mf_datum_house(mf_context *context, mf_datum *datum, const mf_home *ho
     return MF_OK;
 }
 
+/* Gives the block back if it fails. */
+static mf_status scrub(mf_context *context, mf_block *block)
+{
+    mf_lane *lane = NULL;
+    mf_station *station = context->stations[block->heap->device->index];
+    mf_status status = mf_marks_block(context, &block->marks);
+    if (status == MF_OK && block->heap->kind == MF_PINNED_MEMORY) {
+        memset(block->memory, 0, block->size);
+        return MF_OK;
+    }
+    if (status == MF_OK)
+        status = mf_station_lane(context, station, NULL, &block->marks, &lane);
+    if (status == MF_OK)
+        status = mf_lane_zero(context, lane, block, block->size);
+    if (status != MF_OK) {
+        mf_heap_give(block);
+        return status;
+    }
+    block->marks.items[0] = mf_lane_tail(lane);
+    block->marks.count = 1;
+    return MF_OK;
+}
+
 static mf_status create_instance(mf_context *context, mf_datum *datum, mf_station *station,
                                  mf_instance **out)
 {
@@ -210,6 +233,8 @@ static mf_status create_instance(mf_context *context, mf_datum *datum, mf_statio
                                               : context->stations[context->place->device->index];
         status = mf_heap_take(context, &pinner->staging, bytes, NULL, &instance->block);
     }
+    if (status == MF_OK && bytes && datum->scrubbed)
+        status = scrub(context, instance->block);
     if (status != MF_OK) {
         free(instance);
         return mf_fail(status, "no room for %s: %s", mf_datum_label(datum).text, mf_last_error());
