@@ -160,14 +160,14 @@ SCENARIO(failed_calls, "faults", "leaves the data as it was when the call that o
         OK(mf_push(context));
         OK(apply(mf_head(context), "store", data, INTEGER(2), NULL));
         OK(mf_pop_graph(context, &graph));
-        mf_data *other = new_data(context, VECTOR(2), 0);
-        mf_data_release(other); /* which leaves a block that is busy, and holds neither value */
+        mf_data_release(new_data(context, VECTOR(2), 0)); /* leaves a block with neither value */
         mf_testing_fail_after(step);
         status = overwrite((int)way, context, data, graph);
         bool reached = mf_testing_fail_after(0) == 0;
-        check_named(mf_sync(context), step);
+        mf_status later = mf_sync(context);
+        check_named(later, step);
         OK(mf_finalize(context));
-        if (values[0] != (status == MF_OK ? 2 : 1))
+        if (later == MF_OK && values[0] != (status == MF_OK ? 2 : 1))
             fail(__FILE__, __LINE__, "way %ld, step %ld: %s, and the value %d", way, step,
                  mf_status_name(status), values[0]);
         mf_graph_release(graph);

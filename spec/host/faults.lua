@@ -1,4 +1,4 @@
--- The trials of faults.c, as scripts. Each may raise at any step, and checks what it reads till then.
+-- The trials of faults.c, as scripts. Each may raise at any step, and checks what it reads.
 local ffi = require "ffi"
 local mf = require "moonflow"
 

@@ -38,7 +38,6 @@ int own_read(own_stream *stream, const int *element);
     ENTRY(cuGraphLaunch, void *, void *)                                                           \
     ENTRY(cuMemAlloc_v2, int **, size_t)                                                           \
     ENTRY(cuMemFree_v2, int *)                                                                     \
-    ENTRY(cuMemGetInfo_v2, size_t *, size_t *)                                                     \
     ENTRY(cuMemsetD32Async, int *, unsigned, size_t, void *)                                       \
     ENTRY(cuMemcpyDtoHAsync_v2, int *, const int *, size_t, void *)
 

@@ -138,6 +138,7 @@ static void attempt(const char *name)
 
 ATTEMPT(leftovers, "using what was made before the restriction")
 ATTEMPT(pointers, "reaching a pointer, or memory that is not its own")
+ATTEMPT(stale_memory, "reading what earlier data has left in memory")
 ATTEMPT(memory_cap, "holding more memory than its cap")
 ATTEMPT(pass_cap, "making more passes than its cap")
 ATTEMPT(aborting, "ending the process")

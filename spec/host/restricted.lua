@@ -78,6 +78,31 @@ function attempts.pointers(restrict)
   assert(x:get()[1] == 1 and x:get()[2] == 2 and x:get()[4] == 4)
 end
 
+function attempts.stale_memory(restrict)
+  local ctx = mf.context()
+  local host, seen = mf.place.host(), ctx:zeros("i32", 64)
+  local function leave_secrets()
+    for _, secret in ipairs { ctx:data("i32", 64), ctx:data("i32", 64), ctx:data("i32", 64) } do
+      secret:fill(42):prefetch(host)
+      secret:free()
+    end
+  end
+  restrict(0, 0)
+  local x = ctx:data("i32", 64)
+  raises("invalid_value", x.get, x)
+  leave_secrets()
+  x:slice(0, 1):fill(1)
+  x:prefetch(host)
+  assert(x:get()[64] == 0)
+  leave_secrets()
+  ctx:scope(function()
+    local t = ctx:temp("i32", 64)
+    t:slice(0, 1):fill(1)
+    seen:copy(t)
+  end)
+  assert(seen:get()[1] == 1 and seen:get()[64] == 0)
+end
+
 function attempts.memory_cap(restrict)
   restrict(CAP, PASSES)
   local ctx = mf.context { memory_bytes = 2 ^ 40 }
@@ -89,6 +114,7 @@ function attempts.memory_cap(restrict)
         assert(ctx:depth() > 0 or ctx:stats().bytes_in_use <= 2 * CAP, "the cap is passed")
       end
     end)
+    assert(#kept < 10000)
     while ctx:depth() > 0 do
       ctx:discard()
     end

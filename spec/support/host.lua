@@ -8,8 +8,6 @@ local programs = require "spec.support.programs"
 
 local host = {}
 
-local SANITIZERS = { address = "ASan, LSan and UBSan", thread = "ThreadSanitizer" }
-
 local function program(variant)
   return ("%s/%s/host"):format(programs.build, variant)
 end
@@ -43,30 +41,38 @@ local function absence_of(variant)
   return not lfs.attributes(program(variant)) and "the sanitizer's runtime is missing" or nil
 end
 
---- Declares the specs in `busted`, a spec file's environment: those that inject faults, or the rest.
+local function declare_scenario(busted, scenario)
+  local function declare(suffix, variant, device, absence)
+    if absence then
+      busted.pending(("%s%s #%s (%s)"):format(scenario.sentence, suffix, device, absence))
+    else
+      busted.it(("%s%s #%s"):format(scenario.sentence, suffix, device),
+        runner(variant, scenario, device))
+    end
+  end
+
+  local plain = scenario.faults and "testing" or "."
+  if not scenario.cpu then
+    declare("", plain, "cuda", not support.has_gpu and "needs a CUDA GPU")
+  end
+  if scenario.gpu then
+    return
+  end
+  -- A sweep of faults is long, and the sanitized one shows all that the plain one does.
+  if not scenario.faults or absence_of "address" then
+    declare("", plain, "cpu")
+  end
+  declare(", under ASan, LSan and UBSan", "address", "cpu", absence_of "address")
+  if scenario.threads then
+    declare(", under ThreadSanitizer", "thread", "cpu", absence_of "thread")
+  end
+end
+
+--- Declares the scenarios that inject faults, or the rest, in a spec file's environment.
 function host.declare(busted, title, faults)
-  local plain = faults and "testing" or "."
   busted.describe(title, function()
     for _, scenario in ipairs(scenarios_of(faults)) do
-      local sentence = scenario.sentence
-      -- A sweep of faults is long, and proves no more for being run twice.
-      if not scenario.gpu and not (faults and not absence_of "address") then
-        busted.it(sentence .. " #cpu", runner(plain, scenario, "cpu"))
-      end
-      if not scenario.cpu and support.has_gpu then
-        busted.it(sentence .. " #cuda", runner(plain, scenario, "cuda"))
-      elseif not scenario.cpu then
-        busted.pending(sentence .. " #cuda (needs a CUDA GPU)")
-      end
-      for _, variant in ipairs { not scenario.gpu and "address" or nil, scenario.threads and "thread" or nil } do
-        local name, absence = ("%s, under %s #cpu"):format(sentence, SANITIZERS[variant]),
-          absence_of(variant)
-        if absence then
-          busted.pending(("%s (%s)"):format(name, absence))
-        else
-          busted.it(name, runner(variant, scenario, "cpu"))
-        end
-      end
+      declare_scenario(busted, scenario)
     end
   end)
 end

@@ -8,6 +8,7 @@
 #define LEAST_SLACK (UINT64_C(256) << 20)
 #define SLACK_PER_HEAP_BYTE 16
 #define SLACKS_PER_DEVICE 8
+#define SMALLEST_BLOCK 256
 
 /* Data is allocated at first use, so its size may be absurd. This keeps the sum from wrapping. */
 #define MOST_COUNTED (UINT64_C(1) << 40)
@@ -38,6 +39,12 @@ static uint64_t slack(lua_State *L, const mf_lua_state *state, const mf_context 
     uint64_t wanted =
         mf_max(mf_max(LEAST_SLACK, heap * SLACK_PER_HEAP_BYTE), state->settled_bytes / 2);
     return mf_min(wanted, mf_context_capacity(context) / SLACKS_PER_DEVICE);
+}
+
+/* Memory comes in whole blocks, so many tiny data must not pass for little. */
+static uint64_t charge_for(uint64_t bytes)
+{
+    return bytes ? mf_max(bytes, SMALLEST_BLOCK) : 0;
 }
 
 static bool fits(const mf_lua_state *state, uint64_t bytes)
@@ -72,15 +79,17 @@ void mf_lua_make_room(lua_State *L, uint64_t bytes)
     if (growth > slack(L, state, core))
         mf_lua_collect(L, state);
     if (state->limits.memory_bytes)
-        enforce_cap(L, state, bytes);
+        enforce_cap(L, state, charge_for(bytes));
 }
 
 void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
 {
     mf_lua_state *state = data->handle.state;
+    if (state->restricted)
+        mf_data_scrub(data->handle.object);
     if (state->limits.memory_bytes) {
         mf_payload payload;
-        mf_lua_check(L, mf_lua_anchor_bytes(state, bytes, &payload));
+        mf_lua_check(L, mf_lua_anchor_bytes(state, charge_for(bytes), &payload));
         mf_data_watch(data->handle.object, &payload);
     }
     data->bytes = mf_min(bytes, MOST_COUNTED);
