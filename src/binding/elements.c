@@ -268,6 +268,15 @@ static void pack(lua_State *L, packer *packer, uint32_t level)
     lua_pop(L, 1);
 }
 
+static mf_status write_with(lua_State *L, const mf_lua_data *data,
+                            mf_status (*task)(mf_scope *, mf_data *, const void *),
+                            const void *values)
+{
+    mf_scope *scope = mf_lua_scope(L, data->handle.context);
+    mf_lua_label_begin(L, data->handle.context);
+    return mf_lua_label_end(task(scope, data->handle.object, values));
+}
+
 static mf_status set_tables(lua_State *L)
 {
     mf_lua_handle *holder = mf_lua_new(L, &mf_lua_buffer_class);
@@ -283,8 +292,7 @@ static mf_status set_tables(lua_State *L)
     }
     lua_pushvalue(L, 2);
     pack(L, &packer, 0);
-    mf_scope *scope = mf_lua_scope(L, data->handle.context);
-    mf_status status = mf_data_set(scope, data->handle.object, holder->object);
+    mf_status status = write_with(L, data, mf_data_set, holder->object);
     free_buffer(holder);
     return status;
 }
@@ -298,7 +306,7 @@ static mf_status fill(lua_State *L)
     if (!mf_lua_to_number(L, 2, &number))
         mf_lua_wrong(L, 2, "the value", "a number");
     MF_TRY(mf_convert(&number, type, &value));
-    return mf_data_fill(mf_lua_scope(L, data->handle.context), data->handle.object, &value);
+    return write_with(L, data, mf_data_fill, &value);
 }
 
 static mf_status set(lua_State *L)
@@ -309,8 +317,7 @@ static mf_status set(lua_State *L)
     mf_lua_memory memory;
     mf_arg number;
     if (to_elements(L, check_elements(L, data), &memory))
-        return mf_data_set(mf_lua_scope(L, data->handle.context), data->handle.object,
-                           memory.address);
+        return write_with(L, data, mf_data_set, memory.address);
     if (!mf_lua_to_number(L, 2, &number))
         mf_lua_wrong(L, 2, "the value", "a number, a table or FFI memory");
     if (mf_data_count(data->handle.object) != 1)
@@ -340,7 +347,9 @@ static mf_status copy(lua_State *L)
 {
     const mf_lua_data *data = check_self(L);
     mf_data *source = mf_lua_object(L, 2, &mf_lua_data_class, "the source");
-    return mf_data_copy(mf_lua_scope(L, data->handle.context), data->handle.object, source);
+    mf_scope *scope = mf_lua_scope(L, data->handle.context);
+    mf_lua_label_begin(L, data->handle.context);
+    return mf_lua_label_end(mf_data_copy(scope, data->handle.object, source));
 }
 
 int mf_lua_copy(lua_State *L)

@@ -216,6 +216,11 @@ void mf_lua_note_passes(mf_lua_context *context, const mf_scope *scope, uint64_t
 const char *mf_lua_section_label(lua_State *L, mf_lua_context *context);
 void mf_lua_drop_sections(mf_lua_context *context);
 
+/* These stand around a call that takes no options, to put its tasks in that section. Nothing
+ * between them may raise. The second gives its argument. */
+void mf_lua_label_begin(lua_State *L, mf_lua_context *context);
+mf_status mf_lua_label_end(mf_status status);
+
 /* ---- anchor.c ---- */
 
 /* Keeps a Lua value in its context's environment for as long as the core holds the payload. */

@@ -256,7 +256,8 @@ static int close_loop(lua_State *L)
         mf_lua_note_passes(context, mf_scope_parent(body->scope), loop.max * body->passes);
     }
     mf_lua_frame frame = mf_lua_take_frame(context, at);
-    mf_status status = mf_scope_close_loop(frame.scope, &loop);
+    mf_lua_label_begin(L, context);
+    mf_status status = mf_lua_label_end(mf_scope_close_loop(frame.scope, &loop));
     mf_scope_release(frame.scope);
     mf_lua_leave(L, context, status);
     return 0;
@@ -275,7 +276,8 @@ static int close_branch(lua_State *L)
     mf_lua_frame no = has_no ? mf_lua_take_frame(context, last) : (mf_lua_frame){0};
     mf_lua_frame yes = mf_lua_take_frame(context, first);
     mf_lua_note_passes(context, mf_scope_parent(yes.scope), mf_max(yes.passes, no.passes));
-    mf_status status = mf_scope_close_branch(yes.scope, no.scope, condition);
+    mf_lua_label_begin(L, context);
+    mf_status status = mf_lua_label_end(mf_scope_close_branch(yes.scope, no.scope, condition));
     mf_scope_release(no.scope);
     mf_scope_release(yes.scope);
     mf_lua_leave(L, context, status);

@@ -36,6 +36,17 @@ const char *mf_lua_section_label(lua_State *L, mf_lua_context *context)
     return inherited;
 }
 
+void mf_lua_label_begin(lua_State *L, mf_lua_context *context)
+{
+    mf_section_adopt(mf_lua_section_label(L, context));
+}
+
+mf_status mf_lua_label_end(mf_status status)
+{
+    mf_section_adopt(NULL);
+    return status;
+}
+
 /* begin_section(ctx, name) gives the section's id. */
 static int begin_section(lua_State *L)
 {
