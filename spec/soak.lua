@@ -23,7 +23,8 @@ local COLUMNS = { "host", "driver", "reserved", "cache" }
 
 local ctx = mf.context { device = arg[2], memory_bytes = 16 * MIB, cache_bytes = MIB }
 local on_gpu = ctx.device:find("^cuda") ~= nil
-local lasting = Check.new { device = ctx.device, reuse = true, threads = true }
+-- Rare large temps would take hours to fill the pools, which keep spare blocks up to a bound.
+local lasting = Check.new { device = ctx.device, reuse = true, threads = true, small = true }
 local passing = Check.new { device = ctx.device, threads = true }
 
 local function resident_bytes()

@@ -19,6 +19,7 @@ local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 
 local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "evictions",
   "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
 local ORDERS = 4 -- tried before a shorter program counts as passing
+local SHRINK_SECONDS = 15
 
 jit.off() -- each program runs three times, which never pays for a trace
 
@@ -39,7 +40,8 @@ local Check = {}
 Check.__index = Check
 
 --- Settings: the `device`; `free`, to fuse any neighbours; `threads`, for the CPU's usual order
---- instead of the hostile one; `reuse`, to keep contexts; the kind of edge to `drop`.
+--- instead of the hostile one; `reuse`, to keep contexts; `small`, to do without large temps;
+--- the kind of edge to `drop`.
 function Check.new(settings)
   local on_cpu = settings.device:find("^cpu") ~= nil
   local self = setmetatable({ settings = settings, contexts = {}, pools = {}, totals = {} }, Check)
@@ -52,8 +54,7 @@ function Check.new(settings)
     assert(has_hooks, "dropping edges needs a build with -DMF_TESTING")
     library.mf_testing_drop_edges((assert(EDGES[settings.drop], "no such kind of edge")))
   end
-  local module = mf.module(kernels.SOURCE,
-    { device = settings.device, defines = { on_cpu and "ON_CPU" or nil } })
+  local module = mf.module(kernels.SOURCE, { device = settings.device })
   local own = mf.place.device(settings.device)
   self.streams = mf.resources():pools(own).compute
   local stream = self.streams:next()
@@ -119,15 +120,16 @@ function Check:run(body, options, optimize, expected)
       ctx:dot()
     end
     if self.settings.reuse and not options.trace then
+      repeat -- graphs from pop_prologue outlive their handles
+      until not pcall(ctx.pop_epilogue, ctx)
       self.contexts[key] = ctx
     else
       self:finalize(ctx)
     end
   end)
-  while not ok and select(2, pcall(ctx.depth, ctx)) ~= 0 and pcall(ctx.discard, ctx) do
-    pcall(ctx.pop_affinity, ctx)
-  end
   if not ok then
+    repeat
+    until not pcall(ctx.discard, ctx)
     pcall(ctx.finalize, ctx)
     return tostring(failure)
   end
@@ -179,7 +181,7 @@ function Check:seed(seed, options)
   local program, failure
   for attempt = 0, 100 do
     -- One that the model refuses is drawn again.
-    program = generate(seed + attempt * 1000000007, self.settings.free)
+    program = generate(seed + attempt * 1000000007, self.settings)
     program.seed, program.options = seed, options or program.options
     program.options.drop = self.settings.drop
     if self.settings.show then
@@ -196,9 +198,10 @@ function Check:seed(seed, options)
     return nil
   end
   self.settings.reuse, self.contexts = false, {}
-  local code = failure:match("moonflow: ([%w_]+)")
+  local code, deadline = failure:match("moonflow: ([%w_]+)"), os.time() + SHRINK_SECONDS
   script.shrink(program, function()
-    local again = self:compare_in_orders(compile(program), program.options, seed)
+    local again = os.time() < deadline
+      and self:compare_in_orders(compile(program), program.options, seed)
     local same = again and again:match("moonflow: ([%w_]+)") == code
     failure = same and again or failure
     return same

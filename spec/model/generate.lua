@@ -207,13 +207,19 @@ end, "root")
 
 -- Whole programs
 
+--- There are few distinct sets of options, so that contexts can be kept for later programs.
 local function draw_options(draw, blocks)
-  local options = {}
-  options.memory_bytes = draw.tight and blocks * BLOCK_BYTES or nil
-  options.cache_bytes = draw:chance(20) and draw:pick { 1, 30000 } or nil
-  options.streams = draw:pick { 1, 2, 4, 4, 4 }
-  options.check = draw:chance(3) or nil
-  options.trace = draw:chance(3) or nil
+  local options = draw:pick {
+    {}, {}, {}, {}, { streams = 2 }, { streams = 1 }, { streams = 2, cache_bytes = 30000 },
+    { cache_bytes = 1 },
+  }
+  if draw:chance(6) then
+    options = draw:pick { { check = true }, { trace = true } }
+  end
+  if draw.tight then
+    local step = blocks <= 12 and 2 or 2 ^ math.floor(math.log(blocks, 2) - 1)
+    options.memory_bytes = math.ceil(blocks / step) * step * BLOCK_BYTES
+  end
   return options
 end
 
@@ -226,10 +232,11 @@ local function closing(draw, statements)
   end
 end
 
---- The program of a seed: its `statements` and the `options` of its context. With `free`, any
---- neighbours may be fused, so that most programs need new kernels.
-return function(seed, free)
-  local draw = Draw.new(seed, free)
+--- The program of a seed: its `statements` and the `options` of its context. The settings are
+--- those of check.lua.
+return function(seed, settings)
+  local draw = Draw.new(seed, settings.free)
+  draw.small = settings.small
   draw.tight = draw:chance(25)
   draw.host_tasks = draw:chance(45)
   draw.several_places = draw:chance(50)

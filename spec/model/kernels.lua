@@ -12,7 +12,7 @@ __device__ int offset(int i, int rows, int columns, int plane, int row) {
 
 // Some launches take far longer than others, so that a GPU shows a missing edge too.
 __device__ void dawdle(int k) {
-#ifndef ON_CPU
+#ifndef MF_CPU
   if (k % 8 == 0) __nanosleep(20000);
 #endif
 }

@@ -8,10 +8,11 @@ usage: luajit spec/model/run.lua DEVICE FIRST_SEED COUNT [FLAG...]
   --threads    on the CPU, use worker threads instead of the hostile order
   --drop=EDGE  make the runtime forget read_after_write, write_after_read, write_after_write or
                memory_reuse edges; needs a build with -DMF_TESTING
+  --seconds=N  stop early after so long
   --show       print each program before it runs, to find one that crashes
 ]]
 
-local FLAGS = { free = true, reuse = true, threads = true, drop = true, show = true }
+local FLAGS = { free = 1, reuse = 1, threads = 1, drop = 1, seconds = 1, show = 1 }
 
 package.cpath = package.cpath .. ";" .. (os.getenv("MOONFLOW_BUILD") or "build") .. "/?.so"
 
@@ -29,13 +30,16 @@ end
 
 local check = require("spec.model.check").new(settings)
 local started = os.time()
-for seed = first, first + count - 1 do
+local deadline, done = started + (tonumber(settings.seconds) or math.huge), 0
+while done < count and os.time() < deadline do
+  local seed = first + done
   local failure, script = check:seed(seed)
   if failure then
     io.write(("-- seed %d: %s\n"):format(seed, (failure:gsub("\n", "\n-- "))), script)
     os.exit(1)
   end
+  done = done + 1
 end
-print(("%d programs agree with the model on %s (%d s, %.0f s of processor time)"):format(count,
+print(("%d programs agree with the model on %s (%d s, %.0f s of processor time)"):format(done,
   settings.device, os.time() - started, os.clock()))
 print(check:close())

@@ -192,6 +192,16 @@ generated(8, function(draw)
   return draw:apart(("%s:copy(%s)"):format(y, x))
 end)
 
+kind(1, function(draw)
+  local y, x = draw:datum().name .. ":slice(5, 0)", draw:datum().name .. ":slice(24, 0)"
+  return draw:pick {
+    ("%s:copy(%s):fill(1)"):format(y, x),
+    ("kit.mix(0, %s, %s, 1)"):format(y, x),
+    parallel_for(draw, 0, "mix", y, x),
+    draw.host_tasks and ("kit.host_mix(0, %s, %s, 1, 0)"):format(y, x) or nil,
+  }
+end)
+
 -- Host and library tasks
 
 kind(12, function(draw)
@@ -228,8 +238,9 @@ end
 --- It may be written only in part, and is then undefined in the rest.
 local function declare_computed(draw, datum)
   local temp = draw.scopes > 0 and draw:chance(80)
-  datum.size, datum.large = 24, temp and not draw.tight and draw:chance(30)
-  local made = datum.large and ("temp('i32', %d):slice(0, 24)"):format(LARGE)
+  local large = temp and not (draw.tight or draw.small) and draw:chance(30)
+  datum.size = 24
+  local made = large and ("temp('i32', %d):slice(0, 24)"):format(LARGE)
     or (temp and "temp" or "data") .. "('i32', 24)"
   local count = draw:chance(8) and 12 or 24
   local y, x = draw:slice(datum, count).text, draw:slice(draw:datum(), count).text
