@@ -37,6 +37,10 @@ support.describe("Random programs", function(device)
   it("do so where any neighbours may fuse", function()
     assert.is_true(assert_agree(device, 1, 4, "--free").fused_tasks > 0)
   end)
+
+  it("that have once failed do so too", function()
+    assert.same({ 0, "", "" }, { run("spec/model/regressions.lua", device) })
+  end)
 end)
 
 describe("The model check", function()

@@ -130,21 +130,14 @@ support.describe("Data larger than the device", function(device)
     assert.equal(6, seen)
   end)
 
-  it("makes room for a queued task by dropping data that was freed meanwhile", function()
-    local token, kept = ctx:token(), {}
-    for k = 1, 3 * ROOM do
-      ctx:host_launch(function() end, token)
-      local dead = ctx:data("f64", N)
-      kept[k] = ctx:data("f64", N)
-      ctx:scope(function()
-        ctx:host_launch(function() end, token)
-        ctx:launch(kernels.assign, { threads = N, deps = { token } }, N, dead:fill(k), kept[k])
-      end)
-      dead:free()
-    end
-    for k = 1, 3 * ROOM do
-      assert_all(k, kept[k])
-    end
+  it("makes room for a queued task by dropping data that has just died", function()
+    local token, data = ctx:token(), numbered(ROOM)
+    ctx:host_launch(function()
+      data[1]:free()
+    end, token)
+    local late = ctx:data("f64", N)
+    ctx:launch(kernels.assign, { threads = N, deps = { token } }, N, data[2], late)
+    assert_all(2, late)
   end)
 
   describe("refuses with the sizes, and loses nothing, for", function()
