@@ -225,13 +225,10 @@ mf_status mf_scope_close_loop(mf_scope *body, const mf_loop *loop)
 
 mf_status mf_scope_close_branch(mf_scope *yes, mf_scope *no, mf_data *condition)
 {
-    mf_scope *arms[] = {yes, no};
     mf_list *bodies[2] = {NULL, NULL};
-    mf_status status = MF_OK;
-    for (size_t i = 0; i < 2 && arms[i]; i++) {
-        mf_status taken = mf_scope_take(arms[i], &bodies[i]);
-        status = taken == MF_OK ? status : taken;
-    }
+    mf_status status = mf_scope_take(yes, &bodies[0]);
+    mf_status second = no ? mf_scope_take(no, &bodies[1]) : MF_OK;
+    status = second == MF_OK ? status : second;
     if (status == MF_OK && no && no->parent != yes->parent)
         status = mf_fail(MF_INVALID_VALUE, "the arms of a branch must have one parent");
     if (status == MF_OK)
@@ -239,7 +236,7 @@ mf_status mf_scope_close_branch(mf_scope *yes, mf_scope *no, mf_data *condition)
     if (status == MF_OK)
         status = close_as(yes->parent, bodies, &(mf_loop){.condition = condition},
                           yes->recorded + (no ? no->recorded : 0));
-    for (size_t i = 0; i < 2 && arms[i]; i++)
-        mf_recycle_list(arms[i]->context, bodies[i]);
+    mf_recycle_list(yes->context, bodies[0]);
+    mf_recycle_list(yes->context, bodies[1]);
     return status;
 }

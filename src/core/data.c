@@ -239,19 +239,17 @@ mf_status mf_data_check(const mf_data *data)
     return MF_OK;
 }
 
-mf_status mf_refuse_access(const mf_context *context, const mf_data *data, mf_mode mode)
+bool mf_explain_refusal(const mf_context *context, const mf_data *data, mf_mode mode)
 {
-    if (!data)
-        return mf_fail(MF_INVALID_VALUE, "the data is NULL");
-    mf_status status = mf_data_check(data);
-    if (status != MF_OK)
-        return status;
+    if (mf_data_check(data) != MF_OK)
+        return true;
     if (data->datum->context != context)
-        return mf_fail(MF_INVALID_VALUE, "%s belongs to another context",
-                       mf_datum_label(data->datum).text);
-    if (mode - 1u >= MF_READ_WRITE)
-        return mf_fail(MF_INVALID_VALUE, "%d is not an access mode", (int)mode);
-    return mf_fail(MF_INVALID_VALUE, "%s is read-only", mf_datum_label(data->datum).text);
+        mf_set_error("%s belongs to another context", mf_datum_label(data->datum).text);
+    else if (mode - 1u >= MF_READ_WRITE)
+        mf_set_error("%d is not an access mode", (int)mode);
+    else
+        mf_set_error("%s is read-only", mf_datum_label(data->datum).text);
+    return false;
 }
 
 mf_status mf_operands_of_deps(const mf_context *context, const mf_task_options *options,

@@ -87,17 +87,20 @@ enum {
     MF_NO_ARGUMENT = UINT16_MAX
 };
 
-/* Explains why mf_operand_of fails. */
-mf_status mf_refuse_access(const mf_context *context, const mf_data *data, mf_mode mode);
+/* Sets the message for an access that is refused. Returns whether that is because the data is dead.
+ */
+bool mf_explain_refusal(const mf_context *context, const mf_data *data, mf_mode mode);
 
 /* Checks an access of a task of `context`. */
 static inline mf_status mf_operand_of(const mf_context *context, const mf_data *data, mf_mode mode,
                                       size_t argument, mf_operand *out)
 {
-    mf_datum *datum = data ? data->datum : NULL;
-    if (!datum || datum->context != context || datum->freed || data->freed ||
-        mode - 1u >= MF_READ_WRITE || (mode & MF_WRITE && (datum->read_only || data->read_only)))
-        return mf_refuse_access(context, data, mode);
+    if (!data)
+        return mf_fail(MF_INVALID_VALUE, "the data is NULL");
+    mf_datum *datum = data->datum;
+    if (datum->context != context || datum->freed || data->freed || mode - 1u >= MF_READ_WRITE ||
+        (mode & MF_WRITE && (datum->read_only || data->read_only)))
+        return mf_explain_refusal(context, data, mode) ? MF_INVALID_STATE : MF_INVALID_VALUE;
     *out = (mf_operand){datum, data->region, (uint16_t)argument, (uint8_t)mode, mode == MF_READ};
     return MF_OK;
 }

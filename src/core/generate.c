@@ -12,7 +12,7 @@ enum {
     MAX_COLUMN_TILES = 1024,
     CPU_GRAIN = 512,
     CPU_BLOCKS = 256,
-    BLOCKS_PER_MULTIPROCESSOR = 24
+    BLOCKS_PER_MULTIPROCESSOR = 6 /* of a kernel that gathers: about as many as run at once */
 };
 
 static const uint64_t *last_dimension(const mf_piece *piece)
@@ -37,7 +37,7 @@ mf_manner mf_manner_of(const mf_piece *piece)
 /* The fewest blocks, up to `most`, that take as few rounds over `items` as `most` would. */
 static uint32_t even_share(uint64_t items, uint64_t size, uint64_t most)
 {
-    uint64_t tiles = mf_max((items + size - 1) / size, 1);
+    uint64_t tiles = items > size ? (items - 1) / size + 1 : 1;
     uint64_t rounds = (tiles + most - 1) / most;
     return (uint32_t)((tiles + rounds - 1) / rounds);
 }
@@ -55,7 +55,7 @@ mf_launch_shape mf_generated_shape(const mf_device *device, const mf_piece *lead
                            MF_MAX_GATHERING_BLOCKS);
     if (manner.column_tiles) {
         shape.grid[0] = manner.column_tiles;
-        shape.grid[1] = even_share(total / last_dimension(lead)[1], manner.unroll,
+        shape.grid[1] = even_share(total / last_dimension(lead)[1], mf_max(manner.unroll, 1),
                                    gathers ? mf_max(most / manner.column_tiles, 1) : UINT16_MAX);
     } else if (manner.unroll) {
         shape.grid[0] = even_share(total, (uint64_t)MF_GENERATED_BLOCK * manner.unroll,

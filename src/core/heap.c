@@ -29,6 +29,7 @@ static void unlist(mf_block *block)
 static void destroy(mf_block *block)
 {
     mf_heap *heap = block->heap;
+    unlist(block);
     MF_CALL(heap->device, deallocate, heap->kind, block->memory);
     heap->reserved -= block->size;
     free(block->marks.items);
@@ -38,10 +39,10 @@ static void destroy(mf_block *block)
 /* Frees spare blocks, oldest first, until at most `goal` bytes are reserved. */
 static mf_status trim(mf_context *context, mf_heap *heap, uint64_t goal)
 {
-    while (heap->reserved > goal && heap->spare.first) {
-        mf_block *block = MF_MEMBER(heap->spare.first, mf_block, in_heap);
+    for (mf_link *link = heap->spare.first, *next; link && heap->reserved > goal; link = next) {
+        mf_block *block = MF_MEMBER(link, mf_block, in_heap);
+        next = link->next;
         MF_TRY(mf_marks_block(context, &block->marks));
-        unlist(block);
         destroy(block);
     }
     return MF_OK;
@@ -168,9 +169,8 @@ void mf_heap_close(mf_heap *heap)
 {
     while (heap->taken.first)
         mf_heap_give(MF_MEMBER(heap->taken.first, mf_block, in_heap));
-    while (heap->spare.first) {
-        mf_block *block = MF_MEMBER(heap->spare.first, mf_block, in_heap);
-        unlist(block);
-        destroy(block);
+    for (mf_link *link = heap->spare.first, *next; link; link = next) {
+        next = link->next;
+        destroy(MF_MEMBER(link, mf_block, in_heap));
     }
 }

@@ -8,7 +8,7 @@
 mf_status mf_invocation_create(mf_context *context, const void *arguments, size_t size,
                                mf_object **out);
 
-/* What the back end calls. */
-void mf_invoke(void *invocation);
+/* What the back end calls, with an invocation. */
+void mf_invoke(void *argument);
 
 #endif

@@ -158,8 +158,10 @@ static void drop_instance(mf_context *context, mf_instance *instance)
 
 void mf_datum_vacate(mf_context *context, mf_datum *datum)
 {
-    while (datum->instances)
-        drop_instance(context, datum->instances);
+    for (mf_instance *instance = datum->instances, *next; instance; instance = next) {
+        next = instance->next;
+        drop_instance(context, instance);
+    }
     datum->home = NULL;
     mf_release_later(context, datum->owner);
     datum->owner = NULL;
@@ -268,7 +270,7 @@ mf_status mf_make_present(mf_context *context, const mf_operand *operand, mf_sta
     if (!instance)
         MF_TRY(create_instance(context, datum, station, &instance));
     if (instance->epoch != context->epoch && is_evictable(instance))
-        mf_chain_move_last(&station->residents, &instance->in_residents);
+        mf_chain_move_last(&instance->station->residents, &instance->in_residents);
     instance->epoch = context->epoch;
     *out = instance;
 

@@ -138,7 +138,7 @@ static mf_status bind_temps(mf_context *context, mf_run *run, mf_station *statio
         mf_status status = mf_take_memory(context, station, plan->arena_bytes, lane, arena);
         if (status != MF_OK)
             return mf_fail(status, "no room for the scope's temps: %s", mf_last_error());
-        if (run->goal >= MF_EXPORT_GRAPH)
+        if (run->held && run->goal >= MF_EXPORT_GRAPH)
             run->held->arena = *arena;
     }
     for (size_t i = 0; i < run->list->slots.count; i++)

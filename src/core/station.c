@@ -140,6 +140,7 @@ static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t
                               uint64_t now, mf_lane **out)
 {
     bool idle = false;
+    *out = lanes[0];
     for (size_t tries = 0; tries < count && !idle; tries++) {
         *out = least_recently_used(lanes, count);
         mf_mark tail = mf_lane_tail(*out);

@@ -103,6 +103,20 @@ static bool same_gate(const mf_piece *a, const mf_piece *b)
     return x && y ? x->datum == y->datum && mf_regions_overlap(x->region, y->region) : x == y;
 }
 
+static bool may_share_kernel(const mf_piece *earlier, const mf_piece *later, bool *gathers)
+{
+    for (size_t a = 0; a < earlier->operand_count; a++) {
+        for (size_t b = 0; b < later->operand_count; b++) {
+            if (!conflict(&earlier->operands[a], &later->operands[b]))
+                continue;
+            if (!may_follow(earlier, a, later, b))
+                return false;
+            *gathers |= mf_is_serial(later) && !mf_is_serial(earlier);
+        }
+    }
+    return true;
+}
+
 static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
 {
     *gathers = piece->body->reduction;
@@ -110,17 +124,9 @@ static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
         return false;
     if (!mf_is_serial(piece) && self->lead && !same_range(self->lead, piece))
         return false;
-    for (const mf_piece *earlier = self->pieces; earlier < self->pieces + self->count; earlier++) {
-        for (size_t i = 0; i < earlier->operand_count * piece->operand_count; i++) {
-            size_t a = i / piece->operand_count;
-            size_t b = i % piece->operand_count;
-            if (!conflict(&earlier->operands[a], &piece->operands[b]))
-                continue;
-            if (!may_follow(earlier, a, piece, b))
-                return false;
-            *gathers |= mf_is_serial(piece) && !mf_is_serial(earlier);
-        }
-    }
+    for (size_t i = 0; i < self->count; i++)
+        if (!may_share_kernel(&self->pieces[i], piece, gathers))
+            return false;
     return true;
 }
 
@@ -250,7 +256,7 @@ static mf_status merge(fuser *self, const group *fused, mf_node *step)
 {
     uint16_t cells[MAX_PARAMETERS];
     bool elided[MAX_PARAMETERS] = {false};
-    uint32_t slots[MAX_PARAMETERS];
+    uint32_t slots[MAX_PARAMETERS] = {0};
     mf_assign_cells(fused->pieces, fused->count, cells);
     uint32_t savings[MAX_PARAMETERS] = {0};
     find_elided(self, fused, cells, self->list->tasks.items[step->first_task].first_use, savings,
