@@ -82,7 +82,7 @@ local function hostile_values(device)
   freed:free()
   reset:reset()
   local values = {
-    true, "", "\0", "%s%n", -1, 0.5, 0 / 0, 1 / 0, 2 ^ 63, -1LL, -1ULL, 1i, {}, cyclic,
+    true, "", "\0", "%s/%n", -1, 0.5, 0 / 0, 1 / 0, 2 ^ 63, -1LL, -1ULL, 1i, {}, cyclic,
     { 1, nil, 3 }, { [true] = 1 }, { { {} }, 1 }, setmetatable({}, { __index = error }),
     coroutine.create(print), io.stdout, newproxy(), newproxy(true), ffi.new("char[1]"),
     ffi.typeof("double[64]"), other:zeros("f64", 2, 2), other:token(), other:root(),
