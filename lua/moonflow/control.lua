@@ -10,9 +10,11 @@ local control = {}
 function control.install(_, Context, native)
   local scope, data, temp = Context.scope, Context.data, Context.temp
 
-  --- Calls `record`, which must close the frame, and discards that if it raises.
-  local function guarded(context, frame, record)
-    local ok, failure = pcall(record)
+  --- Opens a frame for `body` and calls `record`, which must close it. Nothing is allocated outside
+  --- the pcall while the frame is open, so it is discarded also if Lua runs out of memory.
+  local function guarded(context, body, record)
+    local frame = native.open(context, body)
+    local ok, failure = pcall(record, frame)
     if not ok then
       native.abandon(context, frame)
       error(failure, 0)
@@ -55,8 +57,7 @@ function control.install(_, Context, native)
 
   local function record_loop(context, body, max, flag, update, stop_when_true)
     local counter = data(context, "i64")
-    local frame = native.open(context, body)
-    guarded(context, frame, function()
+    guarded(context, body, function(frame)
       body(counter)
       if update then
         update()
@@ -99,8 +100,7 @@ function control.install(_, Context, native)
     end
     with_condition(self, condition, function(flag, update)
       update()
-      local first = native.open(self, yes)
-      guarded(self, first, function()
+      guarded(self, yes, function(first)
         yes()
         local second = no and native.open_beside(self, first)
         if no then

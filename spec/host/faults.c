@@ -242,14 +242,78 @@ static int fail_after(lua_State *L)
     return 1;
 }
 
-SCENARIO(faults_through_lua, "faults", "survives a fault at every step of scripts")
+static int fail_lua_after(lua_State *L)
+{
+    long left = lua_allocations_left;
+    lua_allocations_left = luaL_checklong(L, 1);
+    lua_pushinteger(L, left);
+    return 1;
+}
+
+static void sweep_scripts(lua_CFunction arm)
 {
     lua_State *L = new_state();
     RUN_FILE(L, "spec/host/faults.lua");
-    lua_pushcfunction(L, fail_after);
+    lua_pushcfunction(L, arm);
     lua_pushinteger(L, STRIDE);
     check_lua(__FILE__, __LINE__, L, lua_pcall(L, 2, 0, 0));
     lua_close(L);
+}
+
+SCENARIO(faults_through_lua, "faults", "survives a fault at every step of scripts")
+{
+    sweep_scripts(fail_after);
+}
+
+SCENARIO(faults_in_lua_heap, "faults cpu", "survives the failure of each of Lua's own allocations")
+{
+    sweep_scripts(fail_lua_after);
+}
+
+static const char first_script[] =
+    "function use()\n"
+    "  ctx = open().context()\n"
+    "  local x = ctx:scalar('i32', 1)\n"
+    "  ctx:parallel_for(1, function() x[0] = x[0] + 1 end)\n"
+    "  ctx:host_launch(function(p) p[0] = p[0] + 1 end, x)\n"
+    "  assert(x:get() == 3)\n"
+    "end\n"
+    "function fail_step(step)\n"
+    "  local ok, message = pcall(function() arm(step) use() end)\n"
+    "  local reached = arm(0) == 0\n"
+    "  assert(ok or message:find 'memory' or message:find 'injected',"
+    "    message)\n"
+    "  use()\n"
+    "  return reached\n"
+    "end\n"
+    "jit.off()\n"
+    "require 'ffi'"; /* LuaJIT leaks if that fails half-way */
+
+/* The first state stays open, and keeps the generated kernels. */
+static void sweep_new_states(lua_CFunction arm, long stride)
+{
+    lua_State *keeper = NULL;
+    bool reached = true;
+    for (long step = 0; reached; step += stride) {
+        lua_State *L = new_state();
+        lua_register(L, "open", luaopen_moonflow);
+        lua_register(L, "arm", arm);
+        RUN(L, first_script);
+        RUN(L, lua_pushfstring(L, "return fail_step(%d)", (int)step));
+        reached = lua_toboolean(L, -1);
+        if (keeper)
+            lua_close(L);
+        else
+            keeper = L;
+    }
+    lua_close(keeper);
+}
+
+SCENARIO(faults_in_new_states, "faults cpu",
+         "survives faults while a state opens the module and compiles its first Lua kernel")
+{
+    sweep_new_states(fail_after, 1);
+    sweep_new_states(fail_lua_after, 37); /* of many thousands */
 }
 
 #endif

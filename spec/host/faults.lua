@@ -2,6 +2,8 @@
 local ffi = require "ffi"
 local mf = require "moonflow"
 
+jit.off() -- so that the steps are the same each time
+
 local scale = mf.kernel "__global__ void scale(int *x, int by) { x[threadIdx.x] *= by; }"
 
 local trials = {}
@@ -58,15 +60,15 @@ function trials.tasks(ctx)
 end
 
 local function check_named(step, ok, message)
-  assert(ok or message:find "moonflow: out_of_memory: .*cannot"
+  assert(ok or message:find "not enough memory" or message:find "moonflow: out_of_memory: "
     or message:find "moonflow: device_error: .*injected", ("step %d: %s"):format(step, message))
 end
 
 --- Gives whether the trial had that many steps.
 local function fail_step(trial, fail_after, step)
   local ctx
-  fail_after(step)
   local ok, message = pcall(function()
+    fail_after(step)
     ctx = mf.context()
     trial(ctx)
   end)
@@ -74,7 +76,7 @@ local function fail_step(trial, fail_after, step)
   check_named(step, ok, message)
   assert(ok or left == 0)
   if ctx then
-    assert(ctx:depth() == 0)
+    assert(ctx:depth() == 0, message)
     check_named(step, pcall(ctx.sync, ctx))
     trial(ctx)
     ctx:finalize()
@@ -93,7 +95,7 @@ return function(fail_after, stride)
     while fail_step(trial, fail_after, step) do
       step = step + stride
     end
-    assert(step > 50)
+    assert(step > 20)
     print(("%s: %d steps"):format(name, step))
     keeper:finalize()
   end

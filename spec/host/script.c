@@ -1,11 +1,14 @@
 /* Making Lua states. */
 #include "script.h"
 
+_Thread_local long lua_allocations_left;
+
 /* Through malloc, so that the sanitizers and heap_bytes see what a state holds. */
 static void *allocate(void *unused, void *memory, size_t old_size, size_t size)
 {
     (void)unused;
-    (void)old_size;
+    if (size > old_size && lua_allocations_left > 0 && --lua_allocations_left == 0)
+        return NULL;
     if (size)
         return realloc(memory, size);
     free(memory);

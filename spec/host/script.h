@@ -10,6 +10,9 @@
 
 lua_State *new_state(void);
 
+/* The states' allocation that counts this down to 0 fails. */
+extern _Thread_local long lua_allocations_left;
+
 /* Sets the globals `ctx` and, unless `data` is NULL, `x`. */
 void share(lua_State *L, mf_context *context, mf_data *data);
 
