@@ -114,7 +114,7 @@ static void enlist(mf_context *context, mf_datum *datum, mf_instance *instance, 
             mf_track(context, instance, &(mf_operand){.mode = MF_WRITE}, marks->items[i], false);
     }
     if (is_evictable(instance))
-        mf_chain_insert(&station->residents, &instance->in_residents, NULL);
+        mf_chain_insert(&instance->station->residents, &instance->in_residents, NULL);
     if (!datum->instances)
         mf_chain_insert(chain_of(context, datum), &datum->in_context, NULL);
     instance->next = datum->instances;
