@@ -110,6 +110,17 @@ fixtures.describe("a context", function(device, current)
     assert.equal(2, slow:get())
   end)
 
+  it("reads finished data while every compute stream is busy", function()
+    local narrow = mf.context { device = device, resources = mf.resources { compute = 1 } }
+    local done, slow = narrow:scalar("f64", 7), narrow:scalar("f64")
+    fixtures.behind_gate(narrow, function(gate)
+      narrow:launch(kernels.gated, ONE, gate, slow)
+      assert.equal(7, done:get())
+    end)
+    assert.equal(2, slow:get())
+    narrow:finalize()
+  end)
+
   it("can be finalized twice, and used never again", function()
     local x, graph = ctx:zeros("f64", 4), ctx:record(function() end)
     ctx:finalize()

@@ -14,6 +14,26 @@ fixtures.describe("control flow", function(_, current)
     ctx:launch(kernels.add, 1, 1, 1, x)
   end
 
+  it("stops at the right pass wherever that falls in an unrolled loop", function()
+    local values, limit, passes = ctx:data("f64", 3000), ctx:scalar("f64"), nil
+    local total = ctx:scalar("f64")
+    local graph = ctx:record(function()
+      values:fill(0)
+      total:fill(0)
+      passes = ctx:loop_while(function() return total[0] < limit[0] end, function()
+        ctx:parallel_for(#values, function(i) values[i] = values[i] + 1 end)
+        ctx:reduce(total, "max", #values, function(i) return values[i] end)
+      end, { max = 19 })
+    end)
+    for wanted = 0, 21 do
+      limit:set(wanted)
+      graph:launch()
+      local done = math.min(wanted, 19)
+      assert.same({ done, done, done }, { passes:get(), total:get(), values:get()[3000] })
+    end
+    assert.equal(1, ctx:stats().unrolled_loops)
+  end)
+
   it("records a loop's body once, and counts its passes from 0", function()
     for _, passes in ipairs { 0, 1, 4, 100 } do
       local calls = 0

@@ -35,7 +35,29 @@ support.describe("a reduction", function(device)
   }
 
   for operation, case in pairs(OPERATIONS) do
-    it("folds with " .. operation .. ", has its identity, and accumulates", function()
+    it("visits each index of a wide box once, whatever its borders", function()
+    for _, box in ipairs {
+      { { 1, 6 }, { 1, 255 } }, { { 0, 3 }, { 33, 1000 } }, { { 2, 1031 }, { 31, 1055 } },
+    } do
+      local rows, columns = box[1][2] - box[1][1], box[2][2] - box[2][1]
+      local grid = ctx:zeros("f64", box[1][2] + 1, box[2][2] + 1)
+      local visits, squares = ctx:scalar("f64"), ctx:scalar("f64")
+      ctx:reduce(visits, "sum", mf.box(box[1], box[2]), function(i, j)
+        grid[i][j] = grid[i][j] + 1
+        return 1
+      end)
+      ctx:reduce(squares, "sum", grid.shape, function(i, j) return grid[i][j] ^ 2 end)
+      assert.same({ rows * columns, rows * columns }, { visits:get(), squares:get() })
+      assert.same({ { 0, 1 } }, grid:view({ box[1][1], 1 }, { box[2][1] - 1, 2 }):get())
+    end
+    local cube, total = ctx:zeros("i32", 3, 5, 256), ctx:scalar("i64")
+    ctx:parallel_for(cube.shape, function(i, j, k) cube[i][j][k] = (i * 5 + j) * 256 + k end)
+    local line = cube:reshape(#cube)
+    ctx:reduce(total, "sum", #line, function(i) return line[i] == i and 1 or 0 end)
+    assert.equal(#cube, total:get())
+  end)
+
+  it("folds with " .. operation .. ", has its identity, and accumulates", function()
       local fn, folded, identity, accumulated = unpack(case)
       local out = ctx:data("i32")
       ctx:reduce(out, operation, 3, fn)

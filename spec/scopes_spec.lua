@@ -108,6 +108,26 @@ fixtures.describe("a scope", function(device, current)
     end)
   end)
 
+  it("gives the right values as it moves over slices that meet, part and start at zero", function()
+    local line, expected = ctx:zeros("f64", 8), { 0, 0, 0, 0, 0, 0, 0, 0 }
+    for _, firsts in ipairs {
+      { 0, 4 }, { 0, 4 }, { 4, 0 }, { 2, 6 }, { 2, 3 }, { 1, 1 }, { 6, 0 },
+    } do
+      local a, b = line:slice(firsts[1], 2), line:slice(firsts[2], 2)
+      ctx:scope(function()
+        ctx:parallel_for(2, function(i) a[i] = a[i] + 1 end)
+        ctx:parallel_for(2, function(i) line[i] = 2 * line[i] end)
+        ctx:parallel_for(2, function(i) b[i] = 3 * b[i] + 1 end)
+      end)
+      for step, first in ipairs { firsts[1], 0, firsts[2] } do
+        for i = first + 1, first + 2 do
+          expected[i] = step * expected[i] + step % 2
+        end
+      end
+      assert.same(expected, line:get())
+    end
+  end)
+
   it("keeps the cache within its budget over 5,000 shapes", function()
     local small = mf.context { device = device, cache_bytes = 2 ^ 20 }
     local d, resident = small:scalar("f64"), nil

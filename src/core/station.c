@@ -154,6 +154,13 @@ static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t
     return MF_OK;
 }
 
+bool mf_can_continue(const mf_context *context, mf_lane *const *lanes, size_t count, mf_mark mark)
+{
+    /* A pool's lanes are consecutive. */
+    return mf_mark_lane(context, mark)->index - lanes[0]->index < count &&
+           mf_mark_is_last(context, mark);
+}
+
 mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t count,
                          const mf_marks *after, mf_lane **out)
 {
@@ -161,9 +168,8 @@ mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t coun
     *out = NULL;
     for (size_t i = 0; i < after->count; i++) {
         mf_lane *lane = mf_mark_lane(context, after->items[i]);
-        bool eligible = lane->index - lanes[0]->index < count; /* a pool's lanes are consecutive */
-        if (eligible && (!*out || lane->used_at > (*out)->used_at) &&
-            mf_mark_is_last(context, after->items[i]))
+        if ((!*out || lane->used_at > (*out)->used_at) &&
+            mf_can_continue(context, lanes, count, after->items[i]))
             *out = lane;
     }
     if (!*out)

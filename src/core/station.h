@@ -43,6 +43,9 @@ mf_status mf_station_add_lane(mf_context *context, mf_station *station, mf_lane 
 
 void mf_station_close(mf_station *station);
 
+/* Whether work after the mark loses nothing on the mark's own lane, and that is one of `lanes`. */
+bool mf_can_continue(const mf_context *context, mf_lane *const *lanes, size_t count, mf_mark mark);
+
 /* The one of `count` lanes where work that follows `after` waits least. */
 mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t count,
                          const mf_marks *after, mf_lane **out);

@@ -74,6 +74,17 @@ static bool is_pageable(const mf_instance *instance)
            (!instance->block || instance->block->heap->device->backend->host_addressable);
 }
 
+/* For work after context->after. An upload must not queue behind a download that waits for a
+ * kernel. */
+static mf_status choose_data_lane(mf_context *context, const mf_station *station, bool download,
+                                  mf_lane **out)
+{
+    size_t half = (station->transfer.count + 1) / 2;
+    mf_lane *const *lanes =
+        station->transfer.items + (download ? station->transfer.count - half : 0);
+    return mf_choose_lane(context, lanes, half, &context->after, out);
+}
+
 mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span)
 {
     bool download = !to->station || (on_gpu(from) && !on_gpu(to));
@@ -90,12 +101,8 @@ mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, m
     MF_TRY(mf_tracker_collect(&to->tracker, write.region, MF_WRITE, after));
     mf_marks_prune(context, after);
 
-    /* An upload must not queue behind a download that waits for a kernel. */
-    size_t half = (station->transfer.count + 1) / 2;
-    mf_lane *const *lanes =
-        station->transfer.items + (download ? station->transfer.count - half : 0);
     mf_lane *lane;
-    MF_TRY(mf_choose_lane(context, lanes, half, after, &lane));
+    MF_TRY(choose_data_lane(context, station, download, &lane));
     MF_TRY(mf_lane_follow(context, lane, after));
 
     uint64_t offset = span.first * to->datum->element_size;
@@ -125,7 +132,14 @@ static mf_status begin_access(mf_context *context, const mf_operand *operand, mf
     MF_TRY(
         mf_tracker_collect(&(*instance)->tracker, operand->region, operand->mode, &context->after));
     mf_marks_prune(context, &context->after);
-    MF_TRY(mf_station_lane(context, station, NULL, &context->after, lane));
+    /* Following the writer on its own lane saves an event. Any other compute lane may be busy. */
+    bool follows = context->after.count == 1 &&
+                   mf_can_continue(context, station->compute.items, station->compute.count,
+                                   context->after.items[0]);
+    if (follows || operand->mode != MF_READ)
+        MF_TRY(mf_station_lane(context, station, NULL, &context->after, lane));
+    else
+        MF_TRY(choose_data_lane(context, station, true, lane));
     MF_TRY(mf_lane_follow(context, *lane, &context->after));
     mf_timeline_begin(context, *lane);
     return MF_OK;
