@@ -10,7 +10,7 @@ local mpi = require "moonflow.mpi"
 ffi.cdef [[ double halo_run(double *grid, int device, int width, int steps, bool update); ]]
 
 local WIDTHS = { 1024, 16384, 131072 }
-local ROWS, ROUNDS, SECONDS_PER_RUN, TRIAL_STEPS = 5, 9, 0.015, 10
+local ROWS, LEAST_STEPS, SECONDS_PER_RUN, SECONDS_PER_ROW = 5, 10, 0.001, 1.2
 
 local ctx = mpi.context()
 local backend, ordinal = ctx.device:match("^(%a+):(%d+)$")
@@ -72,10 +72,18 @@ local function contenders(width, update)
       return seconds
     end
   end
+  local function in_c(values, steps)
+    return peer.halo_run(values, tonumber(ordinal), width, steps, update)
+  end
+  -- The size of the pages changes the speed of a copy between processes twofold.
+  local function in_c_on_the_same_memory(values, steps)
+    local seconds
+    ctx:task(grid:set(values)):run(function(_, pointer) seconds = in_c(pointer, steps) end)
+    grid:get(values)
+    return seconds
+  end
   return {
-    function(values, steps)
-      return peer.halo_run(values, tonumber(ordinal), width, steps, update)
-    end,
+    backend == "cpu" and in_c_on_the_same_memory or in_c,
     timed(function(steps) ctx:loop(steps, step) end),
     timed(function(steps)
       for _ = 1, steps do
@@ -103,21 +111,22 @@ local function run(contender, values, width, steps, update)
   return slowest(seconds) / steps
 end
 
---- The median time of a step for each contender.
+--- The best time of a step for each contender. Runs are short, so that on a busy machine some have
+--- both ranks running throughout.
 local function measure(width, update)
   local values, all = ffi.new("double[?]", ROWS * width), contenders(width, update)
-  local steps, times = {}, {}
+  local best = {}
   for k, contender in ipairs(all) do
-    run(contender, values, width, 2, update)
-    local trial = run(contender, values, width, TRIAL_STEPS, update)
-    steps[k], times[k] = 2 * math.ceil(math.max(SECONDS_PER_RUN / trial, TRIAL_STEPS) / 2), {}
+    best[k] = run(contender, values, width, 2, update)
   end
-  for round = 1, ROUNDS do
+  local started = clock.now()
+  repeat
+    local steps = 2 * math.ceil(math.max(SECONDS_PER_RUN / best[1], LEAST_STEPS) / 2)
     for k, contender in ipairs(all) do
-      times[k][round] = run(contender, values, width, steps[k], update)
+      best[k] = math.min(best[k], run(contender, values, width, steps, update))
     end
-  end
-  return clock.median(times[1]), clock.median(times[2]), clock.median(times[3])
+  until slowest(clock.now() - started) > SECONDS_PER_ROW
+  return unpack(best)
 end
 
 local function say(format, ...)
@@ -126,8 +135,7 @@ local function say(format, ...)
   end
 end
 
-say("Two rows each way between 2 ranks on %s; the median of %d runs, in microseconds a step.\n",
-  ctx.device, ROUNDS)
+say("Two rows each way between 2 ranks on %s; the best run, in microseconds a step.\n", ctx.device)
 say("| Step | Row | C | `ctx:loop` | Ratio | Plain calls | Ratio |")
 say("|---|--:|--:|--:|--:|--:|--:|")
 -- Without the update, Moonflow would rightly leave a GPU's rows on the host, and C would not.

@@ -1,6 +1,12 @@
 /* The exchange on host memory. */
 #include "halo.h"
 
+static void follow(double *restrict edge, const double *restrict ghost, size_t width)
+{
+    for (size_t j = 0; j < width; j++)
+        edge[j] = ghost[j] + 1;
+}
+
 double halo_run(double *grid, int device, int width, int steps, bool update)
 {
     (void)device;
@@ -9,10 +15,10 @@ double halo_run(double *grid, int device, int width, int steps, bool update)
     double started = MPI_Wtime();
     for (int step = 0; step < steps; step++) {
         exchange(grid, width);
-        for (size_t j = 0; update && j < row; j++) {
-            grid[TOP * row + j] = grid[TOP_GHOST * row + j] + 1;
-            grid[BOTTOM * row + j] = grid[BOTTOM_GHOST * row + j] + 1;
-        }
+        if (!update)
+            continue;
+        follow(grid + TOP * row, grid + TOP_GHOST * row, row);
+        follow(grid + BOTTOM * row, grid + BOTTOM_GHOST * row, row);
     }
     return MPI_Wtime() - started;
 }
