@@ -17,6 +17,7 @@ enum {
     MAX_JOBS = 512,
     EXACT_USES = 256,
     EARLY_FETCHES = 8,
+    POLLS_PER_SPIN = 64,
     SPINS = 2000,
     NAP_NANOSECONDS = 50000
 };
@@ -281,6 +282,14 @@ static mf_status idle(mf_context *context, unsigned *spins)
     return MF_OK;
 }
 
+/* A message arrives in less time than a yield takes, so a short wait does without most of them. */
+static bool polls_again(const mf_context *context, unsigned *polls, unsigned spins)
+{
+    const mf_job *first = job_of(context->backlog.first);
+    return first->called && mf_runner_is_mine(first->list->runner) &&
+           spins < SPINS / POLLS_PER_SPIN && ++*polls % POLLS_PER_SPIN;
+}
+
 /* What a wait is for: any of these that is set. */
 typedef struct goal {
     uint64_t submission; /* jobs up to this one, as narrowed by the next three */
@@ -327,6 +336,7 @@ static mf_status give_up_if_failed(mf_context *context, const goal *what, unsign
 static mf_status wait_until(mf_context *context, goal what)
 {
     unsigned spins = 0;
+    unsigned polls = 0;
     what.submission = context->submissions;
     while (is_pending(context, &what)) {
         if (mf_this_thread.in_task)
@@ -336,7 +346,7 @@ static mf_status wait_until(mf_context *context, goal what)
         MF_TRY(sweep(context, true, &progress));
         if (progress)
             spins = 0;
-        else if (is_pending(context, &what))
+        else if (is_pending(context, &what) && !polls_again(context, &polls, spins))
             MF_TRY(idle(context, &spins));
         MF_TRY(give_up_if_failed(context, &what, spins));
     }
