@@ -53,7 +53,8 @@ describe("The model check", function()
       local status, script, errors = run("spec/model/run.lua", "cpu", 1, 500, "--drop=" .. edge)
       assert.equal(1, status, errors)
       assert.matches("^%-%- seed %d+: with the passes o%a+, value %d+ of look", script)
-      assert.is_true(select(2, script:gsub("\n", "")) < 30, script)
+      -- Memory is reused only in a program that is long enough to run short of it.
+      assert.is_true(edge == "memory_reuse" or select(2, script:gsub("\n", "")) < 20, script)
 
       -- The script fails by itself, and only for want of those edges.
       local path = programs.write(os.tmpname(), script)

@@ -18,7 +18,9 @@ local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 
   memory_reuse = 4 }
 local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "evictions",
   "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
-local ORDERS = 4 -- tried before a shorter program counts as passing
+-- The clock and the collector have a say in the order too, so a program is tried in several.
+local SHRINK_ORDERS = 6
+local REPEAT_ORDERS = 100
 local SHRINK_SECONDS = 15
 
 jit.off() -- each program runs three times, which never pays for a trace
@@ -158,9 +160,9 @@ function Check:compare(body, options, seed)
   end
 end
 
-function Check:compare_in_orders(body, options, seed)
+function Check:compare_in_orders(body, options, seed, orders)
   local failure
-  for order = 0, ORDERS - 1 do
+  for order = 0, orders - 1 do
     failure = failure or self:compare(body, options, seed + order)
   end
   return failure
@@ -201,7 +203,7 @@ function Check:seed(seed, options)
   local code, deadline = failure:match("moonflow: ([%w_]+)"), os.time() + SHRINK_SECONDS
   script.shrink(program, function()
     local again = os.time() < deadline
-      and self:compare_in_orders(compile(program), program.options, seed)
+      and self:compare_in_orders(compile(program), program.options, seed, SHRINK_ORDERS)
     local same = again and again:match("moonflow: ([%w_]+)") == code
     failure = same and again or failure
     return same
@@ -224,7 +226,7 @@ end
 --- What a printed script calls. It raises an error if the runtime and the model disagree.
 function Check.repeat_program(options, body)
   local check = Check.new { device = options.device, drop = options.drop }
-  local failure = check:compare_in_orders(body, options, options.seed)
+  local failure = check:compare_in_orders(body, options, options.seed, REPEAT_ORDERS)
   assert(failure ~= false, "the model refuses the program")
   assert(not failure, failure)
 end
