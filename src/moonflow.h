@@ -100,7 +100,8 @@ MF_API mf_status mf_place_device(const char *name, mf_place **out);
 /* Host memory. A kernel placed here runs on "cpu:0". */
 MF_API mf_status mf_place_host(mf_place **out);
 
-/* The caller's CUstream, which must live until the last call that is given this place returns. */
+/* The caller's CUstream, which must live until every task placed on it has been handed to the
+ * device: in a graph that is at each launch, and behind a Lua host task it is after that task. */
 MF_API mf_status mf_place_stream(void *stream, mf_place **out);
 
 /* A new green context with at least `sm_count` of a GPU's multiprocessors. */

@@ -127,6 +127,10 @@ SCENARIO(null_handles, "", "accepts NULL in every release, and refuses it for a 
     REFUSED(mf_launch(root, NULL, &config, NULL, 0), MF_INVALID_VALUE, "NULL");
     REFUSED(mf_launch(root, kernel("add"), &config, args, 3), MF_INVALID_VALUE, "NULL");
     REFUSED(mf_launch(root, kernel("add"), &config, NULL, 3), MF_INVALID_VALUE, "NULL");
+    REFUSED(mf_launch(root, kernel("add"), &(mf_launch_config){.reserved = {1}}, args, 3),
+            MF_INVALID_VALUE, "reserved");
+    REFUSED(mf_context_create(&(mf_context_options){.reserved = {0, 1}}, &(mf_context *){NULL}),
+            MF_INVALID_VALUE, "reserved");
     REFUSED(mf_graph_launch(root, NULL, NULL), MF_INVALID_VALUE, "NULL");
     REFUSED(mf_data_fill(root, NULL, &(int){0}), MF_INVALID_VALUE, "NULL");
     REFUSED(mf_data_fill(root, data, NULL), MF_INVALID_VALUE, "NULL");

@@ -339,6 +339,7 @@ void mf_lua_restrict(lua_State *L, const mf_lua_limits *limits)
     mf_lua_state *state = mf_lua_open(L);
     state->restricted = true;
     if (limits) {
+        mf_lua_check(L, MF_CHECK_RESERVED(limits));
         state->limits.memory_bytes = tighter(state->limits.memory_bytes, limits->memory_bytes);
         state->limits.loop_passes = tighter(state->limits.loop_passes, limits->loop_passes);
     }

@@ -121,6 +121,7 @@ static mf_status tear_down(mf_context *context, bool write_back)
 mf_status mf_context_create(const mf_context_options *options, mf_context **out)
 {
     options = options ? options : &(const mf_context_options){0};
+    MF_TRY(MF_CHECK_RESERVED(options));
     mf_place *place;
     MF_TRY(mf_place_device(options->device, &place));
     mf_context *context;

@@ -203,6 +203,7 @@ static mf_status close_as(mf_scope *parent, mf_list *const *bodies, const mf_loo
 
 static mf_status check_loop(const mf_context *context, const mf_loop *loop)
 {
+    MF_TRY(MF_CHECK_RESERVED(loop));
     MF_TRY(check_scalar(context, loop->counter, MF_WRITE, "loop's counter"));
     if (loop->counter->shape.type != MF_I64)
         return mf_fail(MF_INVALID_VALUE, "the loop's counter must be an i64");

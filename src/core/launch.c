@@ -150,6 +150,7 @@ static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch
     draft->operands = out->operands;
     draft->arguments = out->arguments;
     const mf_function *function;
+    MF_TRY(MF_CHECK_RESERVED(config));
     MF_TRY(mf_scope_admit(scope, &config->task, &draft->detail.place));
     MF_TRY(pack_arguments(scope->context, kernel, args, count, out));
     if (config->task.dep_count) {

@@ -111,6 +111,7 @@ mf_status mf_scope_admit(mf_scope *scope, const mf_task_options *options, mf_pla
     MF_TRY(mf_context_check(scope->context));
     if (!atomic_load_explicit(&scope->open, memory_order_relaxed))
         return refuse_closed();
+    MF_TRY(MF_CHECK_RESERVED(options));
     *place = options->place ? options->place : mf_current_place(scope->context);
     if ((*place)->kind == MF_PLACE_DEVICE && (*place)->member < 0 &&
         scope->context->stations[(*place)->device->index])

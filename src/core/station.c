@@ -6,7 +6,8 @@
 
 enum {
     FOREIGN_LANES = 2 * MF_MAX_STREAMS,
-    LONG_WORK_NANOSECONDS = 200000
+    LONG_WORK_NANOSECONDS = 200000,
+    CLOCK_EVERY = 16
 };
 
 static mf_status add_pool_lanes(mf_context *context, mf_pool *pool, mf_lanes *lanes)
@@ -164,7 +165,6 @@ bool mf_can_continue(const mf_context *context, mf_lane *const *lanes, size_t co
 mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t count,
                          const mf_marks *after, mf_lane **out)
 {
-    uint64_t now = mf_nanoseconds();
     *out = NULL;
     for (size_t i = 0; i < after->count; i++) {
         mf_lane *lane = mf_mark_lane(context, after->items[i]);
@@ -172,6 +172,10 @@ mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t coun
             mf_can_continue(context, lanes, count, after->items[i]))
             *out = lane;
     }
+    /* A chain reads the clock only now and then; a stale time costs one query at worst. */
+    if (*out && (*out)->submitted % CLOCK_EVERY != 0)
+        return MF_OK;
+    uint64_t now = mf_nanoseconds();
     if (!*out)
         MF_TRY(start_afresh(context, lanes, count, now, out));
     (*out)->used_at = now;

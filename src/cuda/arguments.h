@@ -11,12 +11,12 @@ enum {
 };
 
 /* An mf_function's handle. */
-typedef struct mf_entry {
+typedef struct mf_entry_point {
     CUkernel kernel;
-    struct mf_entry *next; /* of the image that owns it */
-    size_t offset_count;   /* 0 if the packed buffer will do */
-    uint32_t offsets[];    /* of each parameter, in the packed buffer */
-} mf_entry;
+    struct mf_entry_point *next; /* of the image that owns it */
+    size_t offset_count;         /* 0 if the packed buffer will do */
+    uint32_t offsets[];          /* of each parameter, in the packed buffer */
+} mf_entry_point;
 
 /* Points into itself and into the call. One of `parameters` and `extra` is NULL. */
 typedef struct mf_arguments {
@@ -29,7 +29,7 @@ typedef struct mf_arguments {
 
 static inline void mf_arguments_of(const mf_kernel_call *call, mf_arguments *out)
 {
-    const mf_entry *entry = call->function->handle;
+    const mf_entry_point *entry = call->function->handle;
     out->kernel = entry->kernel;
     out->parameters = entry->offset_count ? out->list : NULL;
     out->extra = !entry->offset_count && call->argument_bytes ? out->list : NULL;

@@ -24,7 +24,7 @@ struct mf_image {
     char *lines; /* owned; the kernels' symbols point into it */
     MF_ARRAY(compiled_kernel) kernels;
     MF_ARRAY(uint64_t) codes;
-    _Atomic(mf_entry *) entries; /* owned; the list only grows */
+    _Atomic(mf_entry_point *) entries; /* owned; the list only grows */
     /* The driver may compile PTX, and use these, after the call that was given them. */
     CUjit_option options[2];
     void *option_values[2];
@@ -35,7 +35,7 @@ void mf_cuda_unload(mf_device *device, mf_image *image)
 {
     if (image->library)
         MF_DRIVER_QUIETLY(device, LibraryUnload, image->library);
-    for (mf_entry *entry = image->entries, *next; entry; entry = next) {
+    for (mf_entry_point *entry = image->entries, *next; entry; entry = next) {
         next = entry->next;
         free(entry);
     }
@@ -126,7 +126,7 @@ static mf_status get_entry(mf_image *image, CUkernel kernel, const mf_parameter 
                            size_t count, void **out)
 {
     count = is_overaligned(parameters, count) ? count : 0;
-    mf_entry *entry = image->entries;
+    mf_entry_point *entry = image->entries;
     while (entry && (count || entry->offset_count || entry->kernel != kernel))
         entry = entry->next;
     if (!entry) {

@@ -96,10 +96,7 @@ static mf_status add_flags(mf_recipe *recipe, const char *const *flag)
 
 static mf_status add_options(mf_recipe *recipe, const mf_compile_options *options)
 {
-    for (size_t i = 0; i < MF_COUNT_OF(options->reserved); i++) {
-        if (options->reserved[i])
-            return mf_fail(MF_INVALID_VALUE, "the reserved fields of the options must be zero");
-    }
+    MF_TRY(MF_CHECK_RESERVED(options));
     for (const char *const *define = options->defines; define && *define; define++)
         MF_TRY(add_define(recipe, *define));
     for (const char *const *folder = options->include_dirs; folder && *folder; folder++)
