@@ -68,7 +68,6 @@ void mf_cache_remove(mf_cache *cache, mf_entry *entry)
     *link = entry->next;
     mf_chain_remove(&cache->entries, &entry->by_age);
     cache->bytes -= entry->bytes;
-    entry->cached = false;
 }
 
 static void evict_oldest(mf_context *context)
@@ -90,7 +89,6 @@ void mf_cache_add(mf_context *context, mf_entry *entry)
     link_in(cache, entry);
     mf_chain_insert(&cache->entries, &entry->by_age, NULL);
     cache->bytes += entry->bytes;
-    entry->cached = true;
     while (cache->bytes > cache->budget && cache->entries.count > ALWAYS_KEPT)
         evict_oldest(context);
 }

@@ -26,7 +26,6 @@ typedef struct mf_entry {
     uint64_t bytes;
     /* Takes over the cache's reference when the entry is evicted. */
     void (*retire)(mf_context *context, struct mf_entry *entry);
-    bool cached;
     struct mf_entry *next; /* in its bucket */
     mf_link by_age;
 } mf_entry;

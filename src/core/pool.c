@@ -24,16 +24,11 @@ mf_status mf_pool_stream(mf_pool *pool, size_t index, mf_stream **out)
     return MF_OK;
 }
 
-mf_status mf_pool_next_stream(mf_pool *pool, mf_stream **out)
-{
-    return mf_pool_stream(pool, atomic_fetch_add(&pool->turn, 1) % pool->size, out);
-}
-
 mf_status mf_pool_next(mf_pool *pool, void **stream)
 {
     mf_stream *next;
     MF_TRY(mf_check_process());
-    MF_TRY(mf_pool_next_stream(pool, &next));
+    MF_TRY(mf_pool_stream(pool, atomic_fetch_add(&pool->turn, 1) % pool->size, &next));
     *stream = next;
     return MF_OK;
 }

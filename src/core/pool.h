@@ -21,8 +21,6 @@ struct mf_pool {
 /* Stream `index`, created if this is its first use. */
 mf_status mf_pool_stream(mf_pool *pool, size_t index, mf_stream **out);
 
-mf_status mf_pool_next_stream(mf_pool *pool, mf_stream **out);
-
 /* Destroys the streams. */
 void mf_pool_close(mf_pool *pool);
 

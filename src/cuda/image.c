@@ -3,8 +3,7 @@
  * kernels, and would do so at a launch. */
 #include <stdio.h>
 
-#include "core/compile/names.h"
-#include "core/compile/signature.h"
+#include "core/abi.h"
 #include "cuda/arguments.h"
 #include "cuda/formats.h"
 #include "cuda/table.h"

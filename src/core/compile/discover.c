@@ -2,7 +2,7 @@
  * sure. Where the survey has them, one compilation does; else the first one only lists them. */
 #include "core/compile/discover.h"
 
-#include "core/compile/names.h"
+#include "core/abi.h"
 
 mf_status mf_unit_load(mf_recipe *recipe, const char *const *kernels, mf_device *device,
                        mf_unit **out)

@@ -8,8 +8,8 @@
 
 #include "base/process.h"
 #include "core/compile/discover.h"
-#include "core/compile/names.h"
 #include "core/compile/recent.h"
+#include "core/compile/tokens.h"
 
 enum {
     MESSAGE_BYTES = 8192
@@ -31,6 +31,21 @@ typedef struct request {
     const char *signature;
     mf_kernel **out; /* NULL: only compile */
 } request;
+
+/* Fails unless the name can be pasted into source as one expression. */
+static mf_status check_kernel_name(const char *name)
+{
+    bool valid = mf_is_word_character(name[0]) || name[0] == ':';
+    int depth = 0;
+    for (const char *at = name; valid && *at; at++) {
+        depth += (*at == '<') - (*at == '>');
+        valid = depth >= 0 &&
+                (mf_is_word_character(*at) || strchr(depth ? ":<>, *&()[]+-." : ":>", *at));
+    }
+    if (!valid || depth)
+        return mf_fail(MF_INVALID_VALUE, "\"%s\" is not the name of a kernel", name);
+    return MF_OK;
+}
 
 static void destroy(void *self)
 {
@@ -277,7 +292,7 @@ mf_status mf_module_kernel(mf_module *module, const char *name, const char *sign
     if (!module->recipe->compiled && signature)
         return mf_fail(MF_INVALID_VALUE, "a kernel in source takes no signature: it has its own");
     if (name && !signature)
-        MF_TRY(mf_check_kernel_name(name));
+        MF_TRY(check_kernel_name(name));
     mf_kernel *kernel = NULL;
     MF_TRY(serve(&(request){module, name, signature, &kernel}));
     *out = kernel;

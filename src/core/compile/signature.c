@@ -2,30 +2,8 @@
  * about; the back end then checks the layout against the file. */
 #include "core/compile/signature.h"
 
+#include "core/abi.h"
 #include "core/compile/tokens.h"
-
-/* The format is that of kernels/signature.cuh. */
-static mf_parameter decode(uint64_t code)
-{
-    return (mf_parameter){.kind = code & 0xff,
-                          .type = (mf_type)(code >> 8 & 0xff),
-                          .alignment = code >> 16 & 0xffff,
-                          .size = (uint32_t)(code >> 32)};
-}
-
-static uint64_t offset_after(uint64_t end, const mf_parameter *parameter)
-{
-    return mf_round_up(end, mf_max(parameter->alignment, 1));
-}
-
-void mf_lay_out(const uint64_t *codes, size_t count, mf_parameter *out)
-{
-    for (size_t i = 0; i < count; i++) {
-        out[i] = decode(codes[i]);
-        out[i].offset =
-            (uint32_t)offset_after(i ? out[i - 1].offset + out[i - 1].size : 0, &out[i]);
-    }
-}
 
 static mf_status make_room(mf_kernel *kernel, size_t count)
 {
@@ -37,7 +15,7 @@ static mf_status make_room(mf_kernel *kernel, size_t count)
 
 static mf_status append(mf_kernel *kernel, mf_parameter parameter)
 {
-    uint64_t offset = offset_after(kernel->argument_bytes, &parameter);
+    uint64_t offset = mf_offset_after(kernel->argument_bytes, &parameter);
     if (offset + parameter.size > MF_MAX_ARGUMENT_BYTES)
         return mf_fail(MF_INVALID_VALUE, "the parameters of %s take more than %d bytes",
                        kernel->name, MF_MAX_ARGUMENT_BYTES);
@@ -51,7 +29,7 @@ mf_status mf_signature_from_codes(mf_kernel *kernel, const uint64_t *codes, size
 {
     MF_TRY(make_room(kernel, count));
     for (size_t i = 0; i < count; i++)
-        MF_TRY(append(kernel, decode(codes[i])));
+        MF_TRY(append(kernel, mf_decode_parameter(codes[i])));
     return MF_OK;
 }
 

@@ -4,9 +4,6 @@
 
 #include "core/kernel.h"
 
-/* Fills in `count` parameters, offsets included. */
-void mf_lay_out(const uint64_t *codes, size_t count, mf_parameter *out);
-
 /* Each sets the parameters and argument_bytes of a kernel that has none yet. */
 mf_status mf_signature_from_codes(mf_kernel *kernel, const uint64_t *codes, size_t count);
 mf_status mf_signature_from_text(mf_kernel *kernel, const char *text);

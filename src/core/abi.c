@@ -1,7 +1,5 @@
-/* Kernel names. Only the name part of the Itanium C++ mangling is read; types never are. */
-#include "core/compile/names.h"
-
-#include "core/compile/tokens.h"
+/* Only the name part of the Itanium C++ mangling is read; types never are. */
+#include "core/abi.h"
 
 #define ANONYMOUS_NAMESPACE "_GLOBAL__N"
 
@@ -30,16 +28,24 @@ bool mf_name_of_symbol(const char *symbol, mf_text *out)
     return *at != 'I';
 }
 
-mf_status mf_check_kernel_name(const char *name)
+mf_parameter mf_decode_parameter(uint64_t code)
 {
-    bool valid = mf_is_word_character(name[0]) || name[0] == ':';
-    int depth = 0;
-    for (const char *at = name; valid && *at; at++) {
-        depth += (*at == '<') - (*at == '>');
-        valid = depth >= 0 &&
-                (mf_is_word_character(*at) || strchr(depth ? ":<>, *&()[]+-." : ":>", *at));
+    return (mf_parameter){.kind = code & 0xff,
+                          .type = (mf_type)(code >> 8 & 0xff),
+                          .alignment = code >> 16 & 0xffff,
+                          .size = (uint32_t)(code >> 32)};
+}
+
+uint64_t mf_offset_after(uint64_t end, const mf_parameter *parameter)
+{
+    return mf_round_up(end, mf_max(parameter->alignment, 1));
+}
+
+void mf_lay_out(const uint64_t *codes, size_t count, mf_parameter *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        out[i] = mf_decode_parameter(codes[i]);
+        out[i].offset =
+            (uint32_t)mf_offset_after(i ? out[i - 1].offset + out[i - 1].size : 0, &out[i]);
     }
-    if (!valid || depth)
-        return mf_fail(MF_INVALID_VALUE, "\"%s\" is not the name of a kernel", name);
-    return MF_OK;
 }
