@@ -1,8 +1,4 @@
-/* A station is what one context has on one device: lanes, memory and the data that lives there.
- *
- * Once a process has page-locked memory, the driver makes every kernel of a graph end with a wider
- * fence, which costs a short one a fifth of its time. So `staging` is drawn on only where it pays.
- */
+/* A station is what one context has on one device: lanes, memory and the data that lives there. */
 #ifndef MF_CORE_STATION_H
 #define MF_CORE_STATION_H
 
@@ -29,7 +25,6 @@ typedef struct mf_station {
     mf_heap internal;                           /* workspaces, which no cap or statistic counts */
     mf_chain residents;                         /* instances, least recently used first */
     volatile mf_fault *fault;                   /* NULL until a kernel with checks runs */
-    uint64_t reads;                             /* by mf_data_get */
     mf_stream *capturing;                       /* owned: a spare stream for captures */
 } mf_station;
 

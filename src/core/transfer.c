@@ -7,8 +7,7 @@
 #include "core/trace.h"
 
 enum {
-    RELAY_BYTES = 16 << 20,
-    INLINE_BYTES = 16 << 10
+    RELAY_BYTES = 16 << 20
 };
 
 /* The host's part of a download to pageable memory, one piece per call. */
@@ -156,15 +155,10 @@ static mf_mark end_access(mf_context *context, const mf_operand *operand, mf_ins
     return mark;
 }
 
-/* Is done with `source` on return. A GPU's driver takes a little from pageable memory at once. */
+/* Is done with `source` on return. */
 static mf_status upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
                         const void *source, uint64_t bytes)
 {
-    if (bytes <= INLINE_BYTES && !station->device->backend->host_addressable) {
-        char pageable[INLINE_BYTES];
-        return MF_CALL(station->device, copy, lane->stream, target, memcpy(pageable, source, bytes),
-                       bytes);
-    }
     mf_block *block;
     MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
     mf_status status = MF_CALL(station->device, copy, lane->stream, target,

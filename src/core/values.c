@@ -8,11 +8,6 @@
 #include "core/trace.h"
 #include "core/transfer.h"
 
-enum {
-    FEW_READS = 32,
-    KERNELS_PER_READ = 32
-};
-
 static const mf_task_options no_options;
 
 static mf_status check_values(const mf_context *context, const mf_data *data, mf_mode mode,
@@ -144,22 +139,13 @@ static mf_status wait_for_access(mf_context *context, const mf_instance *instanc
     return status;
 }
 
-/* Through page-locked memory a read takes one wait instead of two; see station.h for the price. */
-static bool should_stage(const mf_context *context, const mf_station *station, uint64_t bytes)
-{
-    bool frequent = station->reads >= FEW_READS &&
-                    station->reads * KERNELS_PER_READ >= context->stats.kernel_launches;
-    return bytes <= MF_STAGED_BYTES && (station->staging.reserved || frequent);
-}
-
 static mf_status read_from_device(mf_context *context, const mf_operand *operand,
                                   mf_station *station, void *target, uint64_t bytes)
 {
     mf_block *block = NULL;
     mf_mark mark = 0;
-    if (should_stage(context, station, bytes))
+    if (bytes <= MF_STAGED_BYTES)
         MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
-    station->reads++;
     mf_status status = mf_load(context, operand, station, block ? block->memory : target, &mark);
     if (status == MF_OK)
         status = mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
@@ -196,8 +182,7 @@ static mf_status get(mf_context *context, const mf_data *data, const mf_operand 
     for (bool waited = false;; waited = true) {
         mf_instance *instance;
         MF_TRY(locate(context, operand, &instance));
-        if (instance->station && bytes &&
-            (waited || should_stage(context, instance->station, bytes)))
+        if (instance->station && bytes && (waited || bytes <= MF_STAGED_BYTES))
             return read_from_device(context, operand, instance->station, target, bytes);
         if (!waited) {
             MF_TRY(wait_for_access(context, instance, operand));
