@@ -35,7 +35,8 @@ MF_INLINE u64 mf_to_u64(f64 x)
 // Adding 2^52 + 2^51 rounds to an integer and leaves it in the low bits.
 MF_INLINE i32 mf_tobit(f64 x)
 {
-    return i32(mf_bits<u64>(x + 0x1.8p52));
+    // A GPU's NaN may have other low bits than the host's, which are zero.
+    return x == x ? i32(mf_bits<u64>(x + 0x1.8p52)) : 0;
 }
 
 // ---- Indices and loops ----
@@ -248,7 +249,7 @@ MF_INLINE i32 mf_exponent(f64 x)
 {
     int exponent = 0;
     MF_LIBM(frexp)(x, &exponent);
-    return exponent;
+    return x - x == 0 ? exponent : 0; // which CUDA leaves open for infinities and NaN
 }
 
 // ---- 64-bit elements, which wrap around and divide towards zero ----

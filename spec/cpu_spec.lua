@@ -30,7 +30,7 @@ describe("the CPU back end #cpu", function()
 
   it("gives the compiler's text with the source's own line", function()
     support.raises("compile_error", ":3:%d+: error: [^\n]*missing", function()
-      run("\n", "*out = missing;")
+      mf.kernel("\n\n__global__ void k(double *out) { *out = missing; }", { device = "cpu" })
     end)
   end)
 

@@ -30,6 +30,15 @@ support.describe("a Lua kernel", function(device)
     return values
   end
 
+  it("takes the bits and the exponent of a NaN or an infinity as the host does", function()
+    local x, out = ctx:from("f32", { 0, math.huge }), ctx:zeros("f64", 2, 2)
+    ctx:parallel_for(2, function(i)
+      local _, exponent = math.frexp(x[i] / x[0])
+      out[i][0], out[i][1] = bit.bor(x[i] / x[0], 1), exponent
+    end)
+    assert.same({ { 1, 0 }, { 1, 0 } }, out:get())
+  end)
+
   it("takes data and numbers as upvalues or arguments, and reads numbers at the call", function()
     local x, y, a = ctx:from("f64", { 1, 2, 3 }), ctx:zeros("f64", 3), 2
     local function step(i, target, b)

@@ -92,8 +92,10 @@ static void nest(int index, void *argument)
         OK(add(mf_head(context), shared->data, 1));
         EQUAL(mf_scope_depth(mf_head(context)), depth);
         EQUAL(mf_scope_task_count(mf_head(context)), 1);
-        mf_scope *open[THREADS];
-        for (size_t i = mf_scope_children(mf_root(context), open, THREADS); i-- > 0;)
+        mf_scope *open[THREADS + 1]; /* the main thread has one too */
+        size_t count = mf_scope_children(mf_root(context), open, THREADS + 1);
+        CHECK(count <= THREADS + 1);
+        for (size_t i = count; i-- > 0;)
             mf_scope_release(open[i]);
         for (size_t i = 1; i < depth; i++)
             OK(mf_pop(context));

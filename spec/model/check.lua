@@ -199,6 +199,9 @@ function Check:seed(seed, options)
   if not failure then
     return nil
   end
+  if failure:find("device_lost") then -- nothing more can run in this process
+    return failure, script.standalone(program, self.settings.device)
+  end
   self.settings.reuse, self.contexts = false, {}
   local code, deadline = failure:match("moonflow: ([%w_]+)"), os.time() + SHRINK_SECONDS
   script.shrink(program, function()

@@ -20,30 +20,32 @@ static mf_chain *bin_for(mf_heap *heap, uint64_t size)
     return &heap->bins[(size_t)power * 8 + (size >> (power - 3) & 7)];
 }
 
-static void unlist(mf_block *block)
+static void unlist(mf_heap *heap, mf_block *block)
 {
-    mf_chain_remove(&block->heap->spare, &block->in_heap);
-    mf_chain_remove(bin_for(block->heap, block->size), &block->in_bin);
+    mf_chain_remove(&heap->spare, &block->in_heap);
+    mf_chain_remove(bin_for(heap, block->size), &block->in_bin);
 }
 
-static void destroy(mf_block *block)
+/* Frees a spare block, and gives the next. */
+static mf_link *destroy(mf_heap *heap, mf_block *block)
 {
-    mf_heap *heap = block->heap;
-    unlist(block);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it takes a block for its own successor
+    mf_link *next = block->in_heap.next;
+    unlist(heap, block);
     MF_CALL(heap->device, deallocate, heap->kind, block->memory);
     heap->reserved -= block->size;
     free(block->marks.items);
     free(block);
+    return next;
 }
 
 /* Frees spare blocks, oldest first, until at most `goal` bytes are reserved. */
 static mf_status trim(mf_context *context, mf_heap *heap, uint64_t goal)
 {
-    for (mf_link *link = heap->spare.first, *next; link && heap->reserved > goal; link = next) {
+    for (mf_link *link = heap->spare.first; link && heap->reserved > goal;) {
         mf_block *block = MF_MEMBER(link, mf_block, in_heap);
-        next = link->next;
         MF_TRY(mf_marks_block(context, &block->marks));
-        destroy(block);
+        link = destroy(heap, block);
     }
     return MF_OK;
 }
@@ -57,7 +59,7 @@ static mf_status reserve(mf_context *context, mf_heap *heap, uint64_t size, void
                        heap->device->info.name, size, heap->in_use, heap->limit);
     MF_TRY(trim(context, heap, mf_min(heap->limit - size, 2 * heap->peak + SLACK_BYTES)));
     mf_status status = MF_CALL(heap->device, allocate, heap->kind, size, memory);
-    if (status != MF_OUT_OF_MEMORY || !heap->spare.first)
+    if (status != MF_OUT_OF_MEMORY || heap->reserved == heap->in_use)
         return status;
     MF_TRY(trim(context, heap, 0));
     return MF_CALL(heap->device, allocate, heap->kind, size, memory);
@@ -124,7 +126,7 @@ static mf_status take(mf_context *context, mf_heap *heap, uint64_t bytes, const 
         block = reuse ? block : NULL;
     }
     if (block)
-        unlist(block);
+        unlist(heap, block);
     else
         MF_TRY(create(context, heap, size, &block));
     if (!idle && mf_edge_dropped(MF_MEMORY_REUSE))
@@ -169,8 +171,6 @@ void mf_heap_close(mf_heap *heap)
 {
     while (heap->taken.first)
         mf_heap_give(MF_MEMBER(heap->taken.first, mf_block, in_heap));
-    for (mf_link *link = heap->spare.first, *next; link; link = next) {
-        next = link->next;
-        destroy(MF_MEMBER(link, mf_block, in_heap));
-    }
+    for (mf_link *link = heap->spare.first; link;)
+        link = destroy(heap, MF_MEMBER(link, mf_block, in_heap));
 }
