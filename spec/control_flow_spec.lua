@@ -1,4 +1,5 @@
 local support = require "spec.support.backends"
+local dot = require "spec.support.dot"
 local fixtures = require "spec.support.fixtures"
 local programs = require "spec.support.programs"
 local mf = require "moonflow"
@@ -15,6 +16,27 @@ fixtures.describe("control flow", function(_, current)
   local function bump()
     ctx:launch(kernels.add, 1, 1, 1, x)
   end
+
+  it("runs a branch alone inside another, and beside its neighbours at the top", function()
+    local flag, cells = ctx:scalar("i32", 1), ctx:zeros("f64", 3)
+    local function add(name, index)
+      ctx:launch(kernels.add, { threads = 1, name = name }, 1, 1, cells:slice(index, 1))
+    end
+    local function neighbours()
+      add("before", 0)
+      ctx:branch(flag, function() add("inside", 1) end)
+      add("after", 2)
+    end
+    local function order_in(body)
+      local picture = dot.parse(ctx:record(body):dot())
+      local function reaches(from, to)
+        return dot.reaches(dot.find(picture, from)[1], dot.find(picture, to)[1])
+      end
+      return { reaches("before", "inside"), reaches("before", "after") }
+    end
+    assert.same({ false, false }, order_in(neighbours))
+    assert.same({ true, true }, order_in(function() ctx:branch(flag, neighbours) end))
+  end)
 
   it("stops at the right pass wherever that falls in an unrolled loop", function()
     local values, limit, passes = ctx:data("f64", 3000), ctx:scalar("f64"), nil
@@ -143,40 +165,70 @@ fixtures.describe("control flow", function(_, current)
   end)
 end)
 
-support.describe("loops of one layer of kernels", function(device)
-  -- In a process of their own, since a driver that fails them takes the whole GPU context along.
+-- In processes of their own, since a driver that fails them takes the whole GPU context along.
+support.describe("loops whose bodies have independent kernels", function(device)
   it("run side by side, in one graph and in several", function()
     local output = programs.succeed { device = device, "luajit", "-e", [[
       local mf = require "moonflow"
       local add = mf.kernel "__global__ void add(double *x) { *x += 1; }"
       for _, optimize in ipairs { false, true } do
         local ctx = mf.context { optimize = optimize }
-        local going, totals, graphs = ctx:scalar("i32", 1), {}, {}
+        local going, totals, spares, graphs = ctx:scalar("i32", 1), {}, {}, {}
         local function loop(k)
           local x = totals[k]
           local bodies = {
             function() ctx:launch(add, 1, x) end,
             function() ctx:parallel_for(1, function() x[0] = x[0] + 1 end) end,
             function() end,
+            function()
+              ctx:launch(add, 1, spares[k])
+              ctx:launch(add, 1, spares[k])
+              ctx:launch(add, 1, x)
+            end,
           }
-          ctx:loop_while(going, bodies[k % 3 + 1], { max = 50 })
+          ctx:loop_while(going, bodies[k > 6 and 4 or k % 3 + 1], { max = 50 })
         end
-        for k = 1, 6 do
-          totals[k] = ctx:scalar("f64")
+        for k = 1, 9 do
+          totals[k], spares[k] = ctx:scalar("f64"), ctx:scalar("f64")
           graphs[k] = ctx:record(function() loop(k) end)
         end
-        graphs[7] = ctx:record(function() for k = 1, 6 do loop(k) end end)
+        graphs[10] = ctx:record(function() for k = 1, 9 do loop(k) end end)
         for _, graph in ipairs(graphs) do
           graph:launch()
         end
-        for turn = 1, 600 do
-          graphs[turn > 500 and 7 or turn % 5 + 1]:launch()
+        for turn = 1, 1000 do
+          graphs[turn > 900 and 10 or turn % 9 + 1]:launch()
         end
-        for k = 1, 6 do
+        for k = 1, 9 do
           io.write(totals[k]:get() / 50, " ")
         end
       end]] }
-    assert.equal(("202 0 202 202 0 102 "):rep(2), output)
+    assert.equal(("202 0 202 202 0 202 202 202 202 "):rep(2), output)
+  end)
+
+  it("finish when they lie in a loop, and a kernel there waits for them all", function()
+    local output = programs.succeed { device = device, "timeout", "60", "luajit", "-e", [[
+      local mf = require "moonflow"
+      local add = mf.kernel "__global__ void add(double *x) { *x += 1; }"
+      local ctx = mf.context { optimize = false }
+      local x = ctx:zeros("f64", 3)
+      local graph = ctx:record(function()
+        ctx:loop(4, function()
+          ctx:launch(add, 1, x:slice(0, 1))
+          for k = 1, 2 do
+            ctx:loop(2, function()
+              ctx:launch(add, 1, x:slice(k, 1))
+              ctx:launch(add, 1, x:slice(k, 1))
+            end)
+          end
+          ctx:launch(add, 1, x)
+        end)
+      end)
+      for _ = 1, 20 do
+        graph:launch()
+      end
+      print(unpack(x:get()))]] }
+    assert.equal("160\t320\t320\n", output)
   end)
 end)
 

@@ -38,6 +38,10 @@ support.describe("Random programs", function(device)
     assert.is_true(assert_agree(device, 1, 4, "--free").fused_tasks > 0)
   end)
 
+  it("do so where loops and branches lie side by side and inside each other", function()
+    assert.is_true(assert_agree(device, 1, 150, "--nests", "--reuse").unrolled_loops > 100)
+  end)
+
   it("that have once failed do so too", function()
     assert.same({ 0, "", "" }, { run("spec/model/regressions.lua", device) })
   end)

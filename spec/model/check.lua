@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local mf = require "moonflow"
 local generate = require "spec.model.generate"
+local generate_nests = require "spec.model.nests"
 local kernels = require "spec.model.kernels"
 local new_kit = require "spec.model.kit"
 local new_model = require "spec.model.sequential"
@@ -43,7 +44,7 @@ Check.__index = Check
 
 --- Settings: the `device`; `free`, to fuse any neighbours; `threads`, for the CPU's usual order
 --- instead of the hostile one; `reuse`, to keep contexts; `small`, to do without large temps;
---- the kind of edge to `drop`.
+--- `nests`, for the programs of nests.lua; the kind of edge to `drop`.
 function Check.new(settings)
   local on_cpu = settings.device:find("^cpu") ~= nil
   local self = setmetatable({ settings = settings, contexts = {}, pools = {}, totals = {} }, Check)
@@ -183,7 +184,8 @@ function Check:seed(seed, options)
   local program, failure
   for attempt = 0, 100 do
     -- One that the model refuses is drawn again.
-    program = generate(seed + attempt * 1000000007, self.settings)
+    local draw = self.settings.nests and generate_nests or generate
+    program = draw(seed + attempt * 1000000007, self.settings)
     program.seed, program.options = seed, options or program.options
     program.options.drop = self.settings.drop
     if self.settings.show then

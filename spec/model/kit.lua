@@ -90,6 +90,10 @@ local function add_host_tasks(kit, ctx)
       end
     end)
   end
+
+  function kit.library_nothing(_, y, x)
+    ctx:task(y:rw(), x:read()):run(function() end)
+  end
 end
 
 local function add_log(kit)

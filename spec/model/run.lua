@@ -4,6 +4,7 @@
 local USAGE = [[
 usage: luajit spec/model/run.lua DEVICE FIRST_SEED COUNT [FLAG...]
   --free       let any neighbours fuse; most programs then compile new kernels
+  --nests      draw only wide nests of loops and branches, which are hard on a GPU's driver
   --reuse      keep contexts, with their caches and memory, from one program to the next
   --threads    on the CPU, use worker threads instead of the hostile order
   --drop=EDGE  make the runtime forget read_after_write, write_after_read, write_after_write or
@@ -12,7 +13,7 @@ usage: luajit spec/model/run.lua DEVICE FIRST_SEED COUNT [FLAG...]
   --show       print each program before it runs, to find one that crashes
 ]]
 
-local FLAGS = { free = 1, reuse = 1, threads = 1, drop = 1, seconds = 1, show = 1 }
+local FLAGS = { free = 1, nests = 1, reuse = 1, threads = 1, drop = 1, seconds = 1, show = 1 }
 
 package.cpath = package.cpath .. ";" .. (os.getenv("MOONFLOW_BUILD") or "build") .. "/?.so"
 

@@ -187,6 +187,7 @@ static mf_status lower(mf_plan *plan, const mf_list *list, bool optimize, bool f
         MF_TRY(mf_fuse(plan, list, steps));
     MF_TRY(mf_place_temps(plan, list, steps));
     MF_TRY(mf_link_steps(plan, list, steps));
+    MF_TRY(mf_isolate_nests(plan));
     if (optimize)
         mf_overlap(plan, list);
     MF_TRY(mf_add_spacers(plan));

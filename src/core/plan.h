@@ -66,6 +66,7 @@ mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan 
  * MF_NODE_EMPTY for each end of a bracket. */
 mf_status mf_place_temps(mf_plan *plan, const mf_list *list, const mf_nodes *steps);
 mf_status mf_link_steps(mf_plan *plan, const mf_list *list, const mf_nodes *steps);
+mf_status mf_isolate_nests(mf_plan *plan);
 mf_status mf_add_spacers(mf_plan *plan);
 
 /* A step's uses. */

@@ -1,7 +1,5 @@
 /* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_dag_body and an mf_capture are
  * CUgraphs. A patch changes the executable alone: the CUgraph keeps what it was built with. */
-#include <pthread.h>
-
 #include "cuda/arguments.h"
 #include "cuda/table.h"
 
@@ -61,18 +59,15 @@ static mf_status find_spacer(mf_device *device, CUkernel *out)
 {
     static const char code[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
                                ".visible .entry mf_spacer() { ret; }\n";
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static CUlibrary library;
-    mf_status status = MF_OK;
-    pthread_mutex_lock(&lock);
-    CUlibrary loaded = library;
-    if (!loaded)
-        status = MF_DRIVER(device, LibraryLoadData, &loaded, code, NULL, NULL, 0, NULL, NULL, 0);
-    if (status == MF_OK)
-        library = loaded;
-    pthread_mutex_unlock(&lock);
-    MF_TRY(status);
-    return MF_DRIVER(device, LibraryGetKernel, out, loaded, "mf_spacer");
+    static _Atomic(CUlibrary) library;
+    if (!library) {
+        CUlibrary loaded = NULL;
+        CUlibrary none = NULL;
+        MF_TRY(MF_DRIVER(device, LibraryLoadData, &loaded, code, NULL, NULL, 0, NULL, NULL, 0));
+        if (!atomic_compare_exchange_strong(&library, &none, loaded))
+            MF_DRIVER_QUIETLY(device, LibraryUnload, loaded);
+    }
+    return MF_DRIVER(device, LibraryGetKernel, out, library, "mf_spacer");
 }
 
 static mf_status describe_node(mf_device *device, const mf_node_spec *spec, CUcontext context,
