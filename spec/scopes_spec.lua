@@ -128,6 +128,20 @@ fixtures.describe("a scope", function(device, current)
     end
   end)
 
+  it("charges the cache far more for kernels side by side than in a chain", function()
+    local cells = ctx:zeros("f64", 32)
+    local function charge(width)
+      local before = ctx:stats().cache_bytes
+      ctx:scope(function()
+        for k = 0, 31 do
+          ctx:launch(kernels.add, 1, 1, 1, cells:slice(k % width, 1))
+        end
+      end)
+      return ctx:stats().cache_bytes - before
+    end
+    assert.is_true(charge(32) > 5 * charge(1))
+  end)
+
   it("keeps the cache within its budget over 5,000 shapes", function()
     local small = mf.context { device = device, cache_bytes = 2 ^ 20 }
     local d, resident = small:scalar("f64"), nil

@@ -2,7 +2,8 @@
 --   luajit spec/soak.lua SECONDS [DEVICE [FIRST_SEED]]
 -- It runs random programs in contexts that live throughout and in ones that come and go, beside
 -- large buffers that are dropped and evicted. It checks every result, and fails unless each kind of
--- memory is no higher in the last quarter of the time than in the second.
+-- memory is no higher in the last quarter of the time than in the second. The kinds: the process's
+-- resident memory, malloc's blocks in use, the GPU's memory, and the runtime's pools and caches.
 package.cpath = package.cpath .. ";" .. (os.getenv("MOONFLOW_BUILD") or "build") .. "/?.so"
 
 local seconds, first_seed = tonumber(arg[1]), tonumber(arg[3] or 1)
@@ -16,12 +17,16 @@ local mf = require "moonflow"
 local Check = require "spec.model.check"
 local begin = require "spec.model.watchdog"(40)
 
-ffi.cdef 'int soak_memory(size_t *free, size_t *total) __asm__("cuMemGetInfo_v2");'
+ffi.cdef [[
+  int soak_memory(size_t *free, size_t *total) __asm__("cuMemGetInfo_v2");
+  struct soak_heap { size_t before[4], mapped, between[2], used, after[2]; };
+  struct soak_heap soak_heap(void) __asm__("mallinfo2");
+]]
 
 local MIB = 2 ^ 20
-local SLACK = { host = 8 * MIB, driver = 16 * MIB, reserved = 8 * MIB, cache = MIB }
+local SLACK = { host = 8 * MIB, heap = 4 * MIB, driver = 16 * MIB, reserved = 8 * MIB, cache = MIB }
 local LASTING_OPTIONS = { cache_bytes = MIB }
-local COLUMNS = { "host", "driver", "reserved", "cache" }
+local COLUMNS = { "host", "heap", "driver", "reserved", "cache" }
 
 local ctx = mf.context { device = arg[2], memory_bytes = 16 * MIB, cache_bytes = MIB }
 local on_gpu = ctx.device:find("^cuda") ~= nil
@@ -50,7 +55,8 @@ local function sample()
   collectgarbage()
   ctx:sync()
   local sizes = { host = resident_bytes(), driver = on_gpu and driver_bytes() or 0 }
-  sizes.reserved, sizes.cache = 0, 0
+  local heap = ffi.C.soak_heap()
+  sizes.heap, sizes.reserved, sizes.cache = tonumber(heap.used + heap.mapped), 0, 0
   local contexts = { ctx }
   for _, each in pairs(lasting.contexts) do
     contexts[#contexts + 1] = each
@@ -104,12 +110,20 @@ local function work()
   end
 end
 
+-- The driver keeps the memory of as many graphs as have ever lived at once. Rare programs would
+-- raise that mark for hours, so it is set beforehand, above what any one of them needs.
+local crowded = Check.new { device = ctx.device, reuse = true, threads = true, nests = true }
+for seed = 1, 100 do
+  check(crowded, seed, { cache_bytes = 128 * MIB })
+end
+crowded:close()
+
 -- Compiling takes memory of its own, once, so the time starts after it.
 for _ = 1, 300 do
   work()
 end
 
-print(("%8s %9s %9s %9s %9s %9s  (MiB)"):format("seconds", "seed", unpack(COLUMNS)))
+print(("%8s %9s %9s %9s %9s %9s %9s  (MiB)"):format("seconds", "seed", unpack(COLUMNS)))
 local started, peaks = os.time(), { {}, {}, {}, {} }
 local steps = seconds >= 60 and 20 or 8
 for step = 1, steps do

@@ -6,9 +6,11 @@
 #include "core/issue.h"
 #include "core/library.h"
 
-/* Estimates of what the driver keeps for an instantiated graph, on the host and the device. */
+/* Estimates of what the driver keeps for an instantiated graph, on the host and the device. It runs
+ * each path through the graph as a stream of its own, which costs far more than a node. */
 enum {
     BYTES_PER_GRAPH = 64 << 10,
+    BYTES_PER_PATH = 128 << 10,
     BYTES_PER_NODE = 8 << 10
 };
 
@@ -62,8 +64,8 @@ mf_status mf_exec_create(mf_context *context, mf_plan *plan, mf_place *green, mf
     mf_object_init(&exec->entry.object, destroy_exec);
     exec->entry.key = plan->structure_key;
     exec->entry.retire = retire_entry;
-    exec->entry.bytes =
-        BYTES_PER_GRAPH + plan->nodes.count * BYTES_PER_NODE + plan->workspace_bytes;
+    exec->entry.bytes = BYTES_PER_GRAPH + (uint64_t)plan->path_count * BYTES_PER_PATH +
+                        plan->nodes.count * BYTES_PER_NODE + plan->workspace_bytes;
     exec->plan = mf_retain(plan);
     exec->green = mf_retain(green);
     exec->station = context->stations[plan->device->index];

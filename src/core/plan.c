@@ -162,6 +162,7 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
                                    mf_min(node->task_count, MF_MAX_FUSED_REDUCTIONS));
         }
         plan->kernel_count += node->kind == MF_NODE_KERNEL;
+        plan->path_count += plan->edges.vertices.items[i].path == i;
         plan->fused_tasks += node->task_count > 1 ? node->task_count - 1 : 0;
         plan->overlapped_edges += node->overlapped;
         plan->has_objects |= node->kind == MF_NODE_HOST;

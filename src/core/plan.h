@@ -51,6 +51,7 @@ typedef struct mf_plan {
     uint32_t argument_bytes;
     uint32_t condition_count;
     uint32_t kernel_count;
+    uint32_t path_count; /* of the paths that its nodes are strung into */
     uint32_t fused_tasks;
     uint32_t overlapped_edges;
     bool has_objects; /* host nodes, whose payloads a launch must keep */
