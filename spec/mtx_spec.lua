@@ -127,6 +127,7 @@ describe("the Matrix Market reader", function()
   it("names the line and the cause of a bad entry", function()
     local cases = {
       ["3 1 1.0"] = 'the row is "3", not a whole number from 1 to 2',
+      ["1.0000000000000002 1 1.0"] = 'the row is "1.0000000000000002", not a whole number',
       ["1 0 1.0"] = 'the column is "0"',
       ["1.5 1 1"] = 'the row is "1.5"',
       ["1 1 1,5"] = '"1,5" is not a finite number',

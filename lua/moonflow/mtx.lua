@@ -67,7 +67,7 @@ local function read_number(scanner, index)
   local text = scanner.fields[index]
   local value = tonumber(text) or tonumber((text:gsub("[dD]", "e")))
   if not (value and math.abs(value) < math.huge) then
-    scanner:fail("invalid_value", "%s is not a finite number", files.quote(text))
+    scanner:fail("invalid_value", "%s is not a finite number", scanner:quote(index))
   end
   return value
 end
@@ -76,7 +76,7 @@ local function read_whole(scanner, index, what, least, most)
   local value = read_number(scanner, index)
   if value < least or value > most or value ~= math.floor(value) then
     scanner:fail("invalid_value", "%s is %s, not a whole number from %d to %d",
-      what, files.quote(tostring(scanner.fields[index])), least, most)
+      what, scanner:quote(index), least, most)
   end
   return value
 end
@@ -88,7 +88,7 @@ local function read_sizes(scanner, header)
   elseif found ~= (header.dense and 2 or 3) then
     scanner:fail("invalid_value", "expected the numbers of %s, found %d fields from %s",
       header.dense and "rows and columns" or "rows, columns and entries",
-      found, files.quote(tostring(scanner.fields[1])))
+      found, scanner:quote(1))
   end
   local rows = read_whole(scanner, 1, "the number of rows", 0, 2 ^ 53)
   local columns = read_whole(scanner, 2, "the number of columns", 0, 2 ^ 53)

@@ -1,17 +1,27 @@
 -- Cuts a text file into lines of blank-separated fields, a block at a time, so that pipes work and
 -- the text is never held whole. Lines end in LF, CRLF or CR.
+local ffi = require "ffi"
 local files = require "moonflow.file"
+
+ffi.cdef [[
+  void *mf_mtx_newlocale(int, const char *, void *) asm("newlocale");
+  double mf_mtx_strtod(const char *, const char **, void *) asm("strtod_l");
+]]
 
 local byte, sub = string.byte, string.sub
 
 local BLOCK_BYTES = 2 ^ 20
 local MOST_FIELDS = 5
 local LF, CR, SPACE, PERCENT, ZERO, NINE = byte("\n\r %09", 1, 6)
+local C_LOCALE = ffi.C.mf_mtx_newlocale(0, "C", nil) -- the host's may write 1.5 as 1,5
+local CHARACTERS = ffi.typeof("const char *")
+
+local number_end = ffi.new("const char *[1]")
 
 ---@class moonflow.Scanner
 ---@field file moonflow.File
 ---@field line integer the number of the latest line
----@field fields (string|integer)[] its first fields; a run of digits comes as a number
+---@field fields (string|number)[] its first fields; most finite numbers come as numbers
 ---@field private text string whole lines only
 ---@field private position integer
 ---@field private rest string the unfinished line after `text`
@@ -31,6 +41,16 @@ end
 ---@param format string
 function Scanner:fail(code, format, ...)
   files.fail(code, "%s:%d: %s", self.file.path, self.line, format:format(...))
+end
+
+---A field of the latest line, for a message.
+---@param index integer
+---@return string
+function Scanner:quote(index)
+  local field = self.fields[index]
+  local text = tostring(field)
+  local exact = type(field) == "string" or tonumber(text) == field
+  return files.quote(exact and text or ("%.17g"):format(field))
 end
 
 ---@private
@@ -55,8 +75,8 @@ function Scanner:refill()
   return true
 end
 
----Most fields are indices, and making strings of them would take most of the time.
----@return string|integer field
+---Numbers never become strings, each of which would cost more the larger the heap has grown.
+---@return string|number field
 ---@return integer position after the field
 local function cut_field(text, first)
   local position, code, whole = first, byte(text, first), 0
@@ -65,7 +85,13 @@ local function cut_field(text, first)
     position = position + 1
     code = byte(text, position)
   until code <= SPACE and (code == SPACE or (code >= 9 and code <= 13))
-  return whole < 1e14 and whole or sub(text, first, position - 1), position
+  if whole < 1e14 then
+    return whole, position
+  end
+  local start = ffi.cast(CHARACTERS, text) + (first - 1)
+  local value = ffi.C.mf_mtx_strtod(start, number_end, C_LOCALE)
+  local is_number = number_end[0] - start == position - first and math.abs(value) < math.huge
+  return is_number and value or sub(text, first, position - 1), position
 end
 
 ---Reads one line, up to a field that starts with `%`, into `fields`.
