@@ -6,8 +6,8 @@
 #include "core/issue.h"
 #include "core/library.h"
 
-/* Estimates of what the driver keeps for an instantiated graph, on the host and the device. It runs
- * each path through the graph as a stream of its own, which costs far more than a node. */
+/* Estimates of what the driver keeps for an instantiated graph, on the host and the device. A path
+ * that runs beside the others costs it far more than a node does. */
 enum {
     BYTES_PER_GRAPH = 64 << 10,
     BYTES_PER_PATH = 128 << 10,

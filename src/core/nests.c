@@ -1,6 +1,6 @@
 /* NVIDIA's driver 580 can deadlock when the body of a conditional node holds others that run side
  * by side. So a conditional node in a body runs alone: after all that comes before it there, and
- * before all that follows. Those at the top of a graph are not affected. */
+ * before all that follows. Those at the top of a graph have shown no such fault. */
 #include "core/plan.h"
 
 static bool has_nest(const mf_plan *plan)

@@ -1,8 +1,8 @@
 /* NVIDIA's driver 580 can fail the whole context when a node both begins and ends the body of a
- * WHILE node, and another conditional node or another process uses the GPU meanwhile: the next pass
- * starts the node again before the GPU has let go of it. So such nodes are followed by a kernel
- * that does nothing. An empty node does not help, and overlapped edges and captures are not trusted
- * to. */
+ * WHILE node, and another conditional node or another process uses the GPU meanwhile. The next pass
+ * seems to start the node again before the GPU has let go of it (Xid 13, INVALIDATE_ACTIVE_QMD). So
+ * such nodes are followed by a kernel that does nothing. An empty node does not help, and
+ * overlapped edges and captures are not trusted to. */
 #include "core/plan.h"
 
 /* Finds the nodes that some kernel plainly waits for, at any distance. */
