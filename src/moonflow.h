@@ -151,6 +151,17 @@ MF_API size_t mf_pool_size(const mf_pool *pool);
 
 /* ---- Contexts ---- */
 
+/* What becomes of a legal call that is almost surely a mistake. */
+typedef enum mf_warnings {
+    MF_WARNINGS_ON = 0, /* a warning, once per source line */
+    MF_WARNINGS_OFF = 1,
+    MF_WARNINGS_ERROR = 2 /* the call fails with MF_INVALID_VALUE */
+} mf_warnings;
+
+/* Gets "moonflow: warning: ...", after the position if there is one. It runs inside a call on the
+ * context, on that call's thread, and must not call Moonflow. */
+typedef void (*mf_warning_handler)(void *payload, const char *message);
+
 typedef struct mf_context_options {
     const char *device;      /* as for mf_place_device */
     uint64_t cache_bytes;    /* the budget of the graph cache; 0 means 256 MiB */
@@ -160,22 +171,26 @@ typedef struct mf_context_options {
     bool check;              /* wait after each task and name the one that failed */
     bool trace;              /* remember the tasks, for mf_context_dot */
     bool host_loops;         /* the host drives loops; for a GPU that other processes use too */
-    uint64_t reserved[8];
+
+    mf_warning_handler on_warning; /* NULL prints on stderr; a script's mf.on_warning comes first */
+    void *warning_payload;         /* must live as long as the context */
+    mf_warnings warnings;
+    uint32_t reserved[11];
 } mf_context_options;
 
 typedef struct mf_stats {
-    uint64_t tasks;            /* tasks submitted or recorded */
-    uint64_t kernel_launches;  /* kernels run, after fusion; a device loop's body counts once */
-    uint64_t graph_launches;   /* automatic ones included */
-    uint64_t instantiations;   /* executable graphs built */
-    uint64_t cache_hits;       /* executable graphs found in the cache */
-    uint64_t bytes_in_use;     /* device memory that holds data */
-    uint64_t bytes_peak;       /* the most that bytes_in_use has been */
-    uint64_t bytes_copied;     /* between the host and devices, and between devices */
-    uint64_t bytes_reserved;   /* device memory taken from the driver, in use or pooled */
-    uint64_t cache_bytes;      /* the estimated size of the graph cache */
-    uint64_t nodes_patched;    /* graph nodes whose arguments or launch shape were updated */
-    uint64_t evictions;        /* data moved to the host to make room */
+    uint64_t tasks;           /* tasks submitted or recorded */
+    uint64_t kernel_launches; /* kernels launched, after fusion; a device loop's body counts once */
+    uint64_t graph_launches;  /* automatic ones included */
+    uint64_t instantiations;  /* executable graphs built */
+    uint64_t cache_hits;      /* executable graphs found in the cache */
+    uint64_t bytes_in_use;    /* device memory that holds data */
+    uint64_t bytes_peak;      /* the most that bytes_in_use has been */
+    uint64_t bytes_copied;    /* between the host and devices, and between devices */
+    uint64_t bytes_reserved;  /* device memory taken from the driver, in use or pooled */
+    uint64_t cache_bytes;     /* the estimated size of the graph cache */
+    uint64_t nodes_patched;   /* graph nodes whose arguments or launch shape were updated */
+    uint64_t evictions;       /* data moved to the host to make room */
     uint64_t automatic_graphs; /* graph launches that replaced tasks at the root */
     uint64_t fused_tasks;      /* tasks that ran inside another task's kernel */
     uint64_t overlapped_edges; /* kernels launched before their predecessor had ended */
@@ -443,6 +458,11 @@ MF_API mf_status mf_module_load(const char *path, const mf_compile_options *opti
 MF_API mf_status mf_module_kernel(mf_module *module, const char *name, const char *signature,
                                   mf_kernel **out);
 
+/* A __device__ or __constant__ variable of the module as data, whose size must be the variable's.
+ * Tasks on the data, and the kernels that use the variable, are in program order. */
+MF_API mf_status mf_module_variable(mf_module *module, mf_context *context, const char *name,
+                                    const mf_shape *shape, mf_data **out);
+
 /* The kernel's name. */
 MF_API const char *mf_kernel_name(const mf_kernel *kernel);
 
@@ -494,7 +514,9 @@ typedef struct mf_launch_config {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t shared_bytes;
-    uint32_t reserved[5];
+    uint32_t cluster[3];  /* blocks per thread-block cluster; all zero for no clusters */
+    uint32_t cooperative; /* non-zero: all blocks are resident, so the grid may synchronise */
+    uint32_t reserved[1];
     mf_task_options task;
 } mf_launch_config;
 

@@ -3,6 +3,8 @@
 #ifndef MOONFLOW_PRIVATE_H
 #define MOONFLOW_PRIVATE_H
 
+#include <stdatomic.h>
+
 #include "moonflow.h"
 
 /* ---- Bodies ----
@@ -96,6 +98,40 @@ mf_status mf_runner_launch(mf_scope *scope, mf_runner *runner, mf_runner_functio
 
 /* Waits until the context has no task of this runner left. */
 mf_status mf_runner_drain(mf_context *context, mf_runner *runner);
+
+/* ---- Warnings ----
+ *
+ * The steps of mf_warn (core/warning.h), for a binding that knows the line and has a listener of
+ * its own. Where a context may be NULL, that stands for the process. */
+
+#define MF_WARNING_MESSAGE_SIZE 1200
+
+typedef struct mf_warning {
+    char where[128]; /* "script.lua:12", or "" */
+    char text[1024];
+} mf_warning;
+
+/* The warnings that all contexts hold, so that one load tells that there are none. */
+extern __attribute__((visibility("hidden"))) atomic_size_t mf_held_warnings;
+
+/* Makes the context hold its warnings for mf_warning_take, or undoes one such call. */
+void mf_warnings_hold(mf_context *context, bool held);
+
+/* mf_context_create and mf_warnings_hold in one, so that the creation's warnings are held too. */
+mf_status mf_context_create_holding(const mf_context_options *options, mf_context **out);
+
+/* Removes the oldest held warning, if there is one. */
+bool mf_warning_take(mf_context *context, mf_warning *out);
+
+/* Fails if warnings are errors; else tells whether they are on. */
+mf_status mf_warning_check(mf_context *context, const mf_warning *warning, bool *wanted);
+
+/* True the first time for each line, or for each text that has no line. */
+bool mf_warning_is_new(mf_context *context, const mf_warning *warning);
+
+/* Makes the message, and hands it to the context's handler or to stderr. */
+void mf_warning_format(const mf_warning *warning, char message[MF_WARNING_MESSAGE_SIZE]);
+void mf_warning_print(mf_context *context, const char *message);
 
 /* ---- Odds and ends ---- */
 

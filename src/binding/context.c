@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "binding/internal.h"
+#include "binding/warning.h"
 
 /* ---- Lifetime ---- */
 
@@ -109,6 +110,7 @@ void mf_lua_close_context(lua_State *L, mf_lua_context *context)
     state->closing_contexts++;
     finish_work(context);
     state->closing_contexts--;
+    mf_warnings_hold(context->handle.object, false);
     set_pinned(L, context, false);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
     lua_pushnumber(L, (double)context->serial);
@@ -193,11 +195,12 @@ static int new_context(lua_State *L)
         CHECK,
         TRACE,
         HOST_LOOPS,
+        WARNINGS,
         OPTIONS
     };
-    static const char *const names[] = {"device",    "cache_bytes", "memory_bytes",
-                                        "resources", "optimize",    "check",
-                                        "trace",     "host_loops",  NULL};
+    static const char *const names[] = {"device",   "cache_bytes", "memory_bytes", "resources",
+                                        "optimize", "check",       "trace",        "host_loops",
+                                        "warnings", NULL};
     mf_lua_check_arity(L, 1);
     mf_lua_context *context = mf_lua_new(L, &mf_lua_context_class);
     int at[OPTIONS];
@@ -217,12 +220,15 @@ static int new_context(lua_State *L)
     options.check = at[CHECK] && mf_lua_check_boolean(L, at[CHECK], "check");
     options.trace = at[TRACE] && mf_lua_check_boolean(L, at[TRACE], "trace");
     options.host_loops = at[HOST_LOOPS] && mf_lua_check_boolean(L, at[HOST_LOOPS], "host_loops");
+    if (at[WARNINGS])
+        options.warnings = mf_lua_check_warnings(L, at[WARNINGS]);
 
     mf_context *core;
-    mf_lua_check(L, mf_context_create(&options, &core));
+    mf_lua_check(L, mf_context_create_holding(&options, &core));
     context->handle.object = core;
     lua_settop(L, 2);
     complete(L, context);
+    mf_lua_give_warnings(L, context);
     return 1;
 }
 
@@ -236,6 +242,7 @@ void mf_lua_push_context(lua_State *L, mf_context *core)
         context = mf_lua_new(L, &mf_lua_context_class);
         context->handle.object = mf_context_retain(core);
         complete(L, context);
+        mf_warnings_hold(core, true);
     }
     mf_lua_share(L, context);
 }
@@ -259,6 +266,8 @@ mf_context *mf_lua_enter_root(lua_State *L, mf_lua_context *context, const char 
 void mf_lua_leave(lua_State *L, mf_lua_context *context, mf_status status)
 {
     mf_lua_check(L, status);
+    if (mf_held_warnings)
+        mf_lua_give_warnings(L, context);
     mf_lua_settle(L, context->handle.state);
 }
 

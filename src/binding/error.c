@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "binding/internal.h"
+#include "binding/warning.h"
 
 #define MOST_MESSAGE_BYTES 32768
 
@@ -102,18 +103,6 @@ mf_lua_closing mf_lua_check_closing(lua_State *L, int index, bool takes_graph)
     return closing;
 }
 
-static void warn(lua_State *L, const mf_lua_state *state, const char *message)
-{
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->module);
-    lua_getfield(L, -1, "on_warning");
-    if (lua_isnil(L, -1)) {
-        fprintf(stderr, "%s\n", message);
-        return;
-    }
-    lua_pushstring(L, message);
-    lua_call(L, 1, 0);
-}
-
 void mf_lua_finish_closing(lua_State *L, mf_lua_context *context, const mf_lua_closing *closing,
                            mf_status status)
 {
@@ -131,7 +120,7 @@ void mf_lua_finish_closing(lua_State *L, mf_lua_context *context, const mf_lua_c
         fprintf(stderr, "%s\n", message);
         abort();
     }
-    warn(L, context->handle.state, message);
+    mf_lua_notify(L, context, message);
 }
 
 /* ---- Natives ---- */
@@ -171,4 +160,5 @@ void mf_lua_open_errors(lua_State *L, const mf_lua_tables *tables)
         {"fail", fail}, {"wrong", wrong}, {"position", position}, {"allow", allow}, {NULL, NULL},
     };
     mf_lua_register(L, tables->native, natives);
+    mf_lua_open_warnings(L, tables->native);
 }

@@ -30,6 +30,7 @@ static void destroy_context(void *self)
     for (size_t i = 0; i < MF_COUNT_OF(context->spare_lists); i++)
         mf_release(context->spare_lists[i]);
     free(context->visitors.items);
+    mf_warning_log_close(&context->warnings);
     pthread_mutex_destroy(&context->lock);
     pthread_mutex_destroy(&context->small_lock);
     free(context);
@@ -124,7 +125,7 @@ static mf_status tear_down(mf_context *context, bool write_back)
     return status;
 }
 
-mf_status mf_context_create(const mf_context_options *options, mf_context **out)
+static mf_status create(const mf_context_options *options, bool holds_warnings, mf_context **out)
 {
     options = options ? options : &(const mf_context_options){0};
     MF_TRY(MF_CHECK_RESERVED(options));
@@ -142,14 +143,29 @@ mf_status mf_context_create(const mf_context_options *options, mf_context **out)
     context->place = place;
     pthread_mutex_init(&context->lock, NULL);
     pthread_mutex_init(&context->small_lock, NULL);
-    mf_status status = mf_context_check(context);
+    mf_status status = mf_warning_log_open(&context->warnings, options);
+    mf_warnings_hold(context, true);
+    if (status == MF_OK)
+        status = mf_context_check(context);
     if (status == MF_OK)
         status = configure(context, options);
+    if (status != MF_OK || !holds_warnings)
+        mf_warnings_hold(context, false);
     if (status == MF_OK)
         *out = context;
     else
         mf_context_release(context);
     return status;
+}
+
+mf_status mf_context_create(const mf_context_options *options, mf_context **out)
+{
+    return create(options, false, out);
+}
+
+mf_status mf_context_create_holding(const mf_context_options *options, mf_context **out)
+{
+    return create(options, true, out);
 }
 
 mf_status mf_finalize(mf_context *context)

@@ -12,6 +12,7 @@
 #include "core/cache.h"
 #include "core/scope.h"
 #include "core/station.h"
+#include "core/warning.h"
 #include "moonflow_private.h"
 
 typedef struct mf_grave {
@@ -33,6 +34,8 @@ struct mf_context {
     bool optimize;
     bool check;
     bool host_loops;
+
+    mf_warning_log warnings; /* has its own lock */
 
     _Atomic(mf_station *) stations[MF_MAX_DEVICES]; /* owned; set under the lock */
     _Atomic(mf_grave *) graveyard;
