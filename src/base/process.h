@@ -1,4 +1,4 @@
-/* Living in somebody else's process: forks, threads and time. */
+/* What a library needs from the process that loads it: fork detection, threads and a clock. */
 #ifndef MF_BASE_PROCESS_H
 #define MF_BASE_PROCESS_H
 
@@ -21,7 +21,7 @@ static inline mf_status mf_check_process(void)
     return MF_OK;
 }
 
-/* Starts a thread that blocks asynchronous signals, which are the host's business. */
+/* Starts a thread that blocks asynchronous signals, so that they go to the host's threads. */
 mf_status mf_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                           void *argument);
 

@@ -10,7 +10,7 @@
 
 #include "base/hash.h"
 
-static pthread_once_t surveyed = PTHREAD_ONCE_INIT;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 static uint64_t capacity;
 static uint64_t features;
 static char model[128] = "CPU";
@@ -42,7 +42,7 @@ static uint64_t read_limit(const char *path)
 }
 
 /* An eighth is left for the rest of the process and the system. */
-static void survey_memory(void)
+static void read_memory(void)
 {
     uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     bytes = mf_min(bytes, read_limit("/sys/fs/cgroup/memory.max"));
@@ -61,9 +61,9 @@ static void note_processor_line(const char *line)
     sscanf(line, "model name : %127[^\n]", model);
 }
 
-static void survey(void)
+static void read_facts(void)
 {
-    survey_memory();
+    read_memory();
     FILE *file = fopen("/proc/cpuinfo", "re");
     if (!file)
         return;
@@ -75,19 +75,19 @@ static void survey(void)
 
 uint64_t mf_cpu_capacity(void)
 {
-    pthread_once(&surveyed, survey);
+    pthread_once(&once, read_facts);
     return capacity;
 }
 
 const char *mf_cpu_model(void)
 {
-    pthread_once(&surveyed, survey);
+    pthread_once(&once, read_facts);
     return model;
 }
 
 uint64_t mf_cpu_features(void)
 {
-    pthread_once(&surveyed, survey);
+    pthread_once(&once, read_facts);
     return features;
 }
 

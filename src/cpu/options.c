@@ -40,7 +40,7 @@ static void add_pair(mf_text *command, const char *flag, const char *value)
     mf_cpu_add_word(command, value, "");
 }
 
-/* The blank line absorbs a backslash at the value's end. */
+/* A blank line follows, so that a value which ends in a backslash cannot continue on the next. */
 static void add_define(mf_text *macros, const char *define)
 {
     size_t size = strcspn(define, "=\n");

@@ -1,4 +1,4 @@
-/* A source's options, which are NVRTC's, in the words of the host's compiler. */
+/* Translates a source's NVRTC options into options for the host's C++ compiler. */
 #ifndef MF_CPU_OPTIONS_H
 #define MF_CPU_OPTIONS_H
 

@@ -1,17 +1,19 @@
-/* Running the compiler, with no shell. The host may ignore SIGCHLD or reap children itself, so the
- * exit status can be lost: the end of the compiler's output says when it is done, and the product
- * says whether it succeeded. */
+/* Finds the host's C++ compiler and runs it, without a shell. The host may ignore SIGCHLD or reap
+ * children itself, and then the exit status is lost. So the compiler counts as finished when its
+ * output closes, and as successful only if the file that it should make exists. */
 #include "cpu/workshop.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* Where programs are looked for in a host that has no PATH, as nginx's workers have none. */
+#define SYSTEM_PATH "/usr/bin:/bin"
 
 enum {
     MAX_LOG_BYTES = 64 * 1024
@@ -51,7 +53,8 @@ static bool find_program(const char *name, size_t size, char path[PATH_MAX])
     if (memchr(name, '/', size))
         return snprintf(path, PATH_MAX, "%.*s", (int)size, name) < PATH_MAX && is_program(path);
     const char *folders = getenv("PATH");
-    for (folders = folders ? folders : "/usr/bin:/bin"; *folders; folders += *folders == ':') {
+    for (folders = folders && *folders ? folders : SYSTEM_PATH; *folders;
+         folders += *folders == ':') {
         int length = (int)strcspn(folders, ":");
         if (length &&
             snprintf(path, PATH_MAX, "%.*s/%.*s", length, folders, (int)size, name) < PATH_MAX &&
@@ -91,77 +94,30 @@ mf_status mf_cpu_find_compiler(mf_text *command)
 mf_status mf_cpu_workshop_open(mf_cpu_workshop *shop)
 {
     MF_TRY(mf_cpu_find_compiler(&shop->compiler));
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
-    snprintf(shop->folder, sizeof shop->folder, "%s%s/moonflow-XXXXXX", *parent == '/' ? "" : "./",
-             parent);
-    if (mkdtemp(shop->folder))
-        return MF_OK;
-    shop->folder[0] = '\0';
-    return mf_fail(MF_IO_ERROR, "cannot make a folder in %s to compile in: %s", parent,
-                   strerror(errno));
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk)
-{
-    (void)facts;
-    (void)kind;
-    (void)walk;
-    remove(path);
-    return 0;
+    return mf_folder_create(shop->folder);
 }
 
 void mf_cpu_workshop_close(mf_cpu_workshop *shop)
 {
-    if (shop->folder[0])
-        nftw(shop->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    mf_folder_remove(shop->folder);
     mf_text_free(&shop->compiler);
-}
-
-static mf_status locate(const mf_cpu_workshop *shop, const char *name, char path[PATH_MAX])
-{
-    if (snprintf(path, PATH_MAX, "%s/%s", shop->folder, name) >= PATH_MAX)
-        return mf_fail(MF_IO_ERROR, "the path of the temporary folder is too long");
-    return MF_OK;
-}
-
-mf_status mf_cpu_write_all(int file, const void *bytes, size_t size, const char *what)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(file, (const char *)bytes + done, size - done);
-        if (written < 0 && errno != EINTR)
-            return mf_fail(MF_IO_ERROR, "cannot write %s: %s", what, strerror(errno));
-        done += written > 0 ? (size_t)written : 0;
-    }
-    return MF_OK;
 }
 
 mf_status mf_cpu_workshop_write(const mf_cpu_workshop *shop, const char *name, const char *bytes,
                                 size_t size)
 {
-    char path[PATH_MAX];
-    MF_TRY(locate(shop, name, path));
-    for (char *slash = path + strlen(shop->folder); (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (file < 0)
-        return mf_fail(MF_IO_ERROR, "cannot create %s: %s", path, strerror(errno));
-    mf_status status = mf_cpu_write_all(file, bytes, size, path);
-    close(file);
-    return status;
+    return mf_folder_write(shop->folder, name, bytes, size);
 }
 
 mf_status mf_cpu_workshop_read(const mf_cpu_workshop *shop, const char *name, mf_text *out)
 {
     char path[PATH_MAX];
-    MF_TRY(locate(shop, name, path));
+    MF_TRY(mf_folder_path(shop->folder, name, path));
     return mf_text_read_file(out, path);
 }
 
-/* Returns an errno value. The child starts with no signal blocked and may wait for its own. */
+/* Returns an errno value. The child starts with no signal blocked and with SIGCHLD at its default,
+ * so that it can wait for the assembler and the linker. */
 static int spawn(char *const *words, char *const *variables, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
@@ -186,25 +142,22 @@ static int spawn(char *const *words, char *const *variables, int output, pid_t *
     return error;
 }
 
-/* The host's variables, less a preloaded library such as a sanitizer's, which is not meant for the
- * compiler, and with plain messages. The array is the caller's. */
-static mf_status list_variables(char ***out)
+/* The compiler's environment is the host's, with three changes: messages are in English, PATH ends
+ * with the system's folders, where the assembler and the linker are, and nothing is preloaded. */
+static void add_environment(mf_text *variables)
 {
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    MF_TRY(MF_NEW(*out, count + 2));
-    char **end = *out;
-    *end++ = "LC_ALL=C";
-    for (size_t i = 0; i < count; i++) {
-        if (strstr(environ[i], "LD_PRELOAD=") != environ[i] &&
-            strstr(environ[i], "LC_ALL=") != environ[i])
-            *end++ = environ[i];
+    const char *path = getenv("PATH");
+    mf_cpu_add_word(variables, "LC_ALL=", "C");
+    mf_text_format(variables, "PATH=%s%s", path ? path : "", path && *path ? ":" : "");
+    mf_cpu_add_word(variables, SYSTEM_PATH, "");
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strstr(*entry, "LC_ALL=") != *entry && strstr(*entry, "PATH=") != *entry &&
+            strstr(*entry, "LD_PRELOAD=") != *entry)
+            mf_cpu_add_word(variables, *entry, "");
     }
-    return MF_OK;
 }
 
-/* The array is the caller's, and borrows from the command. */
+/* The caller frees the array, whose words point into the command. */
 static mf_status list_words(const mf_text *command, char ***out)
 {
     MF_TRY(mf_text_status(command));
@@ -219,18 +172,21 @@ static mf_status start(const mf_text *command, int output, pid_t *child)
 {
     char **words = NULL;
     char **variables = NULL;
+    mf_text environment = {0};
+    add_environment(&environment);
     mf_status status = list_words(command, &words);
     if (status == MF_OK)
-        status = list_variables(&variables);
+        status = list_words(&environment, &variables);
     int error = status == MF_OK ? spawn(words, variables, output, child) : 0;
     if (error)
         status = mf_fail(MF_IO_ERROR, "cannot run %s: %s", command->items, strerror(error));
     free(variables);
     free(words);
+    mf_text_free(&environment);
     return status;
 }
 
-/* False if the child is known to have failed. */
+/* Collects the output until it closes. Returns false if an exit status says that it failed. */
 static bool await(pid_t child, int input, mf_text *log)
 {
     char chunk[4096];
@@ -246,6 +202,7 @@ static bool await(pid_t child, int input, mf_text *log)
     return result == 0;
 }
 
+/* Fails with the compiler's output, less the path of the temporary folder. */
 static mf_status explain(const mf_cpu_workshop *shop, mf_text *log)
 {
     MF_TRY(mf_text_status(log));
@@ -266,7 +223,7 @@ mf_status mf_cpu_workshop_run(const mf_cpu_workshop *shop, const mf_text *argume
     char path[PATH_MAX];
     int ends[2];
     MF_TRY(mf_text_status(arguments));
-    MF_TRY(locate(shop, product, path));
+    MF_TRY(mf_folder_path(shop->folder, product, path));
     if (pipe2(ends, O_CLOEXEC) != 0)
         return mf_fail(MF_IO_ERROR, "cannot run the compiler: %s", strerror(errno));
     mf_text command = {0};

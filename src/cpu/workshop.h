@@ -2,11 +2,10 @@
 #ifndef MF_CPU_WORKSHOP_H
 #define MF_CPU_WORKSHOP_H
 
-#include <limits.h>
-
+#include "base/folder.h"
 #include "base/text.h"
 
-/* Starts zeroed. A command is a text of words, each with its zero byte. */
+/* Must start zeroed. A command is a text of arguments, each ended by a zero byte. */
 typedef struct mf_cpu_workshop {
     mf_text compiler; /* a command */
     char folder[PATH_MAX];
@@ -16,7 +15,7 @@ typedef struct mf_cpu_workshop {
  * word is the program's path. */
 mf_status mf_cpu_find_compiler(mf_text *command);
 
-/* Closing removes the folder, and is due even if opening failed. */
+/* Closing removes the folder, and must be done even if opening failed. */
 mf_status mf_cpu_workshop_open(mf_cpu_workshop *shop);
 void mf_cpu_workshop_close(mf_cpu_workshop *shop);
 
@@ -25,18 +24,19 @@ mf_status mf_cpu_workshop_write(const mf_cpu_workshop *shop, const char *name, c
                                 size_t size);
 mf_status mf_cpu_workshop_read(const mf_cpu_workshop *shop, const char *name, mf_text *out);
 
-/* Runs the compiler to make the file `product`. If it does not, its text is the message. */
+/* Runs the compiler to make the file `product`. If that fails, its output is the message. */
 mf_status mf_cpu_workshop_run(const mf_cpu_workshop *shop, const mf_text *arguments,
                               const char *product);
 
-/* Appends one word, the two parts joined; and each word of a list with spaces between. */
+/* Appends `start` and `rest`, joined, as one word. */
 void mf_cpu_add_word(mf_text *command, const char *start, const char *rest);
+
+/* Appends each word of a list that has spaces between them. */
 void mf_cpu_add_words(mf_text *command, const char *words);
 
 /* Appends the path of a file in the workshop as one word. */
 void mf_cpu_add_file(mf_text *command, const mf_cpu_workshop *shop, const char *name);
 
-/* `what` names the file in the message. */
-mf_status mf_cpu_write_all(int file, const void *bytes, size_t size, const char *what);
+#define mf_cpu_write_all mf_write_all
 
 #endif
