@@ -59,6 +59,15 @@ describe("the Matrix Market reader", function()
       dense(read(banner "coordinate real skew-symmetric" .. "2 2 1\n2 1 2\n")))
   end)
 
+  it("reads the unsigned integers that SciPy writes, and no negative one", function()
+    local coordinate = banner "coordinate unsigned-integer symmetric" .. "2 2 1\n"
+    assert.same({ { 0, 2 ^ 32 }, { 2 ^ 32, 0 } }, dense(read(coordinate .. "2 1 4294967296\n")))
+    assert.same({ { 4, 255 } },
+      dense(read(banner "array unsigned-integer general" .. "1 2\n4\n255\n")))
+    refuses("invalid_value", ":3: the value is .*from 0 to", coordinate .. "2 1 -1\n")
+    refuses("invalid_value", ":3: the value is", coordinate .. "2 1 18446744073709551615\n")
+  end)
+
   it("gives the entries of a pattern the value 1", function()
     assert.same({ { 0, 1 }, { 1, 1 } },
       dense(read(banner "coordinate pattern symmetric" .. "2 2 2\n2 1\n2 2\n")))

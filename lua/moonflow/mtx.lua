@@ -1,5 +1,5 @@
 -- Reads Matrix Market files into compressed sparse rows, in time and memory linear in the file.
--- What a file leaves in doubt is an error that names the line, never a guess.
+-- Anything ambiguous is an error that names the line.
 local Entries = require "moonflow.mtx.entries"
 local Scanner = require "moonflow.mtx.scanner"
 local files = require "moonflow.file"
@@ -15,11 +15,17 @@ local files = require "moonflow.file"
 
 local mtx = {}
 
--- Empty rows take memory but no room in the file, so only this many come on trust.
+-- Empty rows take memory but no room in the file. A header may claim this many rows or columns
+-- beyond those that its entries could fill.
 local SPARE_ROWS = 2 ^ 24
 local BANNER_BYTES = 4096
 
-local FIELDS = { real = true, double = true, integer = true, pattern = true }
+local FIELDS = {
+  real = true, double = true, integer = true, ["unsigned-integer"] = true, pattern = true,
+}
+
+-- The least value of each field of whole numbers. Beyond 2^53 a double no longer holds them all.
+local LEAST = { integer = -2 ^ 53, ["unsigned-integer"] = 0 }
 
 -- The factor from an entry to its mirror image. A real Hermitian matrix is symmetric.
 local MIRRORS = { general = 0, symmetric = 1, hermitian = 1, ["skew-symmetric"] = -1, skew = -1 }
@@ -129,8 +135,8 @@ local function read_entry(scanner, header, done)
     scanner:fail("invalid_value", "expected %d numbers on the line, found %d", wanted, found)
   elseif header.field == "pattern" then
     return 1
-  elseif header.field == "integer" then
-    return read_whole(scanner, wanted, "the value", -2 ^ 53, 2 ^ 53)
+  elseif LEAST[header.field] then
+    return read_whole(scanner, wanted, "the value", LEAST[header.field], 2 ^ 53)
   end
   return read_number(scanner, wanted)
 end

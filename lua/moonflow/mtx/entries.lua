@@ -1,5 +1,5 @@
 -- A growing list of (row, column, value), and its conversion to compressed sparse rows by two
--- counting sorts. Memory follows the entries that were added, never a number that was promised.
+-- counting sorts. It grows as entries are added, whatever count a file's header claims.
 local ffi = require "ffi"
 local files = require "moonflow.file"
 
