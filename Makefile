@@ -17,7 +17,16 @@ quote = '$(subst ','\'',$(1))'
 ifndef CUDA_HOME
 CUDA_HOME := $(patsubst %/bin/nvcc,%,$(or $(shell command -v nvcc),/usr/local/cuda/bin/nvcc))
 endif
-HAVE_CUDA := $(and $(wildcard $(CUDA_HOME)/include/cuda.h),$(wildcard $(CUDA_HOME)/include/nvrtc.h))
+# As cuda.h writes it: 12040 is 12.4, the oldest that the CUDA back end compiles with.
+CUDA_VERSION := $(and $(wildcard $(CUDA_HOME)/include/nvrtc.h),$(shell \
+	sed -n 's/^.define CUDA_VERSION  *\([0-9]*\).*/\1/p' $(CUDA_HOME)/include/cuda.h 2>/dev/null))
+HAVE_CUDA := $(shell [ 0$(CUDA_VERSION) -ge 12040 ] && echo yes)
+ifeq ($(CUDA_VERSION),)
+WHY_NO_CUDA = No CUDA Toolkit in $(CUDA_HOME)
+else
+WHY_NO_CUDA = The CUDA headers in $(CUDA_HOME) are $$(($(CUDA_VERSION) / 1000)).$$(($(CUDA_VERSION) \
+	% 1000 / 10)), and a GPU needs 12.4 or later (set CUDA_HOME)
+endif
 
 # LuaRocks passes LUA_INCDIR, which may be PUC Lua's. The last resort is where `make deps` puts it.
 ifndef LUAJIT_INCDIR
@@ -32,10 +41,10 @@ LUAJIT_LIBS := $(foreach dir,$(abspath $(LUAJIT_LIBDIR)),-L$(dir) -Wl,-rpath,$(d
 
 # ---- The library ----
 
-PARTS := base core core/compile core/passes cpu binding $(if $(HAVE_CUDA),cuda)
-SOURCES := $(wildcard $(PARTS:%=src/%/*.c))
+SOURCES := $(filter-out src/mpi/% $(if $(HAVE_CUDA),,src/cuda/%), \
+	$(sort $(shell find src -name '*.c' ! -name '.*')))
 EMBEDDED := $(sort $(shell find kernels lua -type f ! -name '.*' ! -name '*~'))
-OBJECTS := $(SOURCES:src/%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/embedded_files.o
+OBJECTS := $(SOURCES:src/%.c=$(BUILD)/obj/%.o)
 
 MF_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fno-plt \
 	-fno-semantic-interposition -pthread -Isrc \
@@ -52,14 +61,14 @@ LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-Bsymbolic-func
 
 all: $(BUILD)/moonflow.so $(BUILD)/libmoonflow.a $(BUILD)/libmoonflow.so
 
-# Two files that change only with their text, so that new flags or a removed source rebuild.
+# Writes a text to the target only if it differs, so that new flags or a removed source rebuild.
 remember = mkdir -p $(@D) && text=$(call quote,$(1)) && \
 	{ [ -f $@ ] && [ "$$(cat $@)" = "$$text" ] || printf '%s\n' "$$text" >$@; }
 
 $(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
 	@[ -f $(LUAJIT_INCDIR)/luajit.h ] || { \
 		echo "No luajit.h in $(LUAJIT_INCDIR): run 'make deps', or set LUAJIT_INCDIR." >&2; exit 1; }
-	@$(if $(HAVE_CUDA),,echo "No CUDA Toolkit in $(CUDA_HOME): building the CPU back end alone.")
+	@$(if $(HAVE_CUDA),,echo "$(WHY_NO_CUDA): building the CPU back end alone.")
 	@$(call remember,$(COMPILE) $(LDFLAGS))
 
 $(BUILD)/sources: FORCE
@@ -69,10 +78,11 @@ $(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-$(BUILD)/obj/embedded_files.o: tools/embed $(EMBEDDED) $(BUILD)/flags $(BUILD)/sources
-	@mkdir -p $(@D)
-	tools/embed $(EMBEDDED) >$(@:.o=.c)
-	$(COMPILE) -c $(@:.o=.c) -o $@
+# Link-time optimisation cannot see the table, which is written in assembly.
+comma := ,
+$(BUILD)/obj/base/embedded.o: $(EMBEDDED) $(BUILD)/sources
+$(BUILD)/obj/base/embedded.o tidy/src/base/embedded.c: private MF_CFLAGS += -fno-lto \
+	-DMF_EMBEDDED_PATHS='"$(subst $() ,$(comma),$(EMBEDDED))"'
 
 $(BUILD)/moonflow.so: $(OBJECTS)
 	$(LINK_SHARED) $^ $(MF_LIBS) -o $@
@@ -108,8 +118,7 @@ run: $(BUILD)/moonflow.so
 clean:
 	rm -rf $(BUILD)
 
-include make/test.mk make/install.mk make/lint.mk
+include make/test.mk make/install.mk make/lint.mk make/mpi.mk
 -include bench/bench.mk
 -include spec/host/host.mk
--include src/mpi/mpi.mk
 -include $(OBJECTS:.o=.d)
