@@ -125,6 +125,25 @@ describe("the CPU back end #cpu", function()
       assert.matches("no-such-compiler", errors, nil, true)
     end)
 
+    for _, setting in ipairs { "unset PATH", "PATH=", "CXX=$(command -v c++) PATH=/nowhere" } do
+      it("finds the compiler and the linker after " .. setting, function()
+        local start = ('lua=$(command -v luajit); export CXX PATH; %s; exec "$lua" -e "$0"')
+          :format(setting)
+        assert.equal("7\n8\n", (programs.succeed { "XDG_CACHE_HOME=" .. folder, "sh", "-c", start,
+          PRINT, device = "cpu" }))
+      end)
+    end
+
+    -- On ARMv8.0 atomics are such functions. -ftrapv makes an addition one on any processor.
+    it("links code that needs a function of libgcc, which in turn needs libc", function()
+      local script = [[
+        local ctx = require("moonflow").context()
+        local x, total = ctx:from("i32", { 1, 2, 3 }), ctx:scalar("i32")
+        ctx:reduce(total, "sum", 3, function(i) return x[i] end)
+        print(total:get())]]
+      assert.equal("6\n", (programs.succeed(command("CXX=c++ -ftrapv -Wl,--as-needed", script))))
+    end)
+
     it("compiles for a host that ignores SIGCHLD, and leaves no file behind", function()
       local ignore = [[
         local ffi = require "ffi"
