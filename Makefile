@@ -118,7 +118,6 @@ run: $(BUILD)/moonflow.so
 clean:
 	rm -rf $(BUILD)
 
-include make/test.mk make/install.mk make/lint.mk make/mpi.mk
+include $(sort $(wildcard make/*.mk))
 -include bench/bench.mk
--include spec/host/host.mk
 -include $(OBJECTS:.o=.d)
