@@ -329,6 +329,13 @@ support.describe("a Lua kernel", function(device)
     assert.same(expected, map(300, assert(loadstring(string.dump(chunk, true)))(2)))
   end)
 
+  local with_operators = loadstring [[
+    return function(i) return (i & 3) + (~i | 8) * (i ~ 5) + (i << 29 >> 2) + (-i ~>> 1) end]]
+  local it_if_supported = with_operators and it or pending
+  it_if_supported("has the bit operators, on a LuaJIT that has them", function()
+    assert.same(plain_map(8, with_operators()), map(8, with_operators()))
+  end)
+
   it("keeps neither data nor closures alive", function()
     local weak = setmetatable({}, { __mode = "v" })
     local function run()

@@ -8,6 +8,14 @@ enum {
     USUAL_CODE_SIZE = 4096
 };
 
+/* A dump is a header and a name, then each prototype's length and bytes, which begin with flags. */
+enum {
+    DUMP_FLAGS_OFFSET = 4,
+    DUMP_STRIPPED = 0x02,
+    DUMP_BIT_OPERATORS = 0x10,
+    PROTOTYPE_BIT_OPERATORS = 0x80
+};
+
 typedef struct sink {
     char *bytes; /* borrowed */
     size_t capacity;
@@ -24,12 +32,39 @@ static int append(lua_State *L, const void *bytes, size_t size, void *argument)
     return 0;
 }
 
+static size_t read_length(unsigned char **at)
+{
+    size_t length = 0;
+    for (unsigned shift = 0;; shift += 7) {
+        unsigned char part = *(*at)++;
+        length |= (size_t)(part & 0x7f) << shift;
+        if (part < 0x80)
+            return length;
+    }
+}
+
+/* The flag for bit operators shares its bit with a prototype's count of closures, so it appears
+ * once a function has been made a few times. It says nothing that the instructions do not. */
+static void clear_changing_flags(unsigned char *at)
+{
+    at += DUMP_FLAGS_OFFSET;
+    *at &= ~DUMP_BIT_OPERATORS;
+    if (!(read_length(&at) & DUMP_STRIPPED)) {
+        size_t name_length = read_length(&at);
+        at += name_length;
+    }
+    for (size_t length; (length = read_length(&at)) != 0; at += length)
+        *at &= ~PROTOTYPE_BIT_OPERATORS;
+}
+
 static void dump(lua_State *L, int index, sink *out)
 {
     lua_pushvalue(L, index);
     if (lua_dump(L, append, out) != 0)
         mf_lua_fail(L, MF_OUT_OF_MEMORY, "Lua has no memory to read a kernel's bytecode");
     lua_pop(L, 1);
+    if (out->size <= out->capacity)
+        clear_changing_flags((unsigned char *)out->bytes);
 }
 
 static void push_dump(lua_State *L, int index)

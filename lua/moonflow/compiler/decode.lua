@@ -18,7 +18,7 @@ for name in string.gmatch([[
   DIVVV MODVV POW CAT KSTR KCDATA KSHORT KNUM KPRI KNIL UGET USETV USETS USETN USETP UCLO FNEW TNEW
   TDUP GGET GSET TGETV TGETS TGETB TGETR TSETV TSETS TSETB TSETM TSETR CALLM CALL CALLMT CALLT ITERC
   ITERN VARG ISNEXT RETM RET RET0 RET1 FORI JFORI FORL IFORL JFORL ITERL IITERL JITERL LOOP ILOOP
-  JLOOP JMP]], "%w+") do
+  JLOOP JMP BNOT BAND BOR BXOR BSHL BSHR BSAR]], "%w+") do
   OPCODES[#OPCODES + 1] = name
 end
 
@@ -104,6 +104,17 @@ for _, name in ipairs { "ADD", "SUB", "MUL", "DIV", "MOD" } do
   decoders[name .. "VV"] = arithmetic(string.lower(name), "V")
   decoders[name .. "VN"] = arithmetic(string.lower(name), "N")
   decoders[name .. "NV"] = arithmetic(string.lower(name), "N", true)
+end
+
+-- The bit operators of newer versions mean what the library's functions do.
+for name, operator in pairs {
+  BAND = "band", BOR = "bor", BXOR = "bxor", BSHL = "lshift", BSHR = "rshift", BSAR = "arshift",
+} do
+  decoders[name] = arithmetic(operator, "V")
+end
+
+function decoders.BNOT(f)
+  return { op = "arithmetic", operator = "bnot", reads = { f.d }, writes = { f.a } }
 end
 
 for name, mode in pairs { KSTR = "S", KNUM = "N", KPRI = "P" } do
