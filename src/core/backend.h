@@ -124,6 +124,10 @@ struct mf_backend {
     mf_status (*describe)(unsigned ordinal, mf_device_info *info);
     mf_status (*open)(mf_device *device);
 
+    /* Optional: whether "auto" may take the first device. Gives MF_NO_DEVICE if the machine has
+     * none, and MF_UNSUPPORTED with the cause if it has one that cannot run kernels. */
+    mf_status (*check_usable)(void);
+
     /* Optional: makes the device's context current for a caller's code, and undoes that. */
     mf_status (*enter)(mf_device *device);
     void (*leave)(mf_device *device);
