@@ -372,6 +372,24 @@ MF_INLINE void mf_fold_block(typename Work::folds &folds)
     }
 }
 
+// Counts a block as done, after its stores and before its later loads, and gives how many were done
+// before it. The count wraps back to zero as the last block adds to it.
+MF_INLINE u32 mf_count_block(u64 counter, u32 blocks)
+{
+    u32 earlier;
+#if __CUDA_ARCH__ >= 700
+    asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(counter), "r"(blocks - 1)
+                 : "memory");
+#else
+    __threadfence();
+    earlier = atomicInc(mf_address<u32>(counter), blocks - 1);
+    __threadfence();
+#endif
+    return earlier;
+}
+
 // Returns whether this block is the last, whose thread 0 then has the grid's result.
 template <class Work>
 MF_INLINE bool mf_gather(const u64 *w, typename Work::folds &folds)
@@ -386,12 +404,7 @@ MF_INLINE bool mf_gather(const u64 *w, typename Work::folds &folds)
     if (threadIdx.x == 0) {
         if (Work::folding)
             partials[blockIdx.y * gridDim.x + blockIdx.x] = folds;
-        u32 earlier; // the count wraps back to zero as the last block adds to it
-        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
-                     : "=r"(earlier)
-                     : "l"(w[mf_word_workspace]), "r"(blocks - 1)
-                     : "memory");
-        last = earlier == blocks - 1;
+        last = mf_count_block(w[mf_word_workspace], blocks) == blocks - 1;
     }
     if (!Work::folding)
         return last;
