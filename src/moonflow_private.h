@@ -99,6 +99,12 @@ mf_status mf_runner_launch(mf_scope *scope, mf_runner *runner, mf_runner_functio
 /* Waits until the context has no task of this runner left. */
 mf_status mf_runner_drain(mf_context *context, mf_runner *runner);
 
+/* ---- Failures ---- */
+
+/* Names the coroutine that this thread's next calls come from; NULL stands for the thread itself.
+ * A task's failure is raised to whoever submitted it (core/failure.h). */
+void mf_set_submitter(const void *coroutine);
+
 /* ---- Warnings ----
  *
  * The steps of mf_warn (core/warning.h), for a binding that knows the line and has a listener of

@@ -131,11 +131,15 @@ static inline mf_status mf_keep_device_error(mf_context *context, mf_status stat
 /* Returns, once, what was deferred or what a kernel has reported. Needs the lock. */
 mf_status mf_take_failure(mf_context *context);
 
+/* The same for a wait on that data alone. */
+mf_status mf_take_failure_of(mf_context *context, const struct mf_operand *operand);
+
 /* What this thread is in the middle of. */
 typedef struct mf_thread_state {
     unsigned in_host_node;
-    unsigned in_task;    /* the bodies of runners' tasks and of library tasks */
-    const char *section; /* see mf_section_adopt */
+    unsigned in_task;      /* the bodies of runners' tasks and of library tasks */
+    const char *section;   /* see mf_section_adopt */
+    const void *coroutine; /* see mf_set_submitter */
 } mf_thread_state;
 
 extern _Thread_local mf_thread_state mf_this_thread;

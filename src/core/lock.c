@@ -158,3 +158,14 @@ mf_status mf_take_failure(mf_context *context)
     }
     return status;
 }
+
+mf_status mf_take_failure_of(mf_context *context, const mf_operand *operand)
+{
+    (void)operand;
+    return mf_take_failure(context);
+}
+
+void mf_set_submitter(const void *coroutine)
+{
+    mf_this_thread.coroutine = coroutine;
+}
