@@ -1,5 +1,7 @@
 /* The methods of a context that make data. Each works out the shape, makes room for it, and only
  * then makes the handle, because making room may run finalizers. */
+#include "binding/creation.h"
+
 #include "binding/internal.h"
 
 static mf_shape check_type(lua_State *L)
@@ -14,8 +16,7 @@ static mf_shape check_type(lua_State *L)
                 "unknown type '%.64s'; the types are i8 u8 i16 u16 i32 u32 i64 u64 f32 f64", name);
 }
 
-/* The shape of `(ctx, type, dims...)`. */
-static mf_shape check_shape(lua_State *L, int last)
+mf_shape mf_lua_check_shape(lua_State *L, int last)
 {
     mf_shape shape = check_type(L);
     mf_lua_check_extents(L, 3, last, &shape);
@@ -53,7 +54,7 @@ static int create_with(lua_State *L, const mf_shape *shape, lua_CFunction method
 
 static int data(lua_State *L)
 {
-    mf_shape shape = check_shape(L, lua_gettop(L));
+    mf_shape shape = mf_lua_check_shape(L, lua_gettop(L));
     return create(L, &shape);
 }
 
@@ -65,7 +66,7 @@ static int token(lua_State *L)
 
 static int zeros(lua_State *L)
 {
-    mf_shape shape = check_shape(L, lua_gettop(L));
+    mf_shape shape = mf_lua_check_shape(L, lua_gettop(L));
     lua_pushinteger(L, 0);
     return create_with(L, &shape, mf_lua_fill);
 }
@@ -89,7 +90,7 @@ static int from(lua_State *L)
 
 static int temp(lua_State *L)
 {
-    mf_shape shape = check_shape(L, lua_gettop(L));
+    mf_shape shape = mf_lua_check_shape(L, lua_gettop(L));
     uint64_t bytes = mf_lua_shape_bytes(&shape);
     /* In a scope the collector has no say over the memory, so there only a cap counts it. */
     mf_lua_context *context = mf_lua_self(L);
@@ -105,7 +106,7 @@ static int temp(lua_State *L)
 
 static mf_status try_pinned(lua_State *L)
 {
-    mf_shape shape = check_shape(L, lua_gettop(L));
+    mf_shape shape = mf_lua_check_shape(L, lua_gettop(L));
     mf_lua_check_allowed(L, mf_lua_state_of(L), "raw pointers");
     uint64_t bytes = mf_lua_shape_bytes(&shape);
     mf_lua_data *data = new_handle(L, bytes);
@@ -140,7 +141,7 @@ static mf_shape arrange_wrap(lua_State *L)
     lua_pushvalue(L, 3);
     lua_remove(L, 3);
     lua_insert(L, -2);
-    return check_shape(L, lua_gettop(L) - 2);
+    return mf_lua_check_shape(L, lua_gettop(L) - 2);
 }
 
 static mf_lua_memory check_wrapped(lua_State *L, int index, const mf_shape *shape, bool placed)

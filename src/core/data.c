@@ -24,6 +24,7 @@ static void destroy_datum(void *self)
         name = earlier;
     }
     free(datum->validity.items);
+    free(datum->suspects.items);
     mf_release(datum->context);
     free(datum);
 }

@@ -56,8 +56,10 @@ typedef struct mf_datum {
     mf_object *owner;  /* retained: the payload that keeps `home` */
     MF_ARRAY(mf_validity) validity;
     uint64_t epoch;
-    bool untidy;    /* neighbours in `validity` may be equal */
-    size_t backlog; /* jobs that mention it */
+    bool untidy;                          /* neighbours in `validity` may be equal */
+    size_t backlog;                       /* jobs that mention it */
+    size_t backlog_writers;               /* those of them that write it */
+    MF_ARRAY(struct mf_suspect) suspects; /* see core/failure.h */
 } mf_datum;
 
 struct mf_data {

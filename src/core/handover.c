@@ -99,7 +99,7 @@ static mf_status detach(mf_context *context, const mf_operand *operand, mf_stati
     MF_TRY(check_wrapped(operand->datum));
     MF_TRY(mf_backlog_settle(context, operand, true));
     MF_TRY(let_go(context, operand->datum, true));
-    return mf_take_failure(context);
+    return mf_take_failure_of(context, operand);
 }
 
 mf_status mf_data_detach(mf_data *data)

@@ -226,5 +226,6 @@ mf_status mf_data_get(mf_data *data, void *target)
     mf_status status = mf_backlog_settle(context, &operand, true);
     if (status == MF_OK)
         status = get(context, data, &operand, gathered ? NULL : target);
-    return mf_batch_unlock(context, status == MF_OK ? mf_take_failure(context) : status);
+    return mf_batch_unlock(context,
+                           status == MF_OK ? mf_take_failure_of(context, &operand) : status);
 }
