@@ -69,6 +69,19 @@ void mf_lua_drop_frame(mf_lua_context *context, size_t index)
     mf_lua_release(context->handle.state, release_scope, frame.scope);
 }
 
+void mf_lua_drop_frames(mf_lua_context *context)
+{
+    while (context->frames.count)
+        mf_lua_drop_frame(context, context->frames.count - 1);
+}
+
+void mf_lua_forget_coroutines(mf_lua_context *context)
+{
+    mf_lua_drop_frames(context);
+    free(context->frames.items);
+    mf_lua_drop_sections(context);
+}
+
 void mf_lua_sweep_frames(lua_State *L, mf_lua_context *context)
 {
     for (size_t k = context->frames.count; k-- > 0;) {

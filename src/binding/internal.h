@@ -199,6 +199,12 @@ mf_lua_frame mf_lua_take_frame(mf_lua_context *context, size_t index);
 /* Removes a frame, and discards its scope if it owns one that is still open. */
 void mf_lua_drop_frame(mf_lua_context *context, size_t index);
 
+/* Drops the frames of every coroutine. */
+void mf_lua_drop_frames(mf_lua_context *context);
+
+/* Drops all frames and sections, and frees the memory that held them. */
+void mf_lua_forget_coroutines(mf_lua_context *context);
+
 /* Drops the frames of coroutines that are gone. */
 void mf_lua_sweep_frames(lua_State *L, mf_lua_context *context);
 
