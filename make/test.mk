@@ -8,6 +8,17 @@ test: all test-programs
 
 test-programs: $(BUILD)/examples/embed
 
+# The specs put this folder on the loader's path to play other machines' drivers.
+ifneq ($(HAVE_CUDA),)
+test-programs: $(BUILD)/stand-in/libcuda.so.1
+else
+tidy/spec/support/stand_in_driver.c: ;
+endif
+
+$(BUILD)/stand-in/libcuda.so.1: spec/support/stand_in_driver.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -fvisibility=default -shared $< -o $@
+
 embed: $(BUILD)/examples/embed
 	@$< examples/embed
 

@@ -141,6 +141,10 @@ void mf_warning_print(mf_context *context, const char *message);
 
 /* ---- Odds and ends ---- */
 
+/* If `name` (as for mf_place_device) means "auto", and that passes over a GPU, gives the cause,
+ * which lasts as long as the thread's message. Otherwise NULL. */
+const char *mf_device_passed_over(const char *name);
+
 /* The bytes that the default device may hold: its memory, or the context's cap. */
 uint64_t mf_context_capacity(const mf_context *context);
 

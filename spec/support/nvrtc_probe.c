@@ -1,6 +1,7 @@
 /* Drives the parts of the CUDA back end that need no GPU, for spec/nvrtc_spec.lua.
  *
  *     compile CAPABILITY SOURCE KERNEL   prints the kernel's parameters, and "cubin" or "ptx"
+ *     identify                           prints the NVRTC and the headers that are chosen
  *     list SOURCE                        prints the kernels' symbols
  *     signature TEXT                     prints the parameters that the text lists
  *     cut SOURCE KERNEL                  prints how many truncations of the cubin are accepted */
@@ -73,6 +74,11 @@ static mf_status run(int count, char **words)
         fputs(mf_text_string(&output), stdout);
         return MF_OK;
     }
+    if (count == 1 && strcmp(words[0], "identify") == 0) {
+        MF_TRY(mf_cuda_backend.identify(&device, &output));
+        fputs(mf_text_string(&output), stdout);
+        return MF_OK;
+    }
     if (count != 2 || strcmp(words[0], "signature") != 0)
         return mf_fail(MF_INVALID_VALUE, "no such command");
     MF_TRY(mf_signature_from_text(&kernel, words[1]));
@@ -82,6 +88,7 @@ static mf_status run(int count, char **words)
 
 int main(int count, char **words)
 {
+    mf_cuda_backend.count(); /* the driver, if there is one, bears on the choice of NVRTC */
     mf_status status = run(count - 1, words + 1);
     if (status != MF_OK)
         printf("%s: %s\n", mf_status_name(status), mf_last_error());

@@ -42,6 +42,13 @@ static int devices(lua_State *L)
     return 1;
 }
 
+/* passes_over_gpu() gives whether "auto" takes the CPU although there is a GPU. */
+static int passes_over_gpu(lua_State *L)
+{
+    lua_pushboolean(L, mf_device_passed_over("auto") != NULL);
+    return 1;
+}
+
 /* ---- Places ---- */
 
 static mf_lua_handle *new_place(lua_State *L, int arity)
@@ -180,6 +187,7 @@ void mf_lua_open_places(lua_State *L, const mf_lua_tables *tables)
         {"device", device}, {"host", host}, {"stream", stream}, {"green", green}, {NULL, NULL},
     };
     static const luaL_Reg functions[] = {{"devices", devices}, {NULL, NULL}};
+    static const luaL_Reg natives[] = {{"passes_over_gpu", passes_over_gpu}, {NULL, NULL}};
     static const luaL_Reg context_methods[] = {
         {"push_affinity", push_affinity},
         {"pop_affinity", pop_affinity},
@@ -189,6 +197,7 @@ void mf_lua_open_places(lua_State *L, const mf_lua_tables *tables)
     };
     mf_lua_define(L, &mf_lua_place_class, methods);
     mf_lua_register(L, tables->module, functions);
+    mf_lua_register(L, tables->native, natives);
     mf_lua_register(L, tables->context, context_methods);
     lua_newtable(L);
     mf_lua_register(L, lua_gettop(L), constructors);

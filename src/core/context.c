@@ -125,6 +125,19 @@ static mf_status tear_down(mf_context *context, bool write_back)
     return status;
 }
 
+/* The machine is the same for every context, so one warning does for the process. */
+static mf_status warn_of_unused_gpu(mf_context *context, const char *device)
+{
+    static atomic_bool warned;
+    const char *cause = mf_device_passed_over(device);
+    if (!cause || (context->warnings.mode == MF_WARNINGS_ON && atomic_exchange(&warned, true)))
+        return MF_OK;
+    return mf_warn(context, NULL,
+                   "running on the CPU, not the GPU: %s. To choose the CPU, name the device "
+                   "\"cpu\" or set MOONFLOW_DEVICE=cpu",
+                   cause);
+}
+
 static mf_status create(const mf_context_options *options, bool holds_warnings, mf_context **out)
 {
     options = options ? options : &(const mf_context_options){0};
@@ -147,6 +160,8 @@ static mf_status create(const mf_context_options *options, bool holds_warnings, 
     mf_warnings_hold(context, true);
     if (status == MF_OK)
         status = mf_context_check(context);
+    if (status == MF_OK)
+        status = warn_of_unused_gpu(context, options->device);
     if (status == MF_OK)
         status = configure(context, options);
     if (status != MF_OK || !holds_warnings)

@@ -2,8 +2,10 @@
 #include "core/device.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/process.h"
+#include "moonflow_private.h"
 
 static const mf_backend *const backends[] = {
     &mf_cpu_backend,
@@ -88,17 +90,42 @@ static bool parse(const char *name, const char *prefix, unsigned long *ordinal)
     return true;
 }
 
+/* Gives MF_NO_DEVICE if the machine has no GPU, and MF_UNSUPPORTED if it has an unusable one. */
+static mf_status check_gpu(void)
+{
+    mf_watch_forks();
+#ifdef MF_WITH_CUDA
+    return mf_cuda_backend.check_usable();
+#else
+    if (access("/dev/nvidiactl", F_OK) != 0)
+        return MF_NO_DEVICE;
+    return mf_fail(MF_UNSUPPORTED, "this build of Moonflow has no CUDA back end; build it again "
+                                   "with a CUDA Toolkit of 12.4 or later");
+#endif
+}
+
+static const char *name_or_default(const char *name)
+{
+    if (name)
+        return name;
+    name = getenv("MOONFLOW_DEVICE");
+    return name && *name ? name : "auto";
+}
+
+const char *mf_device_passed_over(const char *name)
+{
+    bool chooses = strcmp(name_or_default(name), "auto") == 0 && !mf_forked;
+    return chooses && check_gpu() == MF_UNSUPPORTED ? mf_last_error() : NULL;
+}
+
 mf_status mf_device_open(const char *name, mf_device **out)
 {
     MF_TRY(mf_check_process());
     const char *origin = name ? "" : " in MOONFLOW_DEVICE";
-    if (!name) {
-        name = getenv("MOONFLOW_DEVICE");
-        name = name && *name ? name : "auto";
-    }
+    name = name_or_default(name);
     unsigned long ordinal;
     if (strcmp(name, "auto") == 0)
-        return open_device(count_devices(CUDA) ? CUDA : CPU, 0, out);
+        return open_device(check_gpu() == MF_OK ? CUDA : CPU, 0, out);
     if (parse(name, "cuda", &ordinal))
         return open_device(CUDA, ordinal, out);
     if (parse(name, "cpu", &ordinal))

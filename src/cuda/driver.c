@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 enum {
-    OLDEST_DRIVER = 12040,
     /* Results that the 12.4 header has no name for. */
     ERROR_CALL_REQUIRES_NEWER_DRIVER = 36,
     ERROR_CONTAINED = 226,
@@ -43,16 +42,19 @@ static mf_status fetch_functions(PFN_cuGetProcAddress_v12000 fetch)
 static mf_status open_library(void)
 {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    mf_driver.sees_no_gpu = !library;
     if (!library)
         return mf_fail(MF_NO_DEVICE, "no CUDA driver is installed (%s)", dlerror());
+    PFN_cuInit_v2000 initialise = dlsym(library, "cuInit");
     PFN_cuDriverGetVersion_v2020 get_version = dlsym(library, "cuDriverGetVersion");
     PFN_cuGetProcAddress_v12000 fetch = dlsym(library, "cuGetProcAddress_v2");
     int version = 0;
-    if (!get_version || get_version(&version) != CUDA_SUCCESS)
+    if (!initialise || !get_version || get_version(&version) != CUDA_SUCCESS)
         return mf_fail(MF_NO_DEVICE, "libcuda.so.1 is a stub, not a CUDA driver");
-    if (version < OLDEST_DRIVER || !fetch)
+    mf_driver.sees_no_gpu = initialise(0) == CUDA_ERROR_NO_DEVICE;
+    if (version < MF_OLDEST_CUDA || !fetch)
         return mf_fail(MF_NO_DEVICE, "the driver is for CUDA %d.%d; Moonflow needs 12.4 or later",
-                       version / 1000, version % 1000 / 10);
+                       MF_MAJOR_MINOR(version));
     mf_driver.version = version;
     return fetch_functions(fetch);
 }
@@ -64,6 +66,7 @@ static mf_status count_devices(void)
     MF_TRY(MF_DRIVER_PLAIN(Init, 0));
     MF_TRY(MF_DRIVER_PLAIN(DeviceGetCount, &count));
     mf_driver.device_count = (unsigned)mf_min((unsigned)count, MF_DEVICES_PER_BACKEND);
+    mf_driver.sees_no_gpu = count == 0;
     return count ? MF_OK : mf_fail(MF_NO_DEVICE, "the CUDA driver sees no GPU");
 }
 

@@ -8,6 +8,12 @@
 
 #include "core/backend.h"
 
+/* Versions are written as in cuda.h. This is the oldest driver, and the oldest NVRTC. */
+#define MF_OLDEST_CUDA 12040
+
+/* The two arguments for "%d.%d". */
+#define MF_MAJOR_MINOR(version) (version) / 1000, (version) % 1000 / 10
+
 #define MF_DRIVER_FUNCTIONS(X)                                                                     \
     X(CtxEnablePeerAccess, 4000)                                                                   \
     X(CtxFromGreenCtx, 12040)                                                                      \
@@ -85,6 +91,7 @@
 extern struct mf_driver {
     int version; /* 12040 for 12.4; 0 without a driver */
     unsigned device_count;
+    bool sees_no_gpu; /* there is no driver, or it says so; other failures may hide a GPU */
 #define MF_DECLARE(name, version) PFN_cu##name##_v##version name;
     MF_DRIVER_FUNCTIONS(MF_DECLARE)
 #undef MF_DECLARE

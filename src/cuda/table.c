@@ -1,6 +1,8 @@
 /* The CUDA back end's table, and NVTX ranges where the toolkit has their header. */
 #include "cuda/table.h"
 
+#include "cuda/toolkit.h"
+
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
 
@@ -18,11 +20,20 @@ static void end_range(uint64_t range)
 #define end_range NULL
 #endif
 
+static mf_status check_usable(void)
+{
+    mf_device_info first;
+    if (mf_cuda_describe(0, &first) != MF_OK)
+        return mf_driver.sees_no_gpu ? MF_NO_DEVICE : MF_UNSUPPORTED;
+    return mf_toolkit_check(&first);
+}
+
 const mf_backend mf_cuda_backend = {
     .name = "cuda",
     .count = mf_cuda_count,
     .describe = mf_cuda_describe,
     .open = mf_cuda_open,
+    .check_usable = check_usable,
     .enter = mf_cuda_enter,
     .leave = mf_cuda_leave,
     .allocate = mf_cuda_allocate,

@@ -11,11 +11,15 @@
 typedef struct mf_toolkit {
     char library[PATH_MAX];
     char headers[PATH_MAX]; /* empty if there are none */
+    int version;            /* 12040 for 12.4 */
     long long size;         /* of the library */
     long long modified;
 } mf_toolkit;
 
 mf_status mf_toolkit_find(const mf_toolkit **out);
+
+/* Fails, with the cause and the remedy, unless kernels can be compiled for this GPU. */
+mf_status mf_toolkit_check(const mf_device_info *gpu);
 
 #define MF_NVRTC_FUNCTIONS(X)                                                                      \
     X(AddNameExpression)                                                                           \

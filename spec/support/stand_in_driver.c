@@ -1,0 +1,119 @@
+/* A libcuda.so.1 that describes GPUs and runs nothing. The environment says what it plays:
+ *
+ *     DRIVER      its version, as in cuda.h; by default that of the header
+ *     INIT        what cuInit returns
+ *     GPUS        a letter for each GPU, which is also its UUID; by default "a"
+ *     CAPABILITY  of the first GPU; by default 90, which the others have */
+#include <cuda.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int setting(const char *name, int otherwise)
+{
+    const char *value = getenv(name);
+    return value ? (int)strtol(value, NULL, 10) : otherwise;
+}
+
+static const char *gpus(void)
+{
+    const char *letters = getenv("GPUS");
+    return letters ? letters : "a";
+}
+
+CUresult cuInit(unsigned flags)
+{
+    (void)flags;
+    return (CUresult)setting("INIT", CUDA_SUCCESS);
+}
+
+CUresult cuDriverGetVersion(int *version)
+{
+    *version = setting("DRIVER", CUDA_VERSION);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    *uuid = (CUuuid){{gpus()[device]}};
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_count(int *count)
+{
+    *count = (int)strlen(gpus());
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_name(char *name, int size, CUdevice device)
+{
+    snprintf(name, (size_t)size, "Stand-in %c", gpus()[device]);
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_memory(size_t *bytes)
+{
+    *bytes = (size_t)1 << 30;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    int capability = device == 0 ? setting("CAPABILITY", 90) : 90;
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? capability / 10
+             : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? capability % 10
+                                                                         : 1;
+    return CUDA_SUCCESS;
+}
+
+static CUresult retain_context(CUcontext *context)
+{
+    static char primary;
+    *context = (CUcontext)&primary;
+    return CUDA_SUCCESS;
+}
+
+static CUresult name_error(CUresult error, const char **name)
+{
+    *name = error == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH ? "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH" : NULL;
+    return CUDA_SUCCESS;
+}
+
+static CUresult refuse(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **address, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *result)
+{
+    static const struct {
+        const char *name;
+        void *address;
+    } functions[] = {
+        {"cuInit", cuInit},
+        {"cuDeviceGet", cuDeviceGet},
+        {"cuDeviceGetCount", get_count},
+        {"cuDeviceGetName", get_name},
+        {"cuDeviceTotalMem", get_memory},
+        {"cuDeviceGetAttribute", get_attribute},
+        {"cuDevicePrimaryCtxRetain", retain_context},
+        {"cuGetErrorName", name_error},
+    };
+    (void)version;
+    (void)flags;
+    if (result)
+        *result = CU_GET_PROC_ADDRESS_SUCCESS;
+    *address = refuse;
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        if (strcmp(name, functions[i].name) == 0)
+            *address = functions[i].address;
+    }
+    return CUDA_SUCCESS;
+}
