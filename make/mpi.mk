@@ -3,6 +3,7 @@
 
 MPICC ?= mpicc
 MPIRUN ?= mpirun
+export MPIRUN
 
 # Debian's openmpi-bin has an mpicc, but no header.
 HAVE_MPI := $(and $(MPICC),$(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes))
@@ -30,8 +31,12 @@ MPI_COMPILE = $(MPICC) $(MF_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 mpi: $(MPI_MODULE)
 
+# Another MPI rebuilds what links to it, and nothing else.
+$(BUILD)/mpi/flags: $(BUILD)/flags FORCE
+	@$(call remember,$(MPI_COMPILE))
+
 # `-z nodelete` keeps the handlers that run at exit and in MPI_Finalize.
-$(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/foreign_task.h src/moonflow.h $(BUILD)/flags
+$(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/foreign_task.h src/moonflow.h $(BUILD)/mpi/flags
 	@mkdir -p $(@D)
 	$(MPI_COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -o $@
 
@@ -40,7 +45,7 @@ install-mpi: $(MPI_MODULE)
 
 test-programs: $(BUILD)/mpi/host
 
-$(BUILD)/mpi/host: spec/mpi/host.c $(BUILD)/flags
+$(BUILD)/mpi/host: spec/mpi/host.c $(BUILD)/mpi/flags
 	@mkdir -p $(@D)
 	$(MPI_COMPILE) $< $(LUAJIT_LIBS) -o $@
 
@@ -48,7 +53,7 @@ MPI_PEERS := $(addprefix $(BUILD)/mpi/halo_,cpu.so $(if $(HAVE_CUDA),cuda.so))
 
 $(BUILD)/mpi/halo_cuda.so: MPI_PEER_LIBS = -L$(CUDA_HOME)/lib64/stubs -lcuda
 
-$(BUILD)/mpi/halo_%.so: bench/mpi/halo_%.c bench/mpi/halo.h $(BUILD)/flags
+$(BUILD)/mpi/halo_%.so: bench/mpi/halo_%.c bench/mpi/halo.h $(BUILD)/mpi/flags
 	@mkdir -p $(@D)
 	$(MPI_COMPILE) -O3 -march=native -shared $< $(MPI_PEER_LIBS) -o $@
 

@@ -2,6 +2,7 @@
 local lfs = require "lfs"
 local support = require "spec.support.backends"
 local programs = require "spec.support.programs"
+local stand_in = require "spec.support.stand_in_driver"
 
 local MPIRUN = os.getenv("MPIRUN") or "mpirun"
 local TIMED_OUT = 124
@@ -54,7 +55,25 @@ local function script(text)
   return programs.write(folder .. "/job.lua", PROLOGUE .. text)
 end
 
+--- The variable under which MPI says that it was built for CUDA.
+local function claiming_cuda_support()
+  local claim = programs.write(folder .. "/claim.c",
+    "int MPIX_Query_cuda_support(void) { return 1; }")
+  programs.succeed { "cc", "-shared", "-fPIC", claim, "-o", folder .. "/claim.so" }
+  return "LD_PRELOAD=" .. folder .. "/claim.so"
+end
+
+local is_open_mpi = select(2, programs.run { MPIRUN, "--version" }):find("Open ?[MR]")
+
 support.describe("moonflow.mpi", function(device)
+  local function open_mpi_it(name, body)
+    if is_open_mpi then
+      it(name, body)
+    else
+      pending(name .. " (needs Open MPI)")
+    end
+  end
+
   for _, path in ipairs { "direct", "staged" } do
     describe(path == "staged" and "through host memory" or "by its default path", function()
       local status, output, stderr
@@ -77,11 +96,18 @@ support.describe("moonflow.mpi", function(device)
     end)
   end
 
-  it("keeps device pointers from an MPI that was built for CUDA and has it switched off", function()
-    local claim = programs.write(folder .. "/claim.c",
-      "int MPIX_Query_cuda_support(void) { return 1; }")
-    programs.succeed { "cc", "-shared", "-fPIC", claim, "-o", folder .. "/claim.so" }
-    local status, _, stderr = mpirun(device, 2, "env", "LD_PRELOAD=" .. folder .. "/claim.so",
+  it("gives 0 or 1 for all and any on a single rank too", function()
+    local status, output, stderr = mpirun(device, 1, "luajit", script [[
+      for _, operation in ipairs { "all", "any", "sum" } do
+        local values = ctx:from("i16", { 5, 0 })
+        comm:allreduce(values, operation)
+        io.write(table.concat(values:get()), " ")
+      end]])
+    assert.same({ 0, "10 10 50 " }, { status, output }, stderr)
+  end)
+
+  open_mpi_it("keeps device pointers from an MPI that has its CUDA support switched off", function()
+    local status, _, stderr = mpirun(device, 2, "env", claiming_cuda_support(),
       "OMPI_MCA_opal_cuda_support=0", "luajit", script [[
         assert(not require("moonflow.mpi_native").is_cuda_aware())
         assert(comm.staged == (ctx.device:find("^cuda") ~= nil))
@@ -118,6 +144,54 @@ support.describe("moonflow.mpi", function(device)
       assert.matches("device: " .. device .. ":0\nranks: " .. ranks, output)
       assert.equal(assert(expected:match("checksum: %x+")), output:match("checksum: %x+"))
     end
+  end)
+end)
+
+describe("under a stand-in driver, mpi.context", function()
+  if not stand_in.present then
+    return pending(stand_in.ABSENT)
+  end
+
+  --- Gives each rank's device and host_loops, and stderr. `settings` holds the variables by rank.
+  local function choices(settings)
+    local job = programs.write(folder .. "/choose.lua", [[
+      local mf, mpi = require "moonflow", require "moonflow.mpi"
+      local create = mf.context
+      function mf.context(options)
+        local file = assert(io.open(arg[1], "w"))
+        local context = create(options)
+        file:write(context.device, " ", tostring(options.host_loops))
+        file:close()
+        return context
+      end
+      mpi.world(mpi.context(), { staged = true })]])
+    local words = {}
+    for rank, variables in ipairs(settings) do
+      for word in ("%s env LD_LIBRARY_PATH=%s %s luajit %s choice-%d"):format(
+        rank > 1 and ": -n 1" or "", stand_in.folder, variables, job, rank):gmatch("%S+") do
+        words[#words + 1] = word
+      end
+    end
+    local status, _, stderr = mpirun("auto", 1, unpack(words))
+    assert.equal(0, status, stderr)
+    return programs.read(folder .. "/choice-1") .. ", " .. programs.read(folder .. "/choice-2"),
+      stderr
+  end
+
+  it("keeps loops on the device for ranks that have a GPU each", function()
+    assert.equal("cuda:0 false, cuda:0 false", (choices { "GPUS=a", "GPUS=b" }))
+    assert.equal("cuda:0 false, cuda:1 false", (choices { "GPUS=ab", "GPUS=ab" }))
+  end)
+
+  it("leaves loops to the host for ranks that share one, under any number", function()
+    assert.equal("cuda:0 true, cuda:0 true", (choices { "GPUS=a", "GPUS=a" }))
+    assert.equal("cuda:0 true, cuda:1 true", (choices { "GPUS=ab", "GPUS=ba" }))
+  end)
+
+  it("passes over a GPU that cannot be used, as mf.context does", function()
+    local chosen, stderr = choices { "CAPABILITY=52", "CAPABILITY=52" }
+    assert.equal("cpu:0 nil, cpu:0 nil", chosen)
+    assert.matches("warning: running on the CPU", stderr)
   end)
 end)
 
@@ -159,6 +233,19 @@ describe("an MPI job", function()
       comm:recv(x, 1)
       print(x:slice(9, 1):get()[1])]])
     assert.same({ 0, "4\n" }, { status, output }, stderr)
+  end)
+
+  it("keeps its thread level when MPI is asked about CUDA", function()
+    local status, _, stderr = mpirun("cpu", 1, "env", claiming_cuda_support(), "luajit", script [[
+      local ffi = require "ffi"
+      ffi.cdef "int MPI_Query_thread(int *);"
+      local library = ffi.load(package.searchpath("moonflow.mpi_native", package.cpath))
+      local before, after = ffi.new("int[1]"), ffi.new("int[1]")
+      library.MPI_Query_thread(before)
+      require("moonflow.mpi_native").is_cuda_aware()
+      library.MPI_Query_thread(after)
+      assert(after[0] == before[0], after[0])]])
+    assert.equal(0, status, stderr)
   end)
 
   it("leaves finalizing to a host that has initialised MPI", function()

@@ -181,6 +181,9 @@ function Communicator:allreduce(data, operation, ...)
   elseif not takes_floats and data.type:find("^f") then
     native.fail("invalid_value", ("%s takes integers, not %s"):format(operation, data.type))
   end
+  if link.on_gpu and not core.folds_on_gpu(operation, data.type) then
+    link = { context = link.context, rank = link.rank, size = link.size, on_gpu = false }
+  end
   local task = core.describe("allreduce", operation, link.on_gpu, data.type, #data, 0)
   submit(link, "allreduce", task, data, data)
 end
@@ -217,7 +220,39 @@ ffi.cdef [[
   int moonflow_set_current(void *context) asm("cuCtxSetCurrent");
   int moonflow_get_device(int *device, int ordinal) asm("cuDeviceGet");
   int moonflow_retain_primary(void **context, int device) asm("cuDevicePrimaryCtxRetain");
+  int moonflow_get_uuid(char *uuid, int device) asm("cuDeviceGetUuid_v2");
 ]]
+
+--- What names a GPU in every process, whichever GPUs each can see.
+---@param ordinal integer?
+---@return string|false
+local function gpu_id(ordinal)
+  if not ordinal then
+    return false
+  end
+  local cuda, id, device = ffi.load("libcuda.so.1"), ffi.new("char[16]"), ffi.new("int[1]")
+  return cuda.moonflow_get_device(device, ordinal) == 0
+    and cuda.moonflow_get_uuid(id, device[0]) == 0 and ffi.string(id, 16)
+end
+
+--- Whether another rank of the node uses this GPU. Ranks tell each other only about their first
+--- context, so the answer is nil if that of any rank had no GPU, or this one's had another.
+---@param ordinal integer?
+---@return boolean?
+local function is_shared(ordinal)
+  local id, node_rank = gpu_id(ordinal), select(3, core.join())
+  local ids = core.exchange_gpus(id)
+  local known = table.remove(ids, node_rank + 1) == id
+  for _, other in ipairs(ids) do
+    if other and other == id then
+      return true
+    end
+    known = known and other
+  end
+  if known then
+    return false
+  end
+end
 
 --- A CUDA-aware MPI needs a current context from now on. One of the host's is left alone.
 ---@param ordinal integer
@@ -259,11 +294,14 @@ function mpi.context(options, ...)
   if name == nil then
     name = (os.getenv("MOONFLOW_DEVICE") or ""):match(".+") or "auto"
   end
-  local gpus = (name == "auto" or name == "cuda") and #mf.devices() - 1 or 0
-  if gpus > 0 then
-    chosen.device = "cuda:" .. node_rank % gpus
+  local spreads = name == "cuda" or name == "auto" and not native.passes_over_gpu()
+  local gpus = spreads and #mf.devices() - 1 or 0
+  local ordinal = gpus > 0 and node_rank % gpus or nil
+  local shared = is_shared(ordinal)
+  if ordinal then
+    chosen.device = "cuda:" .. ordinal
     if chosen.host_loops == nil then
-      chosen.host_loops = node_size > gpus
+      chosen.host_loops = shared or shared == nil and node_size > gpus
     end
   end
   return mf.context(chosen)
@@ -290,6 +328,7 @@ function mpi.world(context, options, ...)
   context:depth() -- refuses a finalized context
   local gpu = tonumber(context.device:match("^cuda:(%d+)"))
   local rank, size = core.join()
+  core.exchange_gpus(gpu_id(gpu))
   keep(context)
   native.foreign_open(context)
   local staged = options.staged or gpu ~= nil and not (core.is_cuda_aware() and make_current(gpu))

@@ -140,6 +140,74 @@ scenario("folds with every operation", function(ctx, comm)
   end
 end)
 
+-- Long enough for an MPI to use its vector instructions, and then some.
+local FOLDED = 67
+
+local FOLDS = {
+  sum = function(a, b) return a + b end,
+  product = function(a, b) return a * b end,
+  min = function(a, b) return (b < a or b ~= b) and b or a end,
+  max = function(a, b) return (b > a or b ~= b) and b or a end,
+  band = bit.band,
+  bor = bit.bor,
+  bxor = bit.bxor,
+  all = function(a, b) return a ~= 0 and b ~= 0 and 1 or 0 end,
+  any = function(a, b) return (a ~= 0 or b ~= 0) and 1 or 0 end,
+}
+
+--- Each row holds the three ranks' values of one element. The rows are repeated.
+local function check_fold(ctx, comm, type, ctype, operation, rows)
+  local values, cell = ffi.new(ctype .. "[?]", FOLDED), ffi.new(ctype .. "[1]")
+  local function stored(value)
+    cell[0] = value
+    return type:find("^f") and cell[0] or cell[0] + 0LL
+  end
+  for i = 0, FOLDED - 1 do
+    values[i] = rows[i % #rows + 1][comm.rank + 1]
+  end
+  local data = ctx:data(type, FOLDED)
+  data:set(values)
+  comm:allreduce(data, operation)
+  data:get(values)
+  for i = 0, FOLDED - 1 do
+    local row, fold = rows[i % #rows + 1], FOLDS[operation]
+    local expected = stored(fold(stored(fold(stored(row[1]), stored(row[2]))), stored(row[3])))
+    if expected ~= values[i] and (expected == expected or values[i] == values[i]) then
+      error(("%s of %s at %d: expected %s, got %s"):format(operation, type, i, expected, values[i]))
+    end
+  end
+end
+
+scenario("wraps integers around, and gives unsigned ones no sign", function(ctx, comm)
+  for _, bits in ipairs { 8, 16, 32, 64 } do
+    local half = bit.lshift(1LL, bits - 1) - 1
+    local rows = { { half, half, 3 }, { -half, -5, -half }, { 0, -1, 4 }, { 0, 0, 0 },
+      { -1, 100, 3 }, { 1, -2, half } }
+    for operation in ("sum product min max band bor bxor all any"):gmatch("%a+") do
+      check_fold(ctx, comm, "i" .. bits, ("int%d_t"):format(bits), operation, rows)
+      check_fold(ctx, comm, "u" .. bits, ("uint%d_t"):format(bits), operation, rows)
+    end
+  end
+end)
+
+scenario("keeps a NaN from any rank in min and max", function(ctx, comm)
+  local nan = 0 / 0
+  local rows = { { nan, 1, 2 }, { 1, nan, 2 }, { 1, 2, nan }, { -1 / 0, 0.5, 1 / 0 }, { 3, -2, 1 } }
+  for _, operation in ipairs { "min", "max" } do
+    check_fold(ctx, comm, "f32", "float", operation, rows)
+    check_fold(ctx, comm, "f64", "double", operation, rows)
+  end
+end)
+
+scenario("gives every rank the same zero from min and max", function(ctx, comm)
+  for _, sign in ipairs { -1, 1 } do
+    local zeros = ctx:from("f64", { comm.rank == 0 and -1 / math.huge or 0,
+      comm.rank == 0 and 0 or -1 / math.huge })
+    comm:allreduce(zeros, sign < 0 and "min" or "max")
+    same({ sign / 0, sign / 0 }, { 1 / zeros:get()[1], 1 / zeros:get()[2] })
+  end
+end)
+
 scenario("gathers parts of different sizes, also from within the whole", function(ctx, comm)
   local whole = ctx:data("f32", 6):fill(comm.rank)
   comm:gather(whole:slice(0, comm.rank + 1), comm.rank == 2 and whole or nil, 2)

@@ -6,9 +6,6 @@
 
 #include "mpi/transfer.h"
 
-const char *const mf_operation_names[] = {"sum", "product", "min", "max", "band",
-                                          "bor", "bxor",    "all", "any", NULL};
-
 static const char *const kind_names[] = {NULL, "allreduce", "broadcast", "gather"};
 
 typedef struct claim {
@@ -44,7 +41,7 @@ static void show_claim(mf_flight *flight)
     const mf_transfer *transfer = flight->transfer;
     claim *claims = flight->scratch;
     claims[transfer->session->rank] = (claim){.kind = (int)transfer->kind,
-                                              .operation = transfer->operation,
+                                              .operation = (int)transfer->operation,
                                               .root = transfer->out.peer,
                                               .type = (int)transfer->out.type,
                                               .count = transfer->out.count,
@@ -103,8 +100,6 @@ static void judge(mf_flight *flight)
 
 static void move_data(mf_flight *flight)
 {
-    const MPI_Op operations[] = {MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
-                                 MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR};
     const mf_transfer *transfer = flight->transfer;
     const mf_side *out = &transfer->out;
     int size = transfer->session->size;
@@ -125,9 +120,12 @@ static void move_data(mf_flight *flight)
     else if (out->count && transfer->kind == MF_BROADCAST)
         COLLECTIVE(flight, blocks, MPI_Bcast, MPI_Ibcast, flight->outgoing, out->count, type,
                    out->peer);
+    else if (size == 1)
+        mf_fold_alone(transfer->operation, out->type, flight->outgoing, out->count);
     else if (out->count)
         COLLECTIVE(flight, blocks, MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, flight->outgoing,
-                   out->count, type, operations[transfer->operation]);
+                   out->count, type,
+                   mf_fold_choose(&transfer->session->folds, transfer->operation, out->type));
 }
 
 static bool is_complete(mf_flight *flight)

@@ -2,6 +2,7 @@
  * Moonflow, so that neither has to be there for the other to load. */
 #include <lauxlib.h>
 #include <lua.h>
+#include <string.h>
 
 #include "mpi/transfer.h"
 
@@ -40,6 +41,35 @@ static int join(lua_State *L)
     lua_pushinteger(L, session->node_rank);
     lua_pushinteger(L, session->node_size);
     return 4;
+}
+
+/* exchange_gpus(id) gives the ids that the ranks of this node passed to their first call, as a
+ * list. False stands for no GPU. */
+static int exchange_gpus(lua_State *L)
+{
+    static const char none[MF_GPU_ID_SIZE];
+    mf_session *session = session_of(L);
+    size_t size = 0;
+    const char *id = lua_tolstring(L, 1, &size);
+    mf_session_exchange_gpus(session, size == MF_GPU_ID_SIZE ? id : none);
+    lua_createtable(L, session->node_size, 0);
+    for (int rank = 0; rank < session->node_size; rank++) {
+        id = session->node_gpus + (size_t)rank * MF_GPU_ID_SIZE;
+        if (memcmp(id, none, MF_GPU_ID_SIZE) == 0)
+            lua_pushboolean(L, false);
+        else
+            lua_pushlstring(L, id, MF_GPU_ID_SIZE);
+        lua_rawseti(L, -2, rank + 1);
+    }
+    return 1;
+}
+
+/* folds_on_gpu(operation, type) gives whether an allreduce can take device pointers. */
+static int folds_on_gpu(lua_State *L)
+{
+    lua_pushboolean(L, mf_fold_is_built_in(luaL_checkoption(L, 1, "sum", mf_operation_names),
+                                           luaL_checkoption(L, 2, NULL, mf_element_names)));
+    return 1;
 }
 
 /* is_cuda_aware() */
@@ -96,7 +126,13 @@ MF_API int luaopen_moonflow_mpi_native(lua_State *L);
 int luaopen_moonflow_mpi_native(lua_State *L)
 {
     static const luaL_Reg natives[] = {
-        {"join", join}, {"is_cuda_aware", is_cuda_aware}, {"describe", describe}, {NULL, NULL}};
+        {"join", join},
+        {"exchange_gpus", exchange_gpus},
+        {"folds_on_gpu", folds_on_gpu},
+        {"is_cuda_aware", is_cuda_aware},
+        {"describe", describe},
+        {NULL, NULL},
+    };
     lua_newtable(L);
     push_session(L);
     lua_getfield(L, LUA_REGISTRYINDEX, "moonflow.native");

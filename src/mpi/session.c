@@ -83,6 +83,8 @@ static int finish(MPI_Comm self, int key, void *value, void *unused)
     }
     for (int rank = 0; rank < session->size; rank++)
         MPI_Wait(&session->farewells[rank], MPI_STATUS_IGNORE);
+    mf_folds_close(&session->folds);
+    MPI_Comm_free(&session->node);
     MPI_Comm_free(&session->transfers);
     MPI_Comm_free(&session->control);
     return MPI_SUCCESS;
@@ -128,16 +130,15 @@ static mf_status initialise(const char **problem)
 
 static void connect_ranks(mf_session *session)
 {
-    MPI_Comm node;
     int key;
     MPI_Comm_dup(MPI_COMM_WORLD, &session->control);
     MPI_Comm_set_errhandler(session->control, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_dup(session->control, &session->transfers);
     MPI_Comm_rank(session->control, &session->rank);
-    MPI_Comm_split_type(session->control, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_rank(node, &session->node_rank);
-    MPI_Comm_size(node, &session->node_size);
-    MPI_Comm_free(&node);
+    MPI_Comm_split_type(session->control, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &session->node);
+    MPI_Comm_rank(session->node, &session->node_rank);
+    MPI_Comm_size(session->node, &session->node_size);
+    mf_folds_open(&session->folds);
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, session);
     MPI_Comm_free_keyval(&key);
@@ -166,6 +167,17 @@ mf_status mf_session_open(mf_session **out, const char **problem)
     return MF_OK;
 }
 
+void mf_session_exchange_gpus(mf_session *session, const char id[MF_GPU_ID_SIZE])
+{
+    if (session->node_gpus)
+        return;
+    session->node_gpus = calloc((size_t)session->node_size, MF_GPU_ID_SIZE);
+    if (!session->node_gpus)
+        mf_session_abort(session, EXIT_FAILURE, "has no room for the table of GPUs");
+    MPI_Allgather(id, MF_GPU_ID_SIZE, MPI_BYTE, session->node_gpus, MF_GPU_ID_SIZE, MPI_BYTE,
+                  session->node);
+}
+
 /* Whether MPI has a boolean control variable of this name, and it is false. */
 static bool is_switched_off(const char *name)
 {
@@ -174,7 +186,9 @@ static bool is_switched_off(const char *name)
     int count;
     MPI_T_cvar_handle handle;
     uint64_t value = 0; /* room for a boolean of any size */
-    if (MPI_T_init_thread(MPI_THREAD_MULTIPLE, &level) != MPI_SUCCESS)
+    /* Open MPI takes the level that is asked for here as that of the whole process. */
+    MPI_Query_thread(&level);
+    if (MPI_T_init_thread(level, &level) != MPI_SUCCESS)
         return false;
     bool known = MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS &&
                  MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) == MPI_SUCCESS;

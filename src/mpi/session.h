@@ -5,7 +5,11 @@
 #include <mpi.h>
 #include <stdatomic.h>
 
-#include "moonflow.h"
+#include "mpi/fold.h"
+
+enum {
+    MF_GPU_ID_SIZE = 16
+};
 
 typedef struct mf_flight mf_flight;
 
@@ -32,10 +36,13 @@ typedef struct mf_peer {
 typedef struct mf_session {
     MPI_Comm transfers;
     MPI_Comm control;
+    MPI_Comm node; /* the ranks of this machine */
     int rank;
     int size;
     int node_rank;
     int node_size;
+    char *node_gpus; /* owned: an id for each rank of the node; NULL until they are exchanged */
+    mf_folds folds;
     bool has_left;
     atomic_bool abandoned; /* MPI holds memory that the runtime has freed */
     size_t flight_count;
@@ -52,6 +59,10 @@ mf_status mf_session_open(mf_session **out, const char **problem);
 
 /* The session's state is gone. */
 void mf_session_close(mf_session *session);
+
+/* Tells the ranks of this machine which GPU this one uses (zeros for none), and fills `node_gpus`.
+ * Only the first call does so, and every rank must make it. */
+void mf_session_exchange_gpus(mf_session *session, const char id[MF_GPU_ID_SIZE]);
 
 /* Whether MPI takes device pointers. */
 bool mf_session_is_cuda_aware(const mf_session *session);

@@ -28,8 +28,8 @@ typedef struct mf_transfer {
     mf_foreign_task task;
     mf_session *session;
     mf_transfer_kind kind;
-    int operation; /* an index of mf_operation_names */
-    bool on_gpu;   /* the pointers are a device's */
+    mf_operation operation;
+    bool on_gpu; /* the pointers are a device's */
     mf_side out;
     mf_side in;
     mf_flight *flights;
@@ -54,9 +54,8 @@ struct mf_flight {
     char problem[MF_FOREIGN_PROBLEM_SIZE];
 };
 
-/* Each ends with NULL. */
+/* Ends with NULL. */
 extern const char *const mf_element_names[];
-extern const char *const mf_operation_names[];
 
 /* The functions of every transfer. */
 extern const mf_foreign_task mf_transfer_task;

@@ -1,0 +1,118 @@
+#include "mpi/fold.h"
+
+#include <math.h>
+
+#include "mpi/transfer.h"
+
+#define NAME(name) #name,
+const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+
+/* Stores an expression of the two elements `a` and `b` in place of `b`. */
+#define EACH(T, expression)                                                                        \
+    for (int i = 0; i < count; i++) {                                                              \
+        T a = ((const T *)theirs)[i];                                                              \
+        T b = ((T *)mine)[i];                                                                      \
+        ((T *)mine)[i] = (T)(expression);                                                          \
+    }                                                                                              \
+    return
+
+#define INTEGER_FOLD(T)                                                                            \
+    static void fold_##T(mf_operation operation, const void *theirs, void *mine, int count)        \
+    {                                                                                              \
+        switch (operation) {                                                                       \
+        case MF_FOLD_sum:                                                                          \
+            EACH(T, (uint64_t)a + (uint64_t)b);                                                    \
+        case MF_FOLD_product:                                                                      \
+            EACH(T, (uint64_t)a *(uint64_t)b);                                                     \
+        case MF_FOLD_min:                                                                          \
+            EACH(T, a < b ? a : b);                                                                \
+        case MF_FOLD_max:                                                                          \
+            EACH(T, a > b ? a : b);                                                                \
+        case MF_FOLD_band:                                                                         \
+            EACH(T, (a & b));                                                                      \
+        case MF_FOLD_bor:                                                                          \
+            EACH(T, a | b);                                                                        \
+        case MF_FOLD_bxor:                                                                         \
+            EACH(T, a ^ b);                                                                        \
+        case MF_FOLD_all:                                                                          \
+            EACH(T, (a && b));                                                                     \
+        default:                                                                                   \
+            EACH(T, a || b);                                                                       \
+        }                                                                                          \
+    }
+
+/* Two ranks may fold the same pair in opposite orders, and must get the same bits. So there is one
+ * NaN, and -0 counts as less than 0. */
+#define REAL_FOLD(T)                                                                               \
+    static void fold_##T(mf_operation operation, const void *theirs, void *mine, int count)        \
+    {                                                                                              \
+        bool least = operation == MF_FOLD_min;                                                     \
+        EACH(T, isunordered(a, b) ? NAN : (a == b ? signbit(a) != 0 : a < b) == least ? a : b);    \
+    }
+
+INTEGER_FOLD(int8_t)
+INTEGER_FOLD(uint8_t)
+INTEGER_FOLD(int16_t)
+INTEGER_FOLD(uint16_t)
+INTEGER_FOLD(int32_t)
+INTEGER_FOLD(uint32_t)
+INTEGER_FOLD(int64_t)
+INTEGER_FOLD(uint64_t)
+REAL_FOLD(float)
+REAL_FOLD(double)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* By mf_type. */
+static void (*const typed_folds[])(mf_operation, const void *, void *, int) = {
+    fold_int8_t,   fold_uint8_t, fold_int16_t,  fold_uint16_t, fold_int32_t,
+    fold_uint32_t, fold_int64_t, fold_uint64_t, fold_float,    fold_double};
+
+static mf_type type_of(MPI_Datatype datatype)
+{
+    mf_type type = MF_I8;
+    while (type < MF_F64 && mf_element_datatype(type) != datatype)
+        type++;
+    return type;
+}
+
+/* MPI gives a function no argument of ours, so each operation has its own. */
+#define USER_FUNCTION(name)                                                                        \
+    static void apply_##name(void *theirs, void *mine, int *count, MPI_Datatype *datatype)         \
+    {                                                                                              \
+        typed_folds[type_of(*datatype)](MF_FOLD_##name, theirs, mine, *count);                     \
+    }
+MF_OPERATIONS(USER_FUNCTION) /* NOLINT(readability-non-const-parameter): the type is MPI's */
+
+void mf_folds_open(mf_folds *folds)
+{
+#define CREATE(name) MPI_Op_create(apply_##name, true, &folds->operations[MF_FOLD_##name]);
+    MF_OPERATIONS(CREATE)
+}
+
+void mf_folds_close(mf_folds *folds)
+{
+    for (int i = 0; i < MF_OPERATION_COUNT; i++)
+        MPI_Op_free(&folds->operations[i]);
+}
+
+bool mf_fold_is_built_in(mf_operation operation, mf_type type)
+{
+    return (type == MF_F32 || type == MF_F64) &&
+           (operation == MF_FOLD_sum || operation == MF_FOLD_product);
+}
+
+MPI_Op mf_fold_choose(const mf_folds *folds, mf_operation operation, mf_type type)
+{
+    if (!mf_fold_is_built_in(operation, type))
+        return folds->operations[operation];
+    return operation == MF_FOLD_sum ? MPI_SUM : MPI_PROD;
+}
+
+void mf_fold_alone(mf_operation operation, mf_type type, void *values, int count)
+{
+    if (operation == MF_FOLD_all || operation == MF_FOLD_any)
+        typed_folds[type](operation, values, values, count);
+}

@@ -1,0 +1,38 @@
+/* The operations of allreduce, with the results of ctx:reduce. MPI's own differ: min and max drop
+ * NaN, Open MPI saturates some sums of small integers, and MPICH 4.0 compares unsigned integers as
+ * signed. So only floating-point sums and products are left to MPI. */
+#ifndef MF_MPI_FOLD_H
+#define MF_MPI_FOLD_H
+
+#include <mpi.h>
+
+#include "moonflow.h"
+
+#define MF_OPERATIONS(X) X(sum) X(product) X(min) X(max) X(band) X(bor) X(bxor) X(all) X(any)
+
+typedef enum mf_operation {
+#define MF_DECLARE(name) MF_FOLD_##name,
+    MF_OPERATIONS(MF_DECLARE)
+#undef MF_DECLARE
+    MF_OPERATION_COUNT
+} mf_operation;
+
+/* Ends with NULL. */
+extern const char *const mf_operation_names[];
+
+typedef struct mf_folds {
+    MPI_Op operations[MF_OPERATION_COUNT];
+} mf_folds;
+
+void mf_folds_open(mf_folds *folds);
+void mf_folds_close(mf_folds *folds);
+
+/* Whether the operation is MPI's own. The others work on host memory alone. */
+bool mf_fold_is_built_in(mf_operation operation, mf_type type);
+
+MPI_Op mf_fold_choose(const mf_folds *folds, mf_operation operation, mf_type type);
+
+/* The fold over a single rank, for which MPI calls no operation. */
+void mf_fold_alone(mf_operation operation, mf_type type, void *values, int count);
+
+#endif
