@@ -1,116 +1,271 @@
+-- Random functions give the same bits as kernels and in plain LuaJIT.
+--
+-- A compile costs more than all the rest, so a batch of functions shares one kernel, and a scalar
+-- selects the one that a launch runs. $MOONFLOW_FUZZ is the number of functions in the first spec,
+-- and the others grow with it. MOONFLOW_SEED=s MOONFLOW_FUZZ=1 runs one function alone.
 local ffi = require "ffi"
 local random_functions = require "spec.support.random_functions"
 local support = require "spec.support.backends"
+local twins = require "spec.support.twins"
 local mf = require "moonflow"
 
 local TYPES, ROWS = random_functions.TYPES, random_functions.ROWS
-local LENGTH, BATCH = 16, 4
-
-local C_TYPES = { f32 = "float", f64 = "double" }
-for bits in ("8 16 32 64"):gmatch("%d+") do
-  C_TYPES["i" .. bits] = "int" .. bits .. "_t"
-  C_TYPES["u" .. bits] = "uint" .. bits .. "_t"
-end
+local LENGTH, FUNCTIONS = 16, 192
+-- In a larger kernel the compiler stops following intervals, and leaves every check to the device.
+local BATCH = 8
+local WEIGHTS = { 0.1, -3, 2 ^ 24 + 1, 1 / 3 }
 
 local REALS = { 0, -1 / math.huge, 1, -1, 0.1, -2.5, 3, 1e15, 1e-3, 7.25, 0 / 0, math.huge, 2 ^ 53 }
 local WHOLES = { 0, 1, -1, 2, 5, 127, -128, 40000, 2 ^ 31 - 1, -2 ^ 31, 2 ^ 40 + 3, -2 ^ 63, 9 }
 
--- The captured numbers of each run. The last `k` is a fraction, where the others are integers.
-local NUMBERS = { { k = 3, a = 2 }, { k = 0, a = -1.75 }, { k = 1.5, a = 0.1 } }
+-- The captured numbers of a batch, by turns. A second pair may break what the compiler has assumed
+-- of the first, and so cost another compile.
+local NUMBERS = {
+  { { k = 3, a = 2 } },
+  { { k = 1.5, a = 0.1 } },
+  { { k = 0, a = -1.75 } },
+  { { k = 2, a = 0.5 } },
+  { { k = 1, a = 3 }, { k = -2.5, a = -0.5 } },
+}
 
-local function random_inputs(seed)
-  local generator, inputs = random_functions.generator(seed), {}
-  for _, name in ipairs(TYPES) do
-    inputs[name] = ffi.new(C_TYPES[name] .. "[?]", LENGTH)
-    for i = 0, LENGTH - 1 do
-      inputs[name][i] = name:find("f") and generator:pick(REALS) or 0LL + generator:pick(WHOLES)
-    end
-  end
-  return inputs
-end
+-- The reduction of a batch, by turns. The result of each is the same in any order.
+local REDUCTIONS = {
+  { "sum", "i64", "<signed>", function(p, q) return p + q end },
+  { "min", "f64", "<real> + 0", function(p, q) return (q < p or q ~= q) and q or p end },
+  { "any", "u8", "<truth> and <truth>", math.max },
+  { "bxor", "u64", "<unsigned>", bit.bxor },
+  { "max", "f32", "@(<single> + 0)", function(p, q) return (q > p or q ~= q) and q or p end },
+  { "sum", "f32", "<small>", function(p, q) return p + q end },
+  { "product", "u64", "bit.bor(<unsigned>, 1ULL)", function(p, q) return p * q end },
+  { "all", "i32", "<truth> or <truth>", math.min },
+  { "band", "i32", "bit.bor(<whole>, 0x5a5a)", bit.band },
+  { "max", "i16", "tame(<whole>)", math.max },
+  { "bor", "u8", "<small>", bit.bor },
+}
 
-local function new_outputs()
-  local outputs = {}
-  for _, name in ipairs(TYPES) do
-    outputs[name] = ffi.new(("%s[%d][%d]"):format(C_TYPES[name], BATCH * ROWS, LENGTH))
-  end
-  return outputs
-end
-
--- Several functions share a kernel, because a compile costs more than all the rest.
-local function batch_source(first_seed)
-  local parts = { "local mf, x, out, n, k, a, yes, no = ...", random_functions.PRELUDE }
-  local calls = {}
-  for case = 0, BATCH - 1 do
-    local body = random_functions.body(first_seed + case, case * ROWS)
-    parts[#parts + 1] = ("local function f%d(i) %s end"):format(case, body)
-    calls[#calls + 1] = ("f%d(i)"):format(case)
-  end
-  return table.concat(parts, "\n") .. "\nreturn function(i) " .. table.concat(calls, " ") .. " end"
-end
-
-local function instantiate(source, rounding, inputs, outputs, numbers)
-  local chunk = assert(loadstring((source:gsub("@", rounding)), "=random"))
-  -- The interpreter is the reference: traces differ from it, and between builds, on NaN and -0.
-  jit.off(chunk, true)
-  return chunk(mf, inputs, outputs, LENGTH, numbers.k, numbers.a, true, false)
-end
-
-local function run_plain(source, inputs, numbers)
-  local outputs = new_outputs()
-  local fn = instantiate(source, "mf.f32", inputs, outputs, numbers)
-  for i = 0, LENGTH - 1 do
-    fn(i)
-  end
-  return outputs
-end
-
-local function run_kernel(ctx, source, inputs, numbers)
-  local x, out, outputs = {}, {}, new_outputs()
-  for _, name in ipairs(TYPES) do
-    x[name] = ctx:data(name, LENGTH):set(inputs[name])
-    out[name] = ctx:zeros(name, BATCH * ROWS, LENGTH)
-  end
-  ctx:parallel_for(LENGTH, instantiate(source, "", x, out, numbers))
-  for _, name in ipairs(TYPES) do
-    out[name]:get(outputs[name][0] + 0)
-  end
-  return outputs
-end
-
-local function identical(a, b)
-  if type(a) == "number" then
-    return a == b and 1 / a == 1 / b or a ~= a and b ~= b
-  end
-  return a == b
-end
-
-local function compare(expected, actual, first_seed, numbers)
-  for _, name in ipairs(TYPES) do
-    for cell = 0, BATCH * ROWS * LENGTH - 1 do
-      local row, i = math.floor(cell / LENGTH), cell % LENGTH
-      local want, got = expected[name][row][i], actual[name][row][i]
-      if not identical(want, got) then
-        local case = math.floor(row / ROWS)
-        local body = random_functions.body(first_seed + case, case * ROWS)
-        error(("MOONFLOW_SEED=%d, k = %g: out.%s[%d][%d] is %s, not %s, after%s"):format(first_seed,
-          numbers.k, name, row, i, got, want, body))
+-- The arrays that the functions see. `kernel` and `plain` hold their two sides under their names.
+local function new_arrays(ctx)
+  local arrays = { kernel = {}, plain = {} }
+  local function add(group, name, shape, initial)
+    local twin = twins.new(ctx, name or "u8", shape, 1)
+    arrays[#arrays + 1] = { name = name and group .. "." .. name or group, twin = twin,
+      group = group, initial = initial }
+    for side, array in pairs { kernel = twin.data, plain = twin:checked() } do
+      arrays[side][group] = arrays[side][group] or name and {} or array
+      if name then
+        arrays[side][group][name] = array
       end
     end
   end
+  for _, name in ipairs(TYPES) do
+    add("x", name, { LENGTH })
+    add("out", name, { ROWS, LENGTH }, 0)
+    add("bins", name, { 3, LENGTH }, 50)
+  end
+  for _, name in ipairs { "i16", "i64", "f32", "f64" } do
+    add("tile", name, { LENGTH, 3 })
+  end
+  add("cube", nil, { LENGTH, 2, 3 })
+  return arrays
+end
+
+local function reset(arrays, seed)
+  local generator = random_functions.generator(seed)
+  for _, array in ipairs(arrays) do
+    local real = array.twin.type:find("f")
+    array.twin:fill(function()
+      return array.initial or real and generator:pick(REALS) or 0LL + generator:pick(WHOLES)
+    end)
+  end
+end
+
+local HEAD = [[
+local mf, arrays, selected, n, k, a, weights, yes, no = ...
+local x, out, bins, tile, cube = arrays.x, arrays.out, arrays.bins, arrays.tile, arrays.cube
+]] .. random_functions.PRELUDE
+
+-- The function that runs `cases[selected[0]]`.
+local function instantiate(cases, rounding, arrays, selected, numbers)
+  local parts = { HEAD, "return function(i)" }
+  for k, case in ipairs(cases) do
+    local head = k < #cases and ("if selected[0] == %d then"):format(k) or "do"
+    parts[#parts + 1] = ("%s %s end"):format(head, case.body:gsub("@", rounding))
+  end
+  parts[#parts + 1] = "end"
+  local chunk = assert(loadstring(table.concat(parts, "\n"), "=random"))
+  -- The interpreter is the reference: traces differ from it, and between builds, on NaN and -0.
+  jit.off(chunk, true)
+  -- Outside a kernel, an atomic would turn the error of a checked array into its own.
+  local library = rounding == "" and mf or setmetatable({
+    atomic_add = function(array, index, value)
+      local _ = array[index]
+      return mf.atomic_add(array, index, value)
+    end,
+  }, { __index = mf })
+  return chunk(library, arrays, selected, LENGTH, numbers.k, numbers.a, WEIGHTS, true, false)
+end
+
+-- Returns the set of the indices that strayed, and the fold of the results.
+local function run_plain(fn, reduction)
+  local strayed, total = {}, nil
+  local cell = reduction and ffi.new(twins.C_TYPES[reduction[2]] .. "[1]")
+  for i = 0, LENGTH - 1 do
+    local ok, result = pcall(fn, i)
+    if not ok then
+      assert(result == twins.STRAY, result)
+      strayed[i] = true
+    elseif reduction then
+      cell[0] = result
+      total = total and reduction[4](total, cell[0]) or cell[0]
+    end
+  end
+  return strayed, total
+end
+
+-- Runs one function of a batch both ways. Returns what is wrong, and whether an index strayed.
+local function check(batch, cases, position, numbers)
+  local ctx, arrays, reduction = batch.ctx, batch.arrays, batch.reduction
+  reset(arrays, cases[position].seed)
+  local plain = instantiate({ cases[position] }, "mf.f32", arrays.plain, nil, numbers)
+  local strayed, total = run_plain(plain, reduction)
+  local strays = next(strayed) ~= nil
+
+  local kernel = instantiate(cases, "", arrays.kernel, ctx:scalar("i32", position), numbers)
+  local result = reduction and ctx:scalar(reduction[2])
+  local launched, failure = pcall(function()
+    if reduction then
+      ctx:reduce(result, reduction[1], LENGTH, kernel)
+    else
+      ctx:parallel_for(LENGTH, kernel)
+    end
+  end)
+  local ok = launched
+  if launched then
+    ok, failure = pcall(ctx.sync, ctx)
+  end
+  if ok and strays then
+    return ("index %d is out of range, but nothing was raised"):format(next(strayed))
+  elseif not ok and not (strays and failure:find("moonflow: out_of_bounds: ")) then
+    return failure
+  elseif not launched then
+    -- Only a function that runs alone is sure to reach its bad index.
+    return #cases > 1 and failure or nil, true
+  end
+
+  -- How much an index has done before it strays is not specified.
+  for _, array in ipairs(arrays) do
+    local twin = array.twin
+    local difference = twin:difference(twin.host, twin:fetch(), function(indices)
+      return array.group == "out" and strayed[indices[2]] or array.group == "bins" and strays
+    end)
+    if difference then
+      return array.name .. difference
+    end
+  end
+  if reduction and not twins.identical(total, result:get()) then
+    return ("the %s in %s is %s, not %s"):format(reduction[1], reduction[2],
+      twins.show(result:get()), twins.show(total))
+  end
+  return nil, strays
+end
+
+local function report(batch, case, numbers, problem)
+  local lines = { ("MOONFLOW_SEED=%d MOONFLOW_FUZZ=1: %s"):format(case.seed, problem),
+    ("function(i)%s\nend"):format((case.body:gsub("@", ""))),
+    ("n, k, a = %d, %s, %s"):format(LENGTH, numbers.k, numbers.a) }
+  reset(batch.arrays, case.seed)
+  for _, array in ipairs(batch.arrays) do
+    if not array.initial and case.body:find(array.name, 1, true) then
+      lines[#lines + 1] = array.name .. " = " .. array.twin:show()
+    end
+  end
+  error(table.concat(lines, "\n"), 0)
+end
+
+-- Blames the first function that fails alone, because one that does not compile fails its batch.
+local function blame(batch, cases, position, numbers, problem)
+  local last = problem:find("moonflow: ") and #cases or position
+  for k = position, last do
+    local alone = check(batch, { cases[k] }, 1, numbers)
+    if alone then
+      report(batch, cases[k], numbers, alone)
+    end
+  end
+  report(batch, cases[position], numbers, ("only with the seeds from %d to %d in one kernel, %s")
+    :format(cases[1].seed, cases[#cases].seed, problem))
+end
+
+-- Checks `suite.share` of the functions. Returns how many runs strayed, and how many there were.
+local function check_all(ctx, suite)
+  local arrays, size = new_arrays(ctx), suite.batch or BATCH
+  local seed, strays, runs = random_functions.first_seed(), 0, 0
+  local last = seed + math.ceil(suite.share * random_functions.case_count(FUNCTIONS)) - 1
+  while seed <= last do
+    -- All about a function follows from its seed, wherever the run starts.
+    local turn, cases = math.floor((seed - 1) / size), {}
+    local reduction = suite.reduces and REDUCTIONS[turn % #REDUCTIONS + 1]
+    local batch = { ctx = ctx, arrays = arrays, reduction = reduction }
+    while seed <= math.min(last, (turn + 1) * size) do
+      local body = random_functions.body(seed + suite.offset, 0, suite.features,
+        reduction and reduction[3])
+      cases[#cases + 1] = { seed = seed, body = body }
+      seed = seed + 1
+    end
+    for _, numbers in ipairs(NUMBERS[turn % #NUMBERS + 1]) do
+      for position = 1, #cases do
+        local problem, strayed = check(batch, cases, position, numbers)
+        if problem then
+          blame(batch, cases, position, numbers, problem)
+        end
+        strays, runs = strays + (strayed and 1 or 0), runs + 1
+      end
+    end
+  end
+  return strays, runs
+end
+
+local function unrolls_loops()
+  return pcall(mf.explain, function(i)
+    for k = 1, 4 do
+      i = i + WEIGHTS[k]
+    end
+    return i
+  end, mf.box { 0, 1 })
 end
 
 support.describe("random functions", function(device)
-  it("give the same bits as kernels and in plain LuaJIT", function()
-    local ctx = mf.context { device = device }
-    local first = random_functions.first_seed()
-    for seed = first, first + random_functions.case_count(12) - 1, BATCH do
-      local source, inputs = batch_source(seed), random_inputs(seed)
-      for _, numbers in ipairs(NUMBERS) do
-        local expected = run_plain(source, inputs, numbers)
-        compare(expected, run_kernel(ctx, source, inputs, numbers), seed, numbers)
-      end
-    end
+  local ctx
+
+  before_each(function()
+    ctx = mf.context { device = device }
+  end)
+
+  after_each(function()
     ctx:finalize()
   end)
+
+  it("give the same bits as kernels and in plain LuaJIT", function()
+    assert.equal(0, (check_all(ctx, { share = 1, offset = 0, features = { "views" } })))
+  end)
+
+  it("give the same reductions", function()
+    local suite = { share = 1 / 4, offset = 1e6, features = { "views" }, reduces = true, batch = 4 }
+    assert.equal(0, (check_all(ctx, suite)))
+  end)
+
+  it("raise out_of_bounds just where plain LuaJIT strays, and run the other indices", function()
+    local suite = { share = 1 / 4, offset = 2e6, features = { "views", "strays", "strays" } }
+    local strays, runs = check_all(ctx, suite)
+    assert.is_true(runs < 40 or strays > 0 and strays < runs)
+  end)
+
+  local name = "give the same bits where constant loops index tables"
+  if unrolls_loops() then
+    it(name, function()
+      local features = { "views", "tables", "tables", "tables", "tables", "tables" }
+      assert.equal(0, (check_all(ctx, { share = 1 / 6, offset = 3e6, features = features })))
+    end)
+  else
+    pending(name .. " (needs a compiler that unrolls loops)")
+  end
 end)

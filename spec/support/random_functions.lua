@@ -3,7 +3,8 @@
 --
 -- A function's text sees `i`, the inputs `x.f64` and so on, the numbers `n`, `k` and `a`, and the
 -- helpers in PRELUDE. It writes `out.f64[row][i]` and so on. An "@" stands where f32 arithmetic
--- rounds: a kernel does that by itself, and plain Lua needs mf.f32.
+-- rounds: a kernel does that by itself, and plain Lua needs mf.f32. FEATURES add to the language,
+-- and to what the text sees.
 
 local random_functions = {}
 
@@ -17,6 +18,11 @@ local function tame(v) return v == v and max(min(v, 1e9), -1e9) or 0 end
 local function at(array, j) if j >= 0 and j < n then return array[j] end return -1 end
 local function sorted(p, q) if q < p then return q, p end return p, q end
 local function difference(p, q) return p - q end
+local function maybe(c) if c then return true end end
+local function find(array, limit)
+  for j = 0, n - 1 do if array[j] > limit then return j, array[j] end end
+  return -1, limit
+end
 ]]
 
 local Generator = {}
@@ -41,7 +47,10 @@ local LEAVES = {
   unsigned = { "x.u64[<index>]", "[[5ULL|0ULL|0xfedcba9876543210ULL]]" },
   truth = { "(i [[<|<=|>|>=|==|~=]] [[k|3|n - 1|a|a * 2|2.5|a * 1e300|0 * a / 0]])", "[[yes|no]]" },
   index = { "i", "i", "n - 1 - i", "(i + k) % n", "floor(i / 2)", "i / 3", "0",
-    "min(i + 1, n - 1)" },
+    "min(i + 1, n - 1)", "<count> % n", "x.u8[i] % n" },
+  -- Unlike a literal or a captured number, these widen an f32.
+  count = { "i", "x.i16[i]", "#x.f64" },
+  small = { "x.u8[<index>] % 100", "i", "1" },
 }
 
 local FORMS = {
@@ -51,35 +60,76 @@ local FORMS = {
     "math.floor(<real>)", "bit.[[band|bor|bxor]](<whole>, <whole>)",
     "math.ceil(<real>) + 0", -- older builds give ceil(-0.75) the wrong sign
     "bit.[[lshift|rshift|arshift|rol|ror]](<whole>, <whole>)", "bit.[[bnot|bswap|tobit]](<whole>)",
-    "bit.tobit(tame(<real>))", "bit.tobit(<signed>)", "difference(sorted(<whole>, <whole>))" },
+    "bit.tobit(tame(<real>))", "bit.tobit(<signed>)", "difference(sorted(<whole>, <whole>))",
+    "(<truth> and <whole> or <truth> and <whole> or <whole>)", "difference(find(x.i16, <whole>))",
+    "((<truth> [[and|or]] <truth>) and <whole> or <whole>)" },
   real = { "(<real> [[+|-|*|/|%]] <real>)", "(<real> [[+|-|*|/]] <whole>)", "(- <real>)",
     "(1 / <whole>)", "math.[[sqrt|abs|modf|frexp|deg|rad]](<real>) * 1", "at(x.f64, <real>)",
     "[[min|max]](<real>, <real>, <real>)", "(<truth> and <real> or <real>)",
     "math.fmod(<real>, <real>)", "tonumber(<single>)", "tonumber([[<signed>|<unsigned>]])",
-    "mf.fma(<real>, <real>, <real>)", "difference(math.[[modf|frexp]](<real>))" },
+    "mf.fma(<real>, <real>, <real>)", "difference(math.[[modf|frexp]](<real>))",
+    "(<single> [[+|-|*|/]] [[<count>|x.f64[i] ]])", "(maybe(<truth>) and <real> or <real>)" },
   single = { "@(<single> [[+|-|*|/]] <single>)", "@(<single> [[+|*|/]] @([[a|0.1|3]]))",
-    "@(math.[[sqrt|abs|floor]](<single>))", "mf.f32(<real>)", "(- <single>)",
-    "(<single> < @(0.3) and <single> or <single>)" },
+    "@(math.[[sqrt|abs]](<single>))", "mf.f32(<real>)", "(- <single>)",
+    "(<single> < @(0.3) and <single> or <single>)", "[[min|max]](<single>, <single>)" },
   signed = { "(<signed> [[+|-|*|/|%]] <signed>)", "(<signed> [[+|*|/|%]] tame(<real>))",
     "(- <signed>)", "(<signed> ^ [[2|3|-1|0]])", "bit.[[band|bor|bxor]](<signed>, <signed>)",
     "bit.[[lshift|rshift|arshift|rol|ror]](<signed>, floor(tame(<whole>)))",
-    "bit.[[bnot|bswap]](<signed>)" },
+    "bit.[[bnot|bswap]](<signed>)", "(<truth> and <signed> or <signed>)" },
   unsigned = { "(<unsigned> [[+|-|*|/|%]] [[<unsigned>|<signed>]])",
     "(<unsigned> + math.abs(tame(<real>)))", "bit.bxor(<signed>, <unsigned>)",
     "bit.[[rshift|arshift|rol]](<unsigned>, [[1|33|64]])" },
   truth = { "(<whole> [[<|<=|>|>=|==|~=]] <whole>)", "(<real> [[<|<=|>|>=|==|~=]] <real>)",
     "(<truth> [[and|or|==]] <truth>)", "(not <truth>)", "(<signed> [[<|==]] <signed>)",
-    "(<signed> <= <unsigned>)" },
+    "(<signed> <= <unsigned>)", "(<single> [[<|>=|==]] [[<single>|<count>]])",
+    "([[|not]] <truth> [[and|or]] <truth> [[and|or]] [[|not]] <truth>)",
+    "((<truth> or <truth>) and [[|not]] (<truth> [[and|or]] <truth>))" },
 }
 
+-- In a statement, $a, $b and $c are fresh names. Its <body> is a block that may take its `exits`
+-- and sees $a as a constant of the kind `counter`. Later statements see $c if it `declares` a kind.
+local LOOP = { "break", "goto $b", "goto $c" }
+
+local function loop(head, tail, counter)
+  local text = ("do %s do <body> end ::$b:: %s ::$c:: end"):format(head, tail)
+  return { text, exits = LOOP, counter = counter }
+end
+
+local function fold(kind, first, step)
+  local text = "local $c = %s for $a = [[0, i|i, 0, -1|0, n - 1|1, 3]] do $c = %s end"
+  return { text:format(first, step), declares = kind }
+end
+
 local STATEMENTS = {
-  "if <truth> then <block> end",
-  "if <truth> then <block> elseif <truth> then <block> else <block> end",
-  "for <counter> = [[0|i|k|-k|2]], [[3|i|n - 1|a|x.u8[i] % 5]][[||, 2|, 0.75|, n]] do <loop> end",
-  "for <counter> = [[4|i|0.5]], [[0|-1.5|k]], [[-1|-2|-n]] do <loop> end",
-  "do local fuel = 0 while fuel < 4 and <truth> do fuel = fuel + 1 <loop> end end",
-  "do local fuel = 3 repeat fuel = fuel - 1 do <loop> end until fuel <= 0 or <truth> end",
-  "if <truth> and <truth> and <truth> then return end",
+  { "if <truth> then <block> end" },
+  { "if <truth> then <block> else <block> end" },
+  { "if <truth> then <block> elseif <truth> then <block> <exit> else <block> end" },
+  loop("for $a = [[0|i|k|-k|2]], [[3|i|n - 1|a|x.u8[i] % 5]][[||, 2|, 0.75|, n]] do", "end",
+    "count"),
+  loop("for $a = [[4|i|0.5]], [[0|-1.5|k]], [[-1|-2|-n]] do", "end", "count"),
+  loop("for $a = [[1, 3|0, 1|2, 2|1, 0|3, -1, -2|0, 1, 0.5]] do", "end", "count"),
+  loop("for $a = i % 3, 1, x.u8[i] % 2 * 2 - 1 do", "end", "count"),
+  loop("for $a = [[0, i|i, min(i + 2, n - 1)|n - 1, i, -1|0, 2]] do", "end", "index"),
+  loop("local $a = 0 while $a < 4 and <truth> do $a = $a + 1", "end", "fuel"),
+  loop("local $a = 0 while true do $a = $a + 1 if $a > i % 4 then break end", "end", "fuel"),
+  { "do local $a = 3 repeat $a = $a - 1 local $b = <truth> do <body> end until $a <= 0 or $b end",
+    exits = { "break" }, counter = "fuel" },
+  { "do do <body> end ::$b:: end", exits = { "goto $b" } },
+  { "do if <truth> then goto $b end do <body> end if <truth> then goto $c end do <body> end "
+    .. "::$b:: do <block> end ::$c:: end", exits = { "goto $b", "goto $c" } },
+  { "do if <truth> then do <body> end goto $b elseif <truth> then goto $c end do <body> end "
+    .. "::$c:: do <block> end ::$b:: end", exits = { "goto $b", "goto $c" } },
+  { "do local $a = 0 ::$b:: $a = $a + 1 do <body> end if $a < 3 and <truth> then goto $b end end",
+    exits = { "if $a < 3 then goto $b end" }, counter = "fuel" },
+  { "do local $a = 0 ::$b:: do <block> end ::$c:: $a = $a + 1 if $a < 3 and <truth> then goto $b "
+    .. "end do <body> end if $a < 4 and <truth> then goto $c end end",
+    exits = { "if $a < 4 then goto $c end" }, counter = "fuel" },
+  { "<call>" },
+  { "<call>" },
+  { "<call>" },
+  fold("single", "[[0|1|<single>]]", "@($c [[+|*|-]] x.f32[$a])"),
+  fold("real", "[[0|a|<real>]]", "[[$c + x.f64[$a] * <real>|max($c, x.f64[$a])|$c + x.u32[$a] ]]"),
+  fold("signed", "[[0|1|<signed>]]", "$c [[+|*]] x.i64[$a]"),
 }
 
 local STORES = {
@@ -88,11 +138,62 @@ local STORES = {
   "out.f32[ROW][i] = [[<real>|<single>|<signed>]]",
   "out.[[i8|u8|i16|u16|i32|u32|i64]][ROW][i] = [[tame(<real>)|tame(<whole>)|<signed>|<truth>]]",
   "out.[[i64|u64]][ROW][i] = [[<signed>|<unsigned>]]",
+  "do local row = out.<type>[ROW] row[i] = <small> "
+    .. "out.f64[ROW][i] = mf.atomic_[[add|min|max]](row, i, <small>) + row[i] end",
+}
+
+local FEATURES = {
+  -- `tile.f64` and so on have n rows of 3, and `cube` has n by 2 by 3. Each of the three rows of
+  -- `bins.f64` and so on takes one atomic operation, so the order of the indices does not matter.
+  views = {
+    whole = { "tile.i16[<index>][<column>]", "cube[<index>][i % 2][<column>]",
+      "[[#cube|#cube[i]|#tile.f32[0]|cube.shape[3]|tile.f64.shape[1] ]]" },
+    real = { "tile.f64[<index>][<column>]" },
+    single = { "tile.f32[<index>][<column>]" },
+    signed = { "tile.i64[<index>][<column>]" },
+    column = { "0", "2", "i % 3", "<count> % 3" },
+    stores = { "mf.atomic_add(bins.<type>[0], <index>, <small>)",
+      "mf.atomic_[[min(bins.<type>[1]|max(bins.<type>[2] ]], <index>, <small>)" },
+  },
+  -- Indices that may be out of range. A store is to the index's own element if it is in range.
+  strays = {
+    stray = { "i [[+|-]] [[1|k|0.5]]", "i * 2", "<whole>", "<real>", "<signed>", "<unsigned>",
+      "<count> [[|+ 1|- 1]]", "x.i8[i]" },
+    stores = { "out.f64[ROW][i] = x.<type>[<stray>]",
+      "out.f64[ROW][i] = tile.f64[ [[<stray>][0|i][<stray>]] ]",
+      "out.<type>[ROW][<truth> and i or [[n|-1|i + n|2^32 + i]] ] = 1",
+      "mf.atomic_add(bins.<type>[0], <stray>, 1)" },
+    statements = { loop("for $a = [[i, i + 2|i, i - 2, -1|0, x.u8[i] % 20|1, n]] do "
+      .. "out.f64[ROW][i] = x.<type>[$a]", "end", "count") },
+  },
+  -- Tables that only a loop's constant counter can index. `weights` has four numbers.
+  tables = {
+    statements = {
+      { "local $c = <real> for $a = [[1, 4|4, 1, -1|1, #weights|2, 4, 2]] do "
+        .. "if <truth> then $c = $c * 0.5 + weights[$a] [[|break]] end end", declares = "real" },
+      { "local $c = <single> for $a = 1, 4 do $c = @($c + @(weights[$a])) end",
+        declares = "single" },
+      { "local $c = <whole> for $a = 0, 2 do $c = $c * 3 + cube.shape[$a + 1] end",
+        declares = "whole" },
+      loop("for $a = 1, 2 do out.f64[ROW][i] = weights[2 * $a - 1] * <real>", "end", "count"),
+    },
+  },
 }
 
 local KINDS = { "whole", "whole", "real", "real", "single", "signed", "unsigned", "truth" }
 
-function Generator:expand(form, depth)
+-- One of `list`, or of what the generator's features add to it under `key`.
+function Generator:choose(list, key)
+  local choices = { unpack(list or {}) }
+  for _, feature in ipairs(self.features) do
+    for _, choice in ipairs(FEATURES[feature][key] or {}) do
+      choices[#choices + 1] = choice
+    end
+  end
+  return self:pick(choices)
+end
+
+function Generator:expand(form, depth, scope)
   form = form:gsub("%[%[(.-)%]%]", function(alternatives)
     local list = {}
     for alternative in (alternatives .. "|"):gmatch("(.-)|") do
@@ -101,14 +202,23 @@ function Generator:expand(form, depth)
     return self:pick(list)
   end)
   return (form:gsub("<(%a+)>", function(kind)
-    return (self[kind] or self.expression)(self, depth - 1, kind)
+    return (self[kind] or self.expression)(self, depth - 1, kind, scope)
   end))
 end
+
+function Generator:type()
+  return self:pick(random_functions.TYPES)
+end
+
+-- What else a loop's counter may be used as.
+local ALSO = { index = { count = true, whole = true }, count = { whole = true },
+  fuel = { whole = true } }
 
 function Generator:variable(kind, assignable)
   local candidates = {}
   for _, variable in ipairs(self.variables) do
-    if variable.kind == kind and not (assignable and variable.fixed) then
+    local also = ALSO[variable.kind]
+    if variable.kind == kind or also and also[kind] and not assignable then
       candidates[#candidates + 1] = variable.name
     end
   end
@@ -119,8 +229,8 @@ function Generator:expression(depth, kind)
   if depth > 0 and FORMS[kind] and self:below(4) > 0 then
     return "(" .. self:expand(self:pick(FORMS[kind]), depth) .. ")"
   end
-  local variable = self:below(2) == 0 and self:variable(kind)
-  return variable or "(" .. self:expand(self:pick(LEAVES[kind]), 0) .. ")"
+  local variable = self:below(3) > 0 and self:variable(kind)
+  return variable or "(" .. self:expand(self:choose(LEAVES[kind], kind), 0) .. ")"
 end
 
 function Generator:fresh_name()
@@ -128,40 +238,59 @@ function Generator:fresh_name()
   return "v" .. self.names
 end
 
-function Generator:counter()
-  self.new_counter = self:fresh_name()
-  return self.new_counter
+function Generator:declare(kind, name)
+  name = name or self:fresh_name()
+  table.insert(self.variables, { name = name, kind = kind })
+  return name
 end
 
 function Generator:assignment()
   local kind = self:pick(KINDS)
-  local first, second = self:variable(kind, true), self:variable(kind, true)
-  local value = self:expression(3, kind)
-  if first and first ~= second and self:below(3) == 0 then
-    return ("%s, %s = %s, %s"):format(first, second, value, first)
-  elseif first and self:below(3) > 0 then
-    return first .. " = " .. value
+  local target = self.variables[1] and self:below(4) > 0 and self:pick(self.variables)
+  if not target or ALSO[target.kind] then
+    local value = self:expression(2, kind)
+    return ("local %s = %s"):format(self:declare(kind), value)
   end
-  local name = self:fresh_name()
-  table.insert(self.variables, { name = name, kind = kind })
-  return ("local %s = %s"):format(name, value)
+  local other, value = self:variable(target.kind, true), self:expression(2, target.kind)
+  if other ~= target.name and self:below(2) == 0 then
+    return ("%s, %s = %s, %s"):format(target.name, other, value, target.name)
+  end
+  return target.name .. " = " .. value
+end
+
+-- A way out of the blocks that enclose this one, most often out of the nearest.
+function Generator:exit()
+  local exits = self:below(3) > 0 and self.exits[#self.exits] or self:pick(self.exits)
+  return self:expand(self:pick(exits), 2)
+end
+
+function Generator:compound(depth)
+  local statement = self:choose(STATEMENTS, "statements")
+  local names = { a = self:fresh_name(), b = self:fresh_name(), c = self:fresh_name() }
+  local scope = { counter = statement.counter and { name = names.a, kind = statement.counter } }
+  for k, exit in ipairs(statement.exits or {}) do
+    scope[k] = exit:gsub("%$(%a)", names)
+  end
+  local text = self:expand(statement[1]:gsub("%$(%a)", names), depth, scope)
+  if statement.declares then
+    self:declare(statement.declares, names.c)
+  end
+  return text
 end
 
 function Generator:statement(depth)
   local choice = self:below(10)
-  if choice < 3 and depth > 0 then
-    return self:expand(self:pick(STATEMENTS), depth)
+  if choice < 4 and depth > 0 then
+    return self:compound(depth)
+  elseif choice == 4 and #self.exits > 1 then
+    return self:expand("if <truth> then <exit> end", 2)
   end
-  return choice < 8 and self:assignment() or self:expand(self:pick(STORES), 3)
+  return choice < 8 and self:assignment() or self:expand(self:choose(STORES, "stores"), 2)
 end
 
--- Ends by storing the block's variables, so that none of them goes unchecked.
-function Generator:block(depth, _, count)
-  local outer, lines = #self.variables, {}
-  for _ = 1, count or 1 + self:below(3) do
-    lines[#lines + 1] = self:statement(depth)
-  end
-  while #self.variables > outer do
+-- Stores and forgets all variables but the first `kept`, so that none of them goes unchecked.
+function Generator:close(lines, kept)
+  while #self.variables > kept do
     local variable = table.remove(self.variables)
     local wide = variable.kind == "signed" or variable.kind == "unsigned"
     lines[#lines + 1] = ("out.%s[ROW][i] = %s"):format(wide and "u64" or "f64", variable.name)
@@ -169,21 +298,54 @@ function Generator:block(depth, _, count)
   return "\n" .. table.concat(lines, ";\n") .. "\n"
 end
 
-function Generator:loop(depth)
-  local counter, label = self.new_counter, self:fresh_name()
-  self.new_counter = nil
-  table.insert(self.variables, { name = counter or "fuel", kind = "whole", fixed = true })
-  local exit = ("[[|if <truth> then break end|if <truth> then goto %s end]]"):format(label)
-  local text = ("do %s end %s do %s end ::%s::"):format(self:block(depth), self:expand(exit, 2),
-    self:block(0), label)
-  table.remove(self.variables)
+function Generator:statements(depth, count)
+  local lines = {}
+  for k = 1, count do
+    lines[k] = self:statement(depth)
+  end
+  return lines
+end
+
+function Generator:block(depth)
+  local kept = #self.variables
+  return self:close(self:statements(depth, 1 + self:below(2)), kept)
+end
+
+function Generator:body(depth, _, scope)
+  local kept = #self.variables
+  self.variables[kept + 1] = scope.counter
+  table.insert(self.exits, scope)
+  local lines = self:statements(depth, self:below(2))
+  if self:below(3) > 0 then
+    lines[#lines + 1] = self:expand("if <truth> then <exit> end", 2)
+  end
+  lines[#lines + 1] = self:statement(depth)
+  local text = self:close(lines, kept + (scope.counter and 1 or 0))
+  table.remove(self.exits)
+  self.variables[kept + 1] = nil
   return text
+end
+
+-- An inner function with two parameters and two results, and one or two calls of it.
+function Generator:call(depth)
+  local variables, exits, name = self.variables, self.exits, self:fresh_name()
+  local p, q, r, s = self:pick(KINDS), self:pick(KINDS), self:pick(KINDS), self:pick(KINDS)
+  local results = ("return <%s>, <%s>"):format(r, s)
+  self.variables, self.exits = {}, {}
+  local head = ("local function %s(%s, %s)"):format(name, self:declare(p), self:declare(q))
+  local text = ("%s do %s end %s end"):format(head, self:body(depth, nil, { results }),
+    self:expand(results, 2))
+  self.variables, self.exits = variables, exits
+  local call = ("%s(<%s>, <%s>)"):format(name, p, q)
+  local calls = self:expand(("%s[[||;\n%s]]"):format(call, call), 1)
+  return ("%s\nlocal %s, %s = %s"):format(text, self:declare(r), self:declare(s), calls)
 end
 
 --- A source of random numbers and text. `generator:expand(form, depth)` fills in a form.
 function random_functions.generator(seed)
   local generator = setmetatable({ state = seed * 7919 % 2147483646 + 1 }, Generator)
   generator.variables = {}
+  generator.features = {}
   generator.names = 0
   for _ = 1, 3 do
     generator:below(2)
@@ -192,9 +354,22 @@ function random_functions.generator(seed)
 end
 
 --- The body of the function for a seed, which writes ROWS rows of the outputs from `first_row`.
-function random_functions.body(seed, first_row)
-  local stores = 0
-  return (random_functions.generator(seed):block(3, nil, 7):gsub("ROW", function()
+---@param seed integer
+---@param first_row integer
+---@param features? string[] keys of FEATURES
+---@param result? string the form of what the function returns
+---@return string
+function random_functions.body(seed, first_row, features, result)
+  local generator, stores = random_functions.generator(seed), 0
+  local leave = "return " .. (result or "")
+  generator.features = features or {}
+  generator.exits = { { leave } }
+  local lines = { generator:assignment(), generator:assignment() }
+  lines[3] = generator:compound(2)
+  lines[4] = generator:statement(2)
+  lines[5] = generator:expand(generator:choose(STORES, "stores"), 3)
+  local last = generator:expand(leave, 2)
+  return ((generator:close(lines, 0) .. last):gsub("ROW", function()
     stores = stores + 1
     return first_row + stores % random_functions.ROWS
   end))
