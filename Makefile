@@ -45,6 +45,7 @@ SOURCES := $(filter-out src/mpi/% $(if $(HAVE_CUDA),,src/cuda/%), \
 	$(sort $(shell find src -name '*.c' ! -name '.*')))
 EMBEDDED := $(sort $(shell find kernels lua -type f ! -name '.*' ! -name '*~'))
 OBJECTS := $(SOURCES:src/%.c=$(BUILD)/obj/%.o)
+WEAK_OBJECTS := $(OBJECTS:$(BUILD)/obj/binding/%=$(BUILD)/obj/weak/%)
 
 MF_CFLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -fno-plt \
 	-fno-semantic-interposition -pthread -Isrc \
@@ -84,21 +85,21 @@ $(BUILD)/obj/base/embedded.o: $(EMBEDDED) $(BUILD)/sources
 $(BUILD)/obj/base/embedded.o tidy/src/base/embedded.c: private MF_CFLAGS += -fno-lto \
 	-DMF_EMBEDDED_PATHS='"$(subst $() ,$(comma),$(EMBEDDED))"'
 
-$(BUILD)/moonflow.so: $(OBJECTS)
+$(BUILD)/moonflow.so: $(WEAK_OBJECTS)
 	$(LINK_SHARED) $^ $(MF_LIBS) -o $@
 
 $(BUILD)/libmoonflow.a: $(OBJECTS)
 	rm -f $@
 	$(AR) rcs $@ $^
 
-# The shared library refers to Lua weakly: a program without Lua links and runs, and one with Lua
-# never gets a second copy of it.
+# The module and the shared library refer to Lua weakly. So a program without Lua links and runs, one
+# with Lua never gets a second copy of it, and opening the module can say which Lua it needs.
 $(BUILD)/obj/weak/%.o: $(BUILD)/obj/binding/%.o
 	@mkdir -p $(@D)
 	$(OBJCOPY) --wildcard -W 'lua_*' -W 'luaL_*' -W 'luaJIT_*' -W 'luaopen_*' \
 		-W '!luaopen_moonflow*' $< $@
 
-$(BUILD)/$(SONAME): $(OBJECTS:$(BUILD)/obj/binding/%=$(BUILD)/obj/weak/%)
+$(BUILD)/$(SONAME): $(WEAK_OBJECTS)
 	$(LINK_SHARED) -Wl,-soname,$(SONAME) $^ $(MF_LIBS) -o $@
 
 $(BUILD)/libmoonflow.so: $(BUILD)/$(SONAME)

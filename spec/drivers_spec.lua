@@ -63,7 +63,8 @@ end)
 
 --- The chosen library's folder and the headers, or the error.
 local function choice(variables)
-  local output = run_on(variables, folder .. "/probe", "identify"):gsub(folder:gsub("%p", "%%%0"), "@")
+  local output = run_on(variables, folder .. "/probe", "identify")
+    :gsub(folder:gsub("%p", "%%%0"), "@")
   local library, headers = output:match("nvrtc (%S+)/libnvrtc.-headers (%S*)")
   return library and library .. " " .. headers or output
 end
@@ -130,7 +131,8 @@ describe("the device auto", function()
       print(select(2, pcall(mf.context, { warnings = "error" })))
       mf.on_warning = print
       mf.context { device = "auto" }]])
-    assert.matches("no_device: [^\n]*12%.2.*invalid_value: [^\n]*12%.2.*:7: moonflow: warning", output)
+    assert.matches("no_device: [^\n]*12%.2.*invalid_value: [^\n]*12%.2.*:7: moonflow: warning",
+      output)
     assert.equal("", stderr)
   end)
 end)
