@@ -102,6 +102,11 @@ describe("the Matrix Market reader", function()
     end
   end)
 
+  it("takes no-break spaces for spaces, and never for a part of a number", function()
+    assert.same({ { 0, 1.5 } }, dense(read((GENERAL .. "1 2 1\n1 2 1.5\n"):gsub(" ", "\194\160"))))
+    refuses("invalid_value", ":3: expected 3 numbers", GENERAL .. "1 2 1\n1 2 1\194\160000\n")
+  end)
+
   it("keeps every digit, and its count of lines, across its blocks", function()
     local count, lines = 90000, {}
     for k = 1, count do

@@ -88,6 +88,10 @@ support.describe(".npy files", function(device)
     refuses("invalid_value", "shape", array("'|u1'", "(1 2)", "\0\0"))
   end)
 
+  it("are refused once a copy as text has changed their line ends", function()
+    refuses("invalid_value", "copied as text", (array("'|u1'", "(2,)", "ab"):gsub("\n", "\r\n")))
+  end)
+
   it("are called truncated wherever they are cut", function()
     local bytes = array("'<u2'", "(3,)", "aabbcc")
     for length = 0, #bytes - 1 do

@@ -38,7 +38,7 @@ local OTHER_FILES = {
 }
 
 local function read_banner(file)
-  local start = file:read(BANNER_BYTES):gsub("^\239\187\191", "")
+  local start = Scanner.with_plain_spaces(file:read(BANNER_BYTES)):gsub("^\239\187\191", "")
   local words = start:lower():match("^%s*%%%%?[ \t]*matrixmarket([^\r\n]*)")
   if not words then
     local cause = "not a Matrix Market file: it does not start with %%MatrixMarket"

@@ -73,7 +73,12 @@ local function read_header_text(file)
   elseif length > MOST_HEADER_BYTES then
     file:fail("unsupported", "a header of %d bytes", length)
   end
-  return read_exactly(file, length), offset
+  local text = read_exactly(file, length)
+  if text:sub(-1) == "\r" then
+    file:fail("invalid_value", "the file was copied as text, which has turned each LF byte into "
+      .. "CRLF: copy it again, as binary")
+  end
+  return text, offset
 end
 
 local function parse_shape(file, text)

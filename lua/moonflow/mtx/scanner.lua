@@ -13,6 +13,7 @@ local byte, sub = string.byte, string.sub
 local BLOCK_BYTES = 2 ^ 20
 local MOST_FIELDS = 5
 local LF, CR, SPACE, PERCENT, ZERO, NINE = byte("\n\r %09", 1, 6)
+local NO_BREAK_SPACE = "\194\160"
 local C_LOCALE = ffi.C.mf_mtx_newlocale(0, "C", nil) -- the host's may write 1.5 as 1,5
 local CHARACTERS = ffi.typeof("const char *")
 
@@ -53,11 +54,18 @@ function Scanner:quote(index)
   return files.quote(exact and text or ("%.17g"):format(field))
 end
 
+---Text that was copied from a web page has no-break spaces, which count as spaces.
+---@param text string
+---@return string
+function Scanner.with_plain_spaces(text)
+  return text:find(NO_BREAK_SPACE, 1, true) and text:gsub(NO_BREAK_SPACE, " ") or text
+end
+
 ---@private
 ---@return boolean more
 function Scanner:refill()
   local block = self.file:read(BLOCK_BYTES)
-  local text = self.rest .. block
+  local text = Scanner.with_plain_spaces(self.rest .. block)
   self.position = 1
   if block == "" then
     self.text, self.rest = text .. "\n", ""
