@@ -109,10 +109,10 @@ static void reject(const mf_toolkit *candidate)
     if (rejection[0])
         return;
     if (candidate->version)
-        snprintf(rejection, sizeof rejection, " (%s is %d.%d)", candidate->library,
+        snprintf(rejection, sizeof rejection, ", and %s is %d.%d", candidate->library,
                  MF_MAJOR_MINOR(candidate->version));
     else
-        snprintf(rejection, sizeof rejection, " (%s does not load)", candidate->library);
+        snprintf(rejection, sizeof rejection, ", and %s does not load", candidate->library);
 }
 
 /* Keeps the library if it is the best so far, and says whether the search is over. */
@@ -240,6 +240,18 @@ static void find_headers(const search *search)
         try_headers(search->roots[i], &best);
 }
 
+/* CUDA 13 keeps CCCL in a subfolder, and Python has a wheel for it. */
+static void find_cccl(void)
+{
+    static const char *const folders[] = {"cccl", "../../cuda_cccl/include", "."};
+    char folder[PATH_MAX];
+    for (size_t i = 0; i < MF_COUNT_OF(folders); i++) {
+        if (make_path(folder, "%s/%s", toolkit.headers, folders[i]) &&
+            realpath(folder, toolkit.cccl))
+            return;
+    }
+}
+
 /* ---- The choice ---- */
 
 static int newest_major(void)
@@ -273,6 +285,8 @@ static void find_once(void)
         try_roots(&search, NAMED_ROOTS, search.root_count);
     if (toolkit.version)
         find_headers(&search);
+    if (toolkit.headers[0])
+        find_cccl();
     globfree(&installed);
 }
 
@@ -283,7 +297,7 @@ mf_status mf_toolkit_find(const mf_toolkit **out)
     *out = &toolkit;
     if (!toolkit.version)
         return mf_fail(MF_UNSUPPORTED,
-                       "no NVRTC from 12.4 to %d.x, as the driver needs, was found%s; install such "
+                       "no NVRTC from 12.4 to %d.x was found for this driver%s; install such "
                        "a CUDA Toolkit, or set CUDA_HOME to its folder",
                        newest_major(), rejection);
     return MF_OK;

@@ -11,6 +11,7 @@
 typedef struct mf_toolkit {
     char library[PATH_MAX];
     char headers[PATH_MAX]; /* empty if there are none */
+    char cccl[PATH_MAX];    /* where cuda/std and CUB are, which may be `headers` */
     int version;            /* 12040 for 12.4 */
     long long size;         /* of the library */
     long long modified;
