@@ -90,8 +90,9 @@ static CUresult refuse(void)
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult cuGetProcAddress_v2(const char *name, void **address, int version, cuuint64_t flags,
-                             CUdriverProcAddressQueryResult *result)
+/* The parameters are named as in cuda.h. */
+CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *symbolStatus)
 {
     static const struct {
         const char *name;
@@ -106,14 +107,14 @@ CUresult cuGetProcAddress_v2(const char *name, void **address, int version, cuui
         {"cuDevicePrimaryCtxRetain", retain_context},
         {"cuGetErrorName", name_error},
     };
-    (void)version;
+    (void)cudaVersion;
     (void)flags;
-    if (result)
-        *result = CU_GET_PROC_ADDRESS_SUCCESS;
-    *address = refuse;
+    if (symbolStatus)
+        *symbolStatus = CU_GET_PROC_ADDRESS_SUCCESS;
+    *pfn = refuse;
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
-        if (strcmp(name, functions[i].name) == 0)
-            *address = functions[i].address;
+        if (strcmp(symbol, functions[i].name) == 0)
+            *pfn = functions[i].address;
     }
     return CUDA_SUCCESS;
 }
