@@ -80,6 +80,16 @@ MF_INLINE mf_guard mf_guard_at(const u64 *w, int piece)
     return {mf_address<u64>(w[mf_word_fault]), w[piece + mf_word_sites]};
 }
 
+// For a loop's step. A failed check ends a loop with a condition, which might else hold for ever,
+// and MF_SITE_STOP ends any loop. The record lies in host memory, so it is read only now and then.
+MF_INLINE bool mf_keeps_going(const mf_guard &guard, i64 iterations, bool conditional)
+{
+    if (u64(iterations) % 32 != 31)
+        return true;
+    u64 site = guard.record[0];
+    return conditional ? site == 0 : site != ~u64(0);
+}
+
 MF_INLINE bool mf_is_shut(const u64 *w)
 {
     return w[mf_word_gate] && *mf_address<i64>(w[mf_word_gate]) == 0;

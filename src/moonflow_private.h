@@ -105,6 +105,13 @@ mf_status mf_runner_drain(mf_context *context, mf_runner *runner);
  * A task's failure is raised to whoever submitted it (core/failure.h). */
 void mf_set_submitter(const void *coroutine);
 
+/* Prints on stderr, and so takes, every failure that has happened. It waits for nothing. */
+void mf_print_failures(mf_context *context);
+
+/* If a wait was interrupted and nothing has been submitted since: drops the work that has not
+ * reached a device, and ends the loops that have. The context is then good only for closing. */
+void mf_abandon_if_interrupted(mf_context *context);
+
 /* ---- Warnings ----
  *
  * The steps of mf_warn (core/warning.h), for a binding that knows the line and has a listener of

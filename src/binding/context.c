@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "binding/internal.h"
+#include "binding/interrupt.h"
 #include "binding/warning.h"
 
 /* ---- Lifetime ---- */
@@ -45,40 +46,72 @@ void mf_lua_share(lua_State *L, mf_lua_context *context)
     mf_lua_update_pin(L, context);
 }
 
-static void drop_frames(mf_lua_context *context)
+MF_LUA_RELEASER(release_context, mf_context_release)
+
+/* No call is left to raise it, and a failure is never dropped. */
+static void print_failure(mf_status status)
 {
-    while (context->frames.count)
-        mf_lua_drop_frame(context, context->frames.count - 1);
+    if (status != MF_OK)
+        fprintf(stderr, "moonflow: %s: %s\n", mf_status_name(status), mf_last_error());
 }
 
-/* Unlike mf_sync, this writes no wrapped memory back. */
-static mf_status wait_until_idle(mf_context *core)
+/* Whether a context that is closing has no work left, or cannot be asked. */
+static bool is_idle(mf_context *core)
 {
-    for (;;) {
-        bool idle = false;
-        MF_TRY(mf_poll(core, &idle));
-        if (idle)
-            return MF_OK;
+    bool idle = true;
+    mf_status status = mf_context_check(core) == MF_OK ? mf_poll(core, &idle) : MF_OK;
+    print_failure(status);
+    return idle;
+}
+
+static void finalize_remains(lua_State *L, mf_lua_handle *handle);
+
+/* Keeps a collected context until the next collection. */
+static const mf_lua_class remains_class = {"moonflow.remains", "a collected context",
+                                           sizeof(mf_lua_handle), release_context,
+                                           finalize_remains};
+
+/* Unlike mf_sync, this writes no wrapped memory back. After a script's error, `luajit` collects
+ * garbage before it prints the message. So where no script is running, work that needs nothing of
+ * Lua's is left to a later collection, or to the end of lua_close. */
+static void await_end(lua_State *L, const mf_lua_state *state, mf_context *core, bool needs_lua)
+{
+    char position[MF_LUA_POSITION_SIZE];
+    mf_lua_position(L, position);
+    while (!is_idle(core)) {
+        if (!needs_lua && !position[0] && !state->closed) {
+            mf_lua_handle *remains = mf_lua_new(L, &remains_class);
+            remains->object = mf_context_retain(core);
+            mf_warnings_hold(core, true);
+            lua_pop(L, 1);
+            break;
+        }
         nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
     }
+    mf_print_failures(core);
 }
 
-static void finish_work(mf_lua_context *context)
+static void finalize_remains(lua_State *L, mf_lua_handle *handle)
+{
+    await_end(L, handle->state, handle->object, false);
+    mf_warnings_hold(handle->object, false);
+}
+
+static void finish_work(lua_State *L, mf_lua_context *context)
 {
     mf_context *core = context->handle.object;
     mf_runner *runner = context->handle.state->runner;
     if (mf_context_check(core) != MF_OK)
         return;
-    mf_status status = MF_OK;
+    mf_lua_forbid_interrupt();
+    if (!context->shared)
+        mf_abandon_if_interrupted(core);
     if (runner) {
         mf_runner_claim(runner);
-        status = mf_runner_drain(core, runner);
+        print_failure(mf_runner_drain(core, runner));
     }
-    if (status == MF_OK && !context->shared)
-        status = wait_until_idle(core);
-    /* No call is left to raise it, and a failure is never dropped. */
-    if (status != MF_OK)
-        fprintf(stderr, "moonflow: %s: %s\n", mf_status_name(status), mf_last_error());
+    if (!context->shared)
+        await_end(L, context->handle.state, core, context->anchors > 0);
     if (context->anchors)
         mf_context_disown(core, mf_lua_is_anchor_of, context);
 }
@@ -104,11 +137,9 @@ void mf_lua_close_context(lua_State *L, mf_lua_context *context)
     if (!mf_lua_push_environment(L, state, context->serial))
         return;
     context->root = NULL;
-    drop_frames(context);
-    free(context->frames.items);
-    mf_lua_drop_sections(context);
+    mf_lua_forget_coroutines(context);
     state->closing_contexts++;
-    finish_work(context);
+    finish_work(L, context);
     state->closing_contexts--;
     mf_warnings_hold(context->handle.object, false);
     set_pinned(L, context, false);
@@ -127,8 +158,6 @@ static void finalize_handle(lua_State *L, mf_lua_handle *handle)
     if (context->root)
         mf_lua_close_context(L, context);
 }
-
-MF_LUA_RELEASER(release_context, mf_context_release)
 
 const mf_lua_class mf_lua_context_class = {"moonflow.context", "a context", sizeof(mf_lua_context),
                                            release_context, finalize_handle};
@@ -256,16 +285,23 @@ mf_context *mf_lua_check_context(lua_State *L, int index)
 
 /* ---- Waiting ---- */
 
-mf_context *mf_lua_enter_root(lua_State *L, mf_lua_context *context, const char *call)
+static void check_at_root(lua_State *L, mf_lua_context *context, const char *call)
 {
     if (mf_lua_scope(L, context) != context->root)
         mf_lua_fail(L, MF_INVALID_STATE, "%s is not allowed inside an open scope", call);
+}
+
+mf_context *mf_lua_enter_root(lua_State *L, mf_lua_context *context, const char *call)
+{
+    check_at_root(L, context, call);
+    mf_lua_allow_interrupt(context->handle.state);
     return context->handle.object;
 }
 
 void mf_lua_leave(lua_State *L, mf_lua_context *context, mf_status status)
 {
     mf_lua_check(L, status);
+    mf_lua_forbid_interrupt();
     if (mf_held_warnings)
         mf_lua_give_warnings(L, context);
     mf_lua_settle(L, context->handle.state);
@@ -314,10 +350,11 @@ static int poll_context(lua_State *L)
 static int wait_for_data(lua_State *L)
 {
     mf_lua_check_arity(L, 2);
-    const mf_lua_context *context = mf_lua_self(L);
+    mf_lua_context *context = mf_lua_self(L);
     const mf_lua_data *data = mf_lua_expect(L, 2, &mf_lua_data_class, "the argument");
     if (data->handle.context != context)
         mf_lua_fail(L, MF_INVALID_VALUE, "the data belongs to another context");
+    check_at_root(L, context, "wait");
     lua_remove(L, 1);
     return mf_lua_get(L);
 }
@@ -329,7 +366,7 @@ static int finalize(lua_State *L)
     /* Where the device is lost, closing must work whatever was left open. */
     if (mf_context_check(core) == MF_OK)
         mf_lua_enter_root(L, context, "finalize");
-    drop_frames(context);
+    mf_lua_drop_frames(context);
     mf_lua_leave(L, context, mf_finalize(core));
     return 0;
 }
@@ -404,6 +441,7 @@ void mf_lua_open_contexts(lua_State *L, mf_lua_tables *tables)
     };
     static const luaL_Reg functions[] = {{"context", new_context}, {NULL, NULL}};
     mf_lua_define(L, &mf_lua_context_class, methods);
+    mf_lua_define(L, &remains_class, NULL);
     mf_lua_register(L, tables->module, functions);
     mf_lua_push_methods(L, &mf_lua_context_class);
     tables->context = lua_gettop(L);

@@ -2,7 +2,9 @@
  * innermost caller that is neither C nor one of the embedded Lua files. */
 #include <stdio.h>
 
+#include "base/interrupt.h"
 #include "binding/internal.h"
+#include "binding/interrupt.h"
 #include "binding/warning.h"
 
 #define MOST_MESSAGE_BYTES 32768
@@ -37,6 +39,7 @@ static const char *push_message(lua_State *L, const char *code, const char *text
 void mf_lua_raise(lua_State *L, mf_status status)
 {
     lua_settop(L, 0);
+    mf_lua_serve_interrupt(L);
     push_message(L, mf_status_name(status), mf_last_error());
     lua_error(L);
     __builtin_unreachable();
@@ -108,13 +111,14 @@ void mf_lua_finish_closing(lua_State *L, mf_lua_context *context, const mf_lua_c
 {
     if (status == MF_OK && closing->wait) {
         status = mf_lua_scope(L, context) == context->root
-                     ? mf_sync(context->handle.object)
+                     ? mf_sync(mf_lua_enter_root(L, context, "pop"))
                      : mf_fail(MF_INVALID_STATE, "a pop into an open scope cannot wait");
     }
-    if (status == MF_OK || closing->policy == MF_LUA_RETHROW) {
+    if (status == MF_OK || closing->policy == MF_LUA_RETHROW || mf_interrupted()) {
         mf_lua_leave(L, context, status);
         return;
     }
+    mf_lua_forbid_interrupt();
     const char *message = push_message(L, mf_status_name(status), mf_last_error());
     if (closing->policy == MF_LUA_ABORT) {
         fprintf(stderr, "%s\n", message);

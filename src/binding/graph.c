@@ -234,7 +234,7 @@ static int push_raw(lua_State *L, const char *fence, mf_status (*get)(mf_graph *
     else
         mf_lua_enter(L, graph->handle.context);
     void *handle = NULL;
-    mf_lua_check(L, get(check_held(L, graph), &handle));
+    mf_lua_leave(L, graph->handle.context, get(check_held(L, graph), &handle));
     mf_lua_push_pointer(L, handle, MF_TOKEN, false);
     return 1;
 }

@@ -169,6 +169,8 @@ static inline mf_context *mf_lua_enter(lua_State *L, mf_lua_context *context)
         mf_lua_fail(L, MF_INVALID_STATE, "the context has been collected");
     if (state->runner)
         mf_runner_claim(state->runner);
+    mf_set_submitter(lua_pushthread(L) ? NULL : L);
+    lua_pop(L, 1);
     return context->handle.object;
 }
 

@@ -15,6 +15,7 @@
 
 enum {
     MAX_JOBS = 512,
+    SHORT_SWEEP = 32,
     EXACT_USES = 256,
     EARLY_FETCHES = 8,
     POLLS_PER_SPIN = 64,
@@ -72,9 +73,20 @@ static mf_job *find_conflict(mf_link *link, const mf_list *list)
     return job_of(link);
 }
 
+/* Whether the data's counts alone show that no job conflicts with a list that is not queued. */
+static bool is_apart(const mf_list *list)
+{
+    for (size_t i = 0; i < list->slots.count; i++) {
+        const mf_slot *slot = &list->slots.items[i];
+        if (slot->writes ? slot->datum->backlog : slot->datum->backlog_writers)
+            return false;
+    }
+    return !list->runner;
+}
+
 bool mf_backlog_blocks(const mf_context *context, const mf_list *list)
 {
-    return find_conflict(context->backlog.last, list);
+    return context->backlog.count && !is_apart(list) && find_conflict(context->backlog.last, list);
 }
 
 bool mf_backlog_holds(const mf_context *context, const mf_operand *operand)
@@ -121,6 +133,16 @@ static void destroy_job(void *self)
     free(job);
 }
 
+static void count_job(mf_context *context, const mf_list *list, size_t change)
+{
+    for (size_t i = 0; i < list->slots.count; i++) {
+        const mf_slot *slot = &list->slots.items[i];
+        slot->datum->backlog += change;
+        slot->datum->backlog_writers += slot->writes ? change : 0;
+    }
+    context->control_jobs += list->tasks.items[0].kind == MF_TASK_CONTROL ? change : 0;
+}
+
 static mf_status insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent,
                         mf_job **out)
 {
@@ -131,10 +153,11 @@ static mf_status insert(mf_context *context, mf_list *list, mf_place *place, mf_
     job->place = mf_retain(place);
     job->parent = parent;
     job->submission = parent ? parent->submission : context->submissions;
+    job->account = mf_retain(parent ? parent->account : mf_this_thread.account);
+    job->clear = is_apart(list);
     if (parent)
         parent->children++;
-    for (size_t i = 0; i < list->slots.count; i++)
-        list->slots.items[i].datum->backlog++;
+    count_job(context, list, 1);
     mf_chain_insert(&context->backlog, &job->in_backlog, parent ? &parent->in_backlog : NULL);
     *out = job;
     return MF_OK;
@@ -143,14 +166,14 @@ static mf_status insert(mf_context *context, mf_list *list, mf_place *place, mf_
 void mf_job_finish(mf_context *context, mf_job *job)
 {
     mf_job_let_go(job);
-    for (size_t i = 0; i < job->list->slots.count; i++)
-        job->list->slots.items[i].datum->backlog--;
+    count_job(context, job->list, (size_t)-1);
     if (job->parent)
         job->parent->children--;
     mf_chain_remove(&context->backlog, &job->in_backlog);
     job->done = true;
     mf_release_later(context, job->list);
     mf_release_later(context, job->place);
+    mf_release(job->account);
     mf_release(job->blocker);
     mf_release(job);
 }
@@ -196,26 +219,47 @@ static void cancel(mf_context *context, uint64_t submission)
         job_of(link)->cancelled |= job_of(link)->submission == submission && !job_of(link)->called;
 }
 
+void mf_backlog_cancel_all(mf_context *context)
+{
+    for (mf_link *link = context->backlog.first; link; link = link->next)
+        job_of(link)->cancelled |= !job_of(link)->called;
+}
+
+/* How many blocked jobs a sweep that will be repeated may pass before it stops. A long backlog
+ * moves at its front, and walking all of it for each step would take quadratic time. So it is
+ * walked only as often as short sweeps have paid for. */
+static size_t sweep_reach(mf_context *context)
+{
+    context->sweep_credit += SHORT_SWEEP;
+    if (context->backlog.count > MAX_JOBS + 1 && context->sweep_credit < context->backlog.count)
+        return SHORT_SWEEP;
+    context->sweep_credit = 0;
+    return SIZE_MAX;
+}
+
 /* One sweep. Failures are deferred, since the jobs' own calls have long returned. */
-static mf_status sweep(mf_context *context, bool own_tasks, bool *progress)
+static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *progress)
 {
     mf_job *job = job_of(context->backlog.first);
-    while (job) {
+    while (job && reach) {
         MF_TRY(mf_context_check(context));
         if (job->running || job->children ||
             !(job->cancelled || is_clear(job) || may_fetch_early(job))) {
             job = job_of(job->in_backlog.next);
+            reach--;
             continue;
         }
         bool over = true;
         bool was_called = job->called;
         uint64_t pass = job->pass;
         job->running = true;
+        mf_account *outer = mf_use_account(job->account);
         mf_status status =
             job->cancelled ? MF_OK : mf_job_advance(context, job, own_tasks && job->clear, &over);
+        mf_use_account(outer);
         job->running = false;
         if (status != MF_OK) {
-            mf_defer_failure(context, status);
+            mf_charge_failure(context, job->account, mf_cause(job->submission), status);
             cancel(context, job->submission);
             over = true;
         }
@@ -234,7 +278,7 @@ static mf_status sweep(mf_context *context, bool own_tasks, bool *progress)
 /* Whether some loop or branch waits for its condition, which nobody may come to fetch. */
 static bool needs_tending(const mf_context *context)
 {
-    for (mf_link *link = context->backlog.first; link; link = link->next)
+    for (mf_link *link = context->backlog.first; link && context->control_jobs; link = link->next)
         if (job_of(link)->list->tasks.items[0].kind == MF_TASK_CONTROL && job_of(link)->clear &&
             !job_of(link)->children)
             return true;
@@ -250,15 +294,25 @@ static void leave_to_pacer(mf_context *context)
 bool mf_backlog_tend(mf_context *context)
 {
     bool progress = false;
-    return sweep(context, false, &progress) == MF_OK && needs_tending(context);
+    return sweep(context, false, SIZE_MAX, &progress) == MF_OK && needs_tending(context);
+}
+
+static mf_status run(mf_context *context, bool own_tasks, size_t reach)
+{
+    bool progress = false;
+    MF_TRY(sweep(context, own_tasks, reach, &progress));
+    leave_to_pacer(context);
+    return MF_OK;
 }
 
 mf_status mf_backlog_run(mf_context *context, bool own_tasks)
 {
-    bool progress = false;
-    MF_TRY(sweep(context, own_tasks, &progress));
-    leave_to_pacer(context);
-    return MF_OK;
+    return run(context, own_tasks, SIZE_MAX);
+}
+
+mf_status mf_backlog_poll(mf_context *context, bool own_tasks)
+{
+    return run(context, own_tasks, sweep_reach(context));
 }
 
 /* Blocks on the device if one job has all that this thread waits for, and else yields. */
@@ -311,7 +365,7 @@ static bool is_pending(const mf_context *context, const goal *what)
         return false;
     if (what->spare_polled && first->called)
         return false;
-    for (mf_link *link = context->backlog.first;
+    for (mf_link *link = what->all || what->own || what->runner ? context->backlog.first : NULL;
          link && job_of(link)->submission <= what->submission; link = link->next) {
         const mf_list *list = job_of(link)->list;
         if (what->all || (what->own && mf_runner_is_mine(list->runner)) ||
@@ -343,7 +397,8 @@ static mf_status wait_until(mf_context *context, goal what)
             return mf_fail(MF_INVALID_STATE,
                            "cannot wait for other tasks inside the body of a task");
         bool progress = false;
-        MF_TRY(sweep(context, true, &progress));
+        MF_TRY(mf_check_interrupt(context));
+        MF_TRY(sweep(context, true, sweep_reach(context), &progress));
         if (progress)
             spins = 0;
         else if (is_pending(context, &what) && !polls_again(context, &polls, spins))

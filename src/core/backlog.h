@@ -49,6 +49,9 @@ void mf_job_finish(mf_context *context, mf_job *job);
 /* Does what can be done without waiting; with `own_tasks`, that includes this thread's runners'. */
 mf_status mf_backlog_run(mf_context *context, bool own_tasks);
 
+/* The same for a caller that will be back, so that a long backlog need not be walked to its end. */
+mf_status mf_backlog_poll(mf_context *context, bool own_tasks);
+
 /* The same for the pacer. Returns whether it should come back. */
 bool mf_backlog_tend(mf_context *context);
 
@@ -70,6 +73,9 @@ mf_status mf_backlog_await(mf_context *context, const mf_list *list);
 /* Waits until nothing holds the access, and with `own_tasks` for all tasks of this thread's
  * runners. */
 mf_status mf_backlog_settle(mf_context *context, const mf_operand *operand, bool own_tasks);
+
+/* Lets the jobs so far end without running, as after a failure. */
+void mf_backlog_cancel_all(mf_context *context);
 
 /* Drops every job. */
 void mf_backlog_close(mf_context *context);

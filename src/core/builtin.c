@@ -58,7 +58,8 @@ static const struct {
      "",
      "const mf_array<i64, 0> &counter, u8 first, u64 max, u64 condition) {\n"
      "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    mf_set_condition(condition, u64(*counter.data) < max); }",
+     "    mf_set_condition(condition,\n"
+     "        u64(*counter.data) < max && mf_keeps_going(guard, *counter.data, false)); }",
      4,
      {SCALAR(MF_I64, false, true), VALUE(MF_U8), VALUE(MF_U64), VALUE(MF_U64)}},
     {"loop",
@@ -66,7 +67,8 @@ static const struct {
      "const mf_array<i64, 0> &counter, u8 first, u64 max, const mf_array<T, 0> &test, u8 until,\n"
      "u64 condition) {\n"
      "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    mf_set_condition(condition, u64(*counter.data) < max && (*test.data != 0) != until); }",
+     "    mf_set_condition(condition, u64(*counter.data) < max && (*test.data != 0) != until &&\n"
+     "        mf_keeps_going(guard, *counter.data, true)); }",
      6,
      {SCALAR(MF_I64, false, true), VALUE(MF_U8), VALUE(MF_U64), SCALAR(MF_TOKEN, true, false),
       VALUE(MF_U8), VALUE(MF_U64)}},
@@ -75,7 +77,8 @@ static const struct {
      "const mf_array<i64, 0> &counter, u8 first, u64 max, const mf_array<T, 0> &test, u8 until,\n"
      "const mf_array<i64, 1> &gates, u64 condition) {\n"
      "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    bool go = u64(*counter.data) < max && (*test.data != 0) != until;\n"
+     "    bool go = u64(*counter.data) < max && (*test.data != 0) != until &&\n"
+     "        mf_keeps_going(guard, *counter.data, true);\n"
      "    for (i64 i = 0; i < gates.extent[0] && !go; i++) gates.data[i] = 0;\n"
      "    mf_set_condition(condition, go); }",
      7,
@@ -103,7 +106,7 @@ static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **ou
         parameters[i].type = parameters[i].type == MF_TOKEN ? type : parameters[i].type;
     }
     mf_text source = {0};
-    mf_text_format(&source, "typedef %s T;\n%s MF_INLINE void run(const mf_guard &, ",
+    mf_text_format(&source, "typedef %s T;\n%s MF_INLINE void run(const mf_guard &guard, ",
                    mf_type_name(type), models[which].templates);
     for (size_t k = 0; k < rank; k++)
         mf_text_put(&source, "i64, ");

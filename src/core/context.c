@@ -3,8 +3,10 @@
 
 #include <sched.h>
 
+#include "base/interrupt.h"
 #include "base/process.h"
 #include "core/backlog.h"
+#include "core/ending.h"
 #include "core/kernel.h"
 #include "core/pacer.h"
 #include "core/passes/batch.h"
@@ -18,6 +20,9 @@ enum {
 static void destroy_context(void *self)
 {
     mf_context *context = self;
+    for (size_t i = 0; i < context->accounts.count; i++)
+        mf_release(context->accounts.items[i]);
+    free(context->accounts.items);
     for (size_t i = 0; i < MF_MAX_DEVICES; i++)
         free(context->stations[i]);
     mf_release(context->place);
@@ -108,6 +113,10 @@ static mf_status tear_down(mf_context *context, bool write_back)
     mf_status status = mf_context_check(context);
     if (status == MF_OK)
         status = write_back ? wait_for_last_task(context) : mf_backlog_finish(context);
+    if (status != MF_OK && write_back && mf_interrupted()) {
+        context->closing = false;
+        return mf_unlock(context, status);
+    }
     if (atomic_exchange(&context->finalized, true))
         return mf_unlock(context, MF_OK);
     if (status != MF_OK)
@@ -118,7 +127,8 @@ static mf_status tear_down(mf_context *context, bool write_back)
     status = mf_trace_close(context);
     if (status != MF_OK)
         mf_defer_failure(context, status);
-    status = mf_take_failure(context);
+    status = mf_take_all_failures(context);
+    context->faulting_devices = 0;
     free_everything(context);
     mf_unlock(context, status);
     mf_kernels_collect();
@@ -158,6 +168,7 @@ static mf_status create(const mf_context_options *options, bool holds_warnings, 
     pthread_mutex_init(&context->small_lock, NULL);
     mf_status status = mf_warning_log_open(&context->warnings, options);
     mf_warnings_hold(context, true);
+    mf_exit_watch(context);
     if (status == MF_OK)
         status = mf_context_check(context);
     if (status == MF_OK)
@@ -190,7 +201,7 @@ mf_status mf_finalize(mf_context *context)
         return MF_OK;
     MF_TRY(mf_check_may_wait(context, "finalize"));
     /* A loss that an earlier call has reported does not stand in the way of closing. */
-    bool reported = context->place->device->lost && context->failure == MF_OK;
+    bool reported = context->place->device->lost && context->failure.status == MF_OK;
     mf_status status = tear_down(context, true);
     return reported && status == MF_DEVICE_LOST ? MF_OK : status;
 }
@@ -207,6 +218,7 @@ void mf_context_release(mf_context *context)
     if (!context || mf_forked)
         return;
     if (--context->users == 0) {
+        mf_exit_unwatch(context);
         (void)tear_down(context, false);
         mf_visitors_close(context);
     }

@@ -10,6 +10,7 @@
 #include <pthread.h>
 
 #include "core/cache.h"
+#include "core/failure.h"
 #include "core/scope.h"
 #include "core/station.h"
 #include "core/warning.h"
@@ -36,6 +37,7 @@ struct mf_context {
     bool host_loops;
 
     mf_warning_log warnings; /* has its own lock */
+    mf_link in_process;      /* see ending.c */
 
     _Atomic(mf_station *) stations[MF_MAX_DEVICES]; /* owned; set under the lock */
     _Atomic(mf_grave *) graveyard;
@@ -48,9 +50,7 @@ struct mf_context {
     pthread_mutex_t small_lock;
     MF_ARRAY(struct mf_visitor *) visitors; /* threads with a head or an affinity */
     atomic_size_t visitor_count;
-    mf_status failure; /* the first that no call has returned yet */
-    size_t further_failures;
-    char failure_message[2048];
+    mf_failure failure; /* that no account has */
 
     /* Under `lock`. */
     pthread_mutex_t lock;
@@ -64,6 +64,13 @@ struct mf_context {
     uint64_t epoch;   /* counts operations; one never evicts what it has itself asked for */
     mf_chain backlog;
     uint64_t submissions; /* to the backlog */
+    size_t control_jobs;  /* its loops and branches */
+    size_t sweep_credit;  /* jobs that short sweeps have looked at since the last full one */
+    MF_ARRAY(mf_account *) accounts; /* retained */
+    size_t open_accounts;
+    uint64_t faulting_devices; /* a bit for each station that has fault records */
+    bool interrupted;          /* a wait was, and the work has not been seen to end since */
+    uint64_t interrupted_at;   /* the root's task count then */
     mf_cache cache;
     mf_stats stats;
     struct mf_list *single;       /* owned: holds a task while it is issued */
@@ -116,9 +123,6 @@ void mf_send_to_graveyard(mf_context *context, mf_grave *grave);
 /* Needs the lock. */
 void mf_empty_graveyard(mf_context *context);
 
-/* Keeps the thread's latest failure for the next wait. Callable like mf_send_to_graveyard. */
-void mf_defer_failure(mf_context *context, mf_status status);
-
 /* For a step whose own failure does no harm. A device error may be an earlier task's, which the
  * back end reports only once. Gives `status`. */
 static inline mf_status mf_keep_device_error(mf_context *context, mf_status status)
@@ -128,11 +132,8 @@ static inline mf_status mf_keep_device_error(mf_context *context, mf_status stat
     return status;
 }
 
-/* Returns, once, what was deferred or what a kernel has reported. Needs the lock. */
-mf_status mf_take_failure(mf_context *context);
-
-/* The same for a wait on that data alone. */
-mf_status mf_take_failure_of(mf_context *context, const struct mf_operand *operand);
+/* Fails if this thread's wait is to give up (base/interrupt.h). Needs the lock. */
+mf_status mf_check_interrupt(mf_context *context);
 
 /* What this thread is in the middle of. */
 typedef struct mf_thread_state {
@@ -140,9 +141,18 @@ typedef struct mf_thread_state {
     unsigned in_task;      /* the bodies of runners' tasks and of library tasks */
     const char *section;   /* see mf_section_adopt */
     const void *coroutine; /* see mf_set_submitter */
+    mf_account *account;   /* borrowed: of the work that it is launching; may be NULL */
 } mf_thread_state;
 
 extern _Thread_local mf_thread_state mf_this_thread;
+
+/* Charges what this thread launches from now on to the account, and gives the one before. */
+static inline mf_account *mf_use_account(mf_account *account)
+{
+    mf_account *before = mf_this_thread.account;
+    mf_this_thread.account = account;
+    return before;
+}
 
 /* A number that no other thread ever has. */
 uint64_t mf_thread_number(void);

@@ -10,6 +10,7 @@
 typedef struct call {
     mf_host_function function;
     void *payload;
+    mf_account *account; /* the context's; filled in at the launch */
     void *pointers[MF_MAX_ARGUMENTS];
 } call;
 
@@ -31,6 +32,12 @@ mf_status mf_invocation_create(mf_context *context, const void *arguments, size_
     return MF_OK;
 }
 
+void mf_invocation_charge(char *arguments, const mf_account *account)
+{
+    uintptr_t address = (uintptr_t)account;
+    memcpy(arguments + offsetof(call, account), &address, sizeof address);
+}
+
 void mf_invoke(void *argument)
 {
     invocation *self = argument;
@@ -38,8 +45,9 @@ void mf_invoke(void *argument)
     mf_status status = self->call.function(self->call.payload, self->call.pointers);
     mf_this_thread.in_host_node--;
     if (status != MF_OK)
-        mf_defer_failure(self->context, mf_fail(MF_TASK_FAILED, "a host task returned %s",
-                                                mf_status_name(status)));
+        mf_charge_failure(
+            self->context, self->call.account, MF_CAUSE_HOST,
+            mf_fail(MF_TASK_FAILED, "a host task returned %s", mf_status_name(status)));
 }
 
 /* A view of new page-locked memory with the data's own strides. */
@@ -59,7 +67,7 @@ static mf_status make_mirror(mf_context *context, mf_place *place, const mf_data
 static mf_status record_call(mf_scope *scope, mf_place *place, mf_host_function function,
                              mf_payload_holder *holder, const mf_task_options *options)
 {
-    call arguments = {function, holder->payload.pointer, {NULL}};
+    call arguments = {function, holder->payload.pointer, NULL, {NULL}};
     uint64_t offsets[MF_MAX_ARGUMENTS];
     mf_operand operands[MF_MAX_ARGUMENTS];
     MF_TRY(

@@ -11,4 +11,7 @@ mf_status mf_invocation_create(mf_context *context, const void *arguments, size_
 /* What the back end calls, with an invocation. */
 void mf_invoke(void *argument);
 
+/* Puts into a host task's arguments the account that its failure goes to. */
+void mf_invocation_charge(char *arguments, const mf_account *account);
+
 #endif

@@ -64,6 +64,8 @@ static void add_address(char *arguments, size_t at, uint64_t base)
 void mf_compose(const mf_context *context, const mf_list *list, const mf_task *task, char *out)
 {
     memcpy(out, list->bytes.items + task->first_byte, task->byte_count);
+    if (task->kind == MF_TASK_HOST)
+        mf_invocation_charge(out, mf_this_thread.account);
     for (size_t i = task->first_use; i < task->first_use + task->use_count; i++) {
         const mf_use *use = &list->uses.items[i];
         add_address(out, use->argument, context->bound.items[use->slot].address);
@@ -99,7 +101,7 @@ static mf_status furnish_body(mf_context *context, mf_station *station, mf_lane 
     if (body->reduction)
         MF_TRY(open_workspace(context, station, lane));
     if (body->checks)
-        MF_TRY(mf_station_open_fault(context, station));
+        MF_TRY(mf_select_fault(context, station, true));
     words[MF_WORD_FAULT] = (uintptr_t)station->fault;
     words[MF_WORD_WORKSPACE] = body->reduction ? (uintptr_t)lane->workspace->memory : 0;
     return MF_OK;
@@ -137,6 +139,8 @@ static inline mf_status launch(mf_context *context, mf_station *station, mf_lane
     if (invocation)
         mf_keep_until(context, *mark, invocation);
     mf_release(invocation);
+    if ((invocation || (task->body && task->body->checks)) && mf_this_thread.account)
+        mf_keep_until(context, *mark, mf_this_thread.account);
     /* What a fill has prepared often feeds several tasks, which should not wait for each other. */
     if (task->body && task->body->prepares)
         (void)mf_lane_record(lane);

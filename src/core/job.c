@@ -40,9 +40,13 @@ static mf_status advance_task(mf_context *context, mf_job *job, bool own_tasks, 
     job->awaited.count = 0;
     *over = true;
     mf_step_out(context);
+    mf_account *account = mf_use_account(NULL);
+    const void *coroutine = mf_this_thread.coroutine;
     mf_this_thread.in_task++;
     mf_status status = task->function(task->holder.payload.pointer, job->pointers, over);
     mf_this_thread.in_task--;
+    mf_this_thread.coroutine = coroutine;
+    mf_use_account(account);
     mf_step_in(context);
     job->called = true;
     return status;
@@ -92,6 +96,9 @@ static mf_status advance_control(mf_context *context, mf_job *job, bool *over)
     mf_station *station = context->stations[job->list->place->device->index];
     bool go = control->counter ? job->pass < control->max : !job->started;
     bool value = !control->until;
+    /* After a failure the condition may never change again. */
+    go =
+        go && !(control->counter && control->condition && mf_account_failed(context, job->account));
     if (go && control->condition && !(control->until && job->pass == 0)) {
         bool known;
         MF_TRY(read_condition(context, job, station, &known, &value));

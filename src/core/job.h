@@ -10,6 +10,7 @@ struct mf_job {
     mf_link in_backlog;
     mf_list *list;          /* retained until it is done */
     mf_place *place;        /* retained; optional */
+    mf_account *account;    /* retained; optional */
     uint64_t submission;    /* shared by the parts of one list, and by a loop's passes */
     struct mf_job *parent;  /* the loop or branch that queued it, which outlasts it */
     struct mf_job *blocker; /* retained: the conflict last found */

@@ -1,12 +1,17 @@
 /* Ticks, lazy events and what lanes keep alive. */
 #include "core/lane.h"
 
+#include <time.h>
+
+#include "base/interrupt.h"
 #include "base/process.h"
 #include "core/context.h"
 
 enum {
     SWEEP_EVERY = 64,
     RECENTLY_KEPT = 4,
+    SPIN_NANOSECONDS = 20000000,
+    NAP_NANOSECONDS = 50000,
     FRESH_EVENT_NANOSECONDS = 100000
 };
 
@@ -116,6 +121,23 @@ bool mf_mark_is_last(const mf_context *context, mf_mark mark)
     return !record || record->tick == lane->submitted;
 }
 
+/* A wait inside a GPU's driver cannot be interrupted. Like that wait this one spins, until it has
+ * lasted so long that a nap adds little. */
+static mf_status poll_event(mf_device *device, mf_event *event)
+{
+    for (uint64_t since = mf_nanoseconds();;) {
+        bool done;
+        MF_TRY(MF_CALL(device, event_query, event, &done));
+        if (done)
+            return MF_OK;
+        if (mf_interrupted())
+            return mf_fail_interrupted();
+        if (mf_nanoseconds() - since > SPIN_NANOSECONDS)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+    }
+}
+
+/* Only a wait that lets go of the lock can be interrupted. */
 static mf_status wait_for(mf_context *context, mf_mark mark, bool unlock)
 {
     if (mf_mark_reached(context, mark))
@@ -123,15 +145,22 @@ static mf_status wait_for(mf_context *context, mf_mark mark, bool unlock)
     mf_lane *lane = mf_mark_lane(context, mark);
     mf_stream *stream = lane->stream;
     struct mf_record record = {.tick = lane->submitted};
-    bool whole_stream = !lane->foreign && !find_record(lane, mf_mark_tick(mark));
+    bool polls = unlock && !lane->device->backend->host_addressable && mf_interruptible();
+    bool whole_stream = !polls && !lane->foreign && !find_record(lane, mf_mark_tick(mark));
     if (!whole_stream)
         MF_TRY(record_for(lane, mf_mark_tick(mark), &record));
+    mf_interrupt_test suspended = unlock ? NULL : mf_interrupt_watch(NULL);
     if (unlock)
         mf_step_out(context);
-    mf_status status = whole_stream ? MF_CALL(lane->device, stream_synchronize, stream)
-                                    : MF_CALL(lane->device, event_synchronize, record.event);
+    mf_status status = polls          ? poll_event(lane->device, record.event)
+                       : whole_stream ? MF_CALL(lane->device, stream_synchronize, stream)
+                                      : MF_CALL(lane->device, event_synchronize, record.event);
     if (unlock)
         mf_step_in(context);
+    else
+        mf_interrupt_watch(suspended);
+    if (status == MF_INVALID_STATE)
+        MF_TRY(mf_check_interrupt(context));
     if (status == MF_OK)
         note_completed(context, lane, record.tick);
     return status;

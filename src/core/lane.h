@@ -102,7 +102,7 @@ mf_status mf_marks_query(mf_context *context, const mf_marks *marks, bool *reach
 /* Blocks with the lock held, where letting go of it is not possible. */
 mf_status mf_marks_block(mf_context *context, const mf_marks *marks);
 
-/* Blocks without the lock, so `marks` must be the caller's own. */
+/* Blocks without the lock, so `marks` must be the caller's own. It fails if it is interrupted. */
 mf_status mf_marks_wait(mf_context *context, const mf_marks *marks);
 
 /* Blocks until every lane is idle: the way out when a mark cannot be remembered. */

@@ -127,17 +127,26 @@ static void note_runner(mf_list *list, mf_runner *runner)
     list->runner = runner ? runner : list->runner;
 }
 
+uint64_t mf_task_causes(const mf_task *task)
+{
+    if (task->body)
+        return task->body->checks ? mf_cause(task->body->sites) : 0;
+    return task->kind == MF_TASK_HOST ? MF_CAUSE_HOST : 0;
+}
+
 static void note_special(mf_list *list, const mf_task *task, const mf_detail *detail)
 {
     list->not_in_loop |= (task->flags & MF_TASK_NOT_IN_LOOP) != 0;
     list->needs_cut |= task->kind >= MF_TASK_RUNNER;
     list->has_facts |= task->kind == MF_TASK_LIBRARY && detail->object;
+    list->has_loop |= task->kind == MF_TASK_WHILE || task->kind == MF_TASK_CONTROL;
     if (task->kind == MF_TASK_RUNNER)
         note_runner(list, ((const mf_runner_task *)detail->object)->runner);
     for (size_t i = 0; task->kind == MF_TASK_CONTROL && i < 2; i++) {
         const mf_list *body = ((const mf_control *)detail->object)->bodies[i];
         note_runner(list, body ? body->runner : NULL);
         list->several_runners |= body && body->several_runners;
+        list->causes |= body ? body->causes : 0;
     }
 }
 
@@ -162,6 +171,7 @@ static inline mf_detail *add_task(mf_list *list, const mf_task *model, const mf_
             detail->place->device != list->place->device || mf_place_pool(detail->place);
     }
     list->has_facts |= task->body != NULL;
+    list->causes |= mf_task_causes(task);
     if (task->kind != MF_TASK_KERNEL)
         note_special(list, task, detail);
     list->details.items[list->details.count] = *detail;
@@ -267,6 +277,8 @@ void mf_list_clear(mf_list *list)
     list->code.count = list->objects.count = list->parts.count = 0;
     list->place = NULL;
     list->runner = NULL;
+    list->causes = 0;
+    list->has_loop = false;
     list->several_runners = list->needs_cut = list->not_in_loop = list->has_facts = list->direct =
         false;
     if (++list->generation == 0) {

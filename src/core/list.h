@@ -83,8 +83,10 @@ typedef struct mf_list {
     bool needs_cut;   /* cannot be one graph */
     bool not_in_loop; /* cannot be a conditional node's body */
     bool has_facts;
-    bool disjoint; /* so `regions` is not part of the recipe; set when sealed */
-    bool direct;   /* a part that goes straight to a stream */
+    bool has_loop;   /* on the device or driven by the host */
+    uint64_t causes; /* of the failures that its tasks may report; see failure.h */
+    bool disjoint;   /* so `regions` is not part of the recipe; set when sealed */
+    bool direct;     /* a part that goes straight to a stream */
     uint64_t hash;
     MF_ARRAY(struct mf_list *) parts; /* owned: what a sealed list is cut into, if it is */
 } mf_list;
@@ -127,6 +129,9 @@ mf_status mf_list_load_kernels(const mf_list *list);
 
 /* Adds 1 or -1 to the anchors of its data. */
 void mf_list_anchor(const mf_list *list, int change);
+
+/* The causes (failure.h) of what the task itself may report. */
+uint64_t mf_task_causes(const mf_task *task);
 
 /* The datum's slot, or NULL. */
 const mf_slot *mf_list_find(const mf_list *list, const mf_datum *datum);

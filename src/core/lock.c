@@ -1,9 +1,6 @@
-/* The context's lock, and what waits for it: releases and failures. */
-#include <inttypes.h>
-#include <stdio.h>
-
+/* The context's lock, and the releases that wait for it. */
+#include "base/interrupt.h"
 #include "base/process.h"
-#include "core/body.h"
 #include "core/context.h"
 
 _Thread_local mf_thread_state mf_this_thread;
@@ -27,6 +24,15 @@ mf_status mf_context_check(const mf_context *context)
         return mf_fail(MF_DEVICE_LOST, "%s has failed and is unusable in this process",
                        device->info.name);
     return MF_OK;
+}
+
+mf_status mf_check_interrupt(mf_context *context)
+{
+    if (!mf_interrupted())
+        return MF_OK;
+    context->interrupted = true;
+    context->interrupted_at = context->root.task_count;
+    return mf_fail_interrupted();
 }
 
 void mf_empty_graveyard(mf_context *context)
@@ -111,61 +117,4 @@ void mf_send_to_graveyard(mf_context *context, mf_grave *grave)
     if (context->finalized && pthread_mutex_trylock(&context->lock) == 0)
         mf_unlock(context, MF_OK);
     mf_release(context);
-}
-
-void mf_defer_failure(mf_context *context, mf_status status)
-{
-    pthread_mutex_lock(&context->small_lock);
-    if (context->failure == MF_OK) {
-        context->failure = status;
-        snprintf(context->failure_message, sizeof context->failure_message, "%s", mf_last_error());
-    } else {
-        context->further_failures++;
-    }
-    pthread_mutex_unlock(&context->small_lock);
-}
-
-static mf_status take_fault(volatile mf_fault *fault)
-{
-    int length;
-    const char *site = mf_site_text(fault->site, &length);
-    double index = fault->index;
-    int64_t extent = fault->extent;
-    fault->site = 0;
-    if (extent < 0)
-        return mf_fail(MF_FORBIDDEN, "%.*s: a loop passed the host's limit of %.0f passes", length,
-                       site, index);
-    return mf_fail(MF_OUT_OF_BOUNDS, "%.*s: index %.17g is outside [0, %" PRId64 ")", length, site,
-                   index, extent);
-}
-
-mf_status mf_take_failure(mf_context *context)
-{
-    pthread_mutex_lock(&context->small_lock);
-    mf_status status = context->failure;
-    if (context->further_failures)
-        mf_set_error("%s (%zu more failed after it)", context->failure_message,
-                     context->further_failures);
-    else if (status != MF_OK)
-        mf_set_error("%s", context->failure_message);
-    context->failure = MF_OK;
-    context->further_failures = 0;
-    pthread_mutex_unlock(&context->small_lock);
-    for (size_t i = 0; i < MF_MAX_DEVICES && status == MF_OK; i++) {
-        mf_station *station = context->stations[i];
-        if (station && station->fault && __atomic_load_n(&station->fault->site, __ATOMIC_ACQUIRE))
-            status = take_fault(station->fault);
-    }
-    return status;
-}
-
-mf_status mf_take_failure_of(mf_context *context, const mf_operand *operand)
-{
-    (void)operand;
-    return mf_take_failure(context);
-}
-
-void mf_set_submitter(const void *coroutine)
-{
-    mf_this_thread.coroutine = coroutine;
 }

@@ -65,7 +65,7 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
                           .byte_count = task->byte_count,
                           .kind = kinds[task->kind],
                           .gathers = task->body && task->body->reduction};
-        plan->checks |= task->body && task->body->checks;
+        plan->checks |= (task->body && task->body->checks) || task->kind == MF_TASK_WHILE;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
         if (mf_opens_bracket(task)) {
             step->condition = plan->condition_count++;

@@ -56,7 +56,7 @@ typedef struct mf_plan {
     uint32_t overlapped_edges;
     bool has_objects; /* host nodes, whose payloads a launch must keep */
     bool has_loop;
-    bool checks;      /* some kernel may report a fault */
+    bool checks;      /* some kernel may report a fault, or watches for one */
     bool provisional; /* fusion would change it, once the recipe is known to repeat */
     uint64_t runs;    /* under the context's lock */
 } mf_plan;

@@ -243,6 +243,8 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
     mf_commit(context, run->list, uses, *mark);
     if (!exporting)
         count_launch(context, run);
+    if (run->list->causes && mf_this_thread.account)
+        mf_keep_until(context, *mark, mf_this_thread.account);
     /* No mark of an exposed lane is reached, so the first export covers all the caller's launches.
      */
     if (!exporting || !run->held->exported)
@@ -259,6 +261,8 @@ static mf_status attempt(mf_context *context, mf_run *run)
 {
     mf_station *station = context->stations[run->plan->device->index];
     mf_uses uses = {run->plan->uses.items, run->plan->uses.count};
+    if (run->plan->checks)
+        MF_TRY(mf_select_fault(context, station, run->list->causes));
     MF_TRY(mf_bind(context, run->list, uses, station));
     MF_TRY(mf_collect(context, run->list, uses, &context->graph_after));
     mf_lane *lane = run->held && !run->place ? run->held->support : NULL;
@@ -318,7 +322,14 @@ mf_status mf_run_step(mf_context *context, mf_run *run)
     bool stepped = false;
     if (!run->plan)
         MF_TRY(find_plan(context, run, &stepped));
-    return run->plan && !stepped ? attempt(context, run) : MF_OK;
+    if (!run->plan || stepped)
+        return MF_OK;
+    /* The caller launches an exported graph unseen, so its failures are nobody's in particular. */
+    bool exported = run->goal >= MF_EXPORT_GRAPH || (run->held && run->held->exported);
+    mf_account *account = mf_use_account(exported ? NULL : mf_this_thread.account);
+    mf_status status = attempt(context, run);
+    mf_use_account(account);
+    return status;
 }
 
 void mf_run_end(mf_context *context, mf_run *run)

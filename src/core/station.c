@@ -2,7 +2,7 @@
 #include "core/station.h"
 
 #include "base/process.h"
-#include "core/context.h"
+#include "core/ending.h"
 
 enum {
     FOREIGN_LANES = 2 * MF_MAX_STREAMS,
@@ -55,6 +55,7 @@ static mf_status open_device(mf_context *context, mf_device *device)
     status = furnish(context, station, pair);
     if (status == MF_OK) {
         context->stations[device->index] = station;
+        mf_exit_prepare(device);
         return MF_OK;
     }
     mf_station_close(station);
@@ -240,12 +241,7 @@ mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place)
 
 mf_status mf_station_open_fault(mf_context *context, mf_station *station)
 {
-    mf_block *block;
-    if (station->fault)
-        return MF_OK;
-    MF_TRY(mf_heap_take_idle(context, &station->staging, sizeof(mf_fault), &block));
-    station->fault = memset(block->memory, 0, sizeof(mf_fault));
-    return MF_OK;
+    return station->fault ? MF_OK : mf_select_fault(context, station, true);
 }
 
 mf_status mf_lane_zero(mf_context *context, mf_lane *lane, mf_block *block, uint64_t bytes)

@@ -2,16 +2,10 @@
 #ifndef MF_CORE_STATION_H
 #define MF_CORE_STATION_H
 
+#include "core/failure.h"
 #include "core/heap.h"
 
 typedef MF_ARRAY(mf_lane *) mf_lanes;
-
-/* Where generated kernels report a failed check; see mf_guard in kernels/range.cuh. */
-typedef struct mf_fault {
-    uint64_t site;
-    double index;
-    int64_t extent;
-} mf_fault;
 
 typedef struct mf_station {
     mf_device *device;
@@ -24,8 +18,9 @@ typedef struct mf_station {
     mf_heap staging;                            /* page-locked host memory */
     mf_heap internal;                           /* workspaces, which no cap or statistic counts */
     mf_chain residents;                         /* instances, least recently used first */
-    volatile mf_fault *fault;                   /* NULL until a kernel with checks runs */
-    mf_stream *capturing;                       /* owned: a spare stream for captures */
+    volatile mf_fault *faults; /* in `staging`; NULL until a kernel with checks or a loop runs */
+    volatile mf_fault *fault;  /* the one of those that mf_select_fault chose last */
+    mf_stream *capturing;      /* owned: a spare stream for captures */
 } mf_station;
 
 /* Opens whatever a task at this place needs. It creates streams, so the lock must not be held. */
@@ -56,7 +51,7 @@ mf_status mf_foreign_lane(mf_context *context, mf_station *station, mf_stream *s
 /* Gives a tick to the work that was just put on the lane. */
 mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place);
 
-/* Makes sure that the station has its `fault`. */
+/* Makes sure that the station has a `fault`. */
 mf_status mf_station_open_fault(mf_context *context, mf_station *station);
 
 /* Zeroes the start of an idle block, before the lane's next work. */

@@ -3,6 +3,7 @@
 #include "core/submit.h"
 
 #include "core/backlog.h"
+#include "core/body.h"
 #include "core/cut.h"
 #include "core/issue.h"
 #include "core/passes/batch.h"
@@ -32,6 +33,9 @@ mf_status mf_prepare_list(mf_context *context, mf_list *list, bool owns_temps)
 
 static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *place, mf_held *held)
 {
+    mf_account *account = mf_retain(mf_account_for_list(context, list));
+    mf_account *outer = mf_use_account(account);
+    uint64_t causes = 0;
     mf_run run = {.list = list, .place = place, .held = held};
     mf_status status = MF_OK;
     while (status == MF_OK && !run.done) {
@@ -40,6 +44,7 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
         if (list->parts.count || list->tasks.items[0].kind == MF_TASK_RUNNER ||
             mf_backlog_blocks(context, list)) {
             status = mf_backlog_add(context, list, place);
+            causes = mf_cause(context->submissions);
             break;
         }
         if (list->direct) {
@@ -48,7 +53,11 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
         }
         status = mf_run_step(context, &run);
     }
+    if (status == MF_OK)
+        mf_track_list(context, list, account, causes);
     mf_run_end(context, &run);
+    mf_use_account(outer);
+    mf_release(account);
     return status;
 }
 
@@ -91,10 +100,25 @@ static mf_status submit_alone(mf_context *context, const mf_draft *draft)
     return status;
 }
 
+static mf_status issue_charged(mf_context *context, const mf_draft *draft, mf_account *account)
+{
+    mf_account *outer = mf_use_account(mf_retain(account));
+    mf_status status = mf_issue_draft(context, draft);
+    mf_use_account(outer);
+    mf_release(account);
+    return status;
+}
+
 static mf_status launch_or_batch(mf_context *context, const mf_draft *draft)
 {
     MF_TRY(mf_check_takes_tasks(context));
-    return mf_batch_offer(context, draft) ? MF_OK : mf_issue_draft(context, draft);
+    const mf_body *body = draft->task.body;
+    mf_account *account = body && body->checks ? mf_account_open(context, 0) : NULL;
+    if (!mf_batch_offer(context, draft, account))
+        MF_TRY(account ? issue_charged(context, draft, account) : mf_issue_draft(context, draft));
+    if (context->open_accounts)
+        mf_track_draft(draft, account);
+    return MF_OK;
 }
 
 mf_status mf_submit_task(mf_context *context, const mf_draft *draft)

@@ -52,6 +52,7 @@ mf_status mf_wait_for_all(mf_context *context)
     mf_batch_end_run(context);
     MF_TRY(mf_backlog_drain(context));
     MF_TRY(wait_for_lanes(context));
+    context->interrupted = false;
     MF_TRY(settle_wrapped(context));
     /* Only now, because a download to pageable memory blocks with the lock held. */
     context->caller_waits = true;
@@ -108,13 +109,13 @@ mf_status mf_flush(mf_context *context)
 static mf_status poll(mf_context *context, bool *idle)
 {
     mf_batch_end_run(context);
-    MF_TRY(mf_backlog_run(context, !mf_this_thread.in_task));
+    MF_TRY(mf_backlog_poll(context, !mf_this_thread.in_task));
     mf_batch_flush(context); /* the host tasks may have submitted more */
     context->after.count = 0;
     MF_TRY(mf_lanes_tails(context, &context->after));
     MF_TRY(mf_marks_query(context, &context->after, idle));
     *idle = *idle && context->backlog.count == 0;
-    return mf_take_failure(context);
+    return mf_take_failure_of(context, NULL);
 }
 
 mf_status mf_poll(mf_context *context, bool *idle)

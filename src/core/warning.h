@@ -16,8 +16,8 @@ typedef struct mf_warning_log {
     mf_warning_handler handler;
     void *payload; /* the caller's */
 
-    pthread_mutex_t lock; /* guards the rest */
-    size_t scripts;       /* Lua states that take the held warnings */
+    pthread_mutex_t lock;  /* guards the rest */
+    atomic_size_t scripts; /* Lua states that take the held warnings */
     MF_ARRAY(mf_warning) held;
     MF_ARRAY(uint64_t) given; /* sorted hashes of the lines that have had a warning */
 } mf_warning_log;

@@ -10,6 +10,7 @@
 #include <semaphore.h>
 #include <time.h>
 
+#include "base/interrupt.h"
 #include "base/process.h"
 #include "cpu/execute.h"
 #include "cpu/hostile.h"
@@ -342,10 +343,10 @@ bool mf_cpu_query(mf_cpu_task *task)
     return done;
 }
 
-void mf_cpu_wait(mf_cpu_task *task)
+bool mf_cpu_wait(mf_cpu_task *task)
 {
     if (mf_cpu_task_done(task))
-        return;
+        return true;
     mf_cpu_task_retain(task);
     if (mf_cpu_hostile()) {
         mf_cpu_change_tactics();
@@ -356,9 +357,11 @@ void mf_cpu_wait(mf_cpu_task *task)
         mf_cpu_lock();
     }
     task->watched = true;
-    while (!mf_cpu_task_done(task)) {
+    while (!mf_cpu_task_done(task) && !mf_interrupted()) {
         if (!drive())
             await_change();
     }
+    bool done = mf_cpu_task_done(task);
     mf_cpu_task_release(task);
+    return done;
 }

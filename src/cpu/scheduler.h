@@ -26,8 +26,8 @@ mf_status mf_cpu_take_failure(const mf_device *device);
 /* Blocks while too much is queued. */
 void mf_cpu_make_room(void);
 
-/* Both accept NULL, which is done. */
+/* Both tell whether the task is done, and accept NULL, which is. A wait may be interrupted. */
 bool mf_cpu_query(mf_cpu_task *task);
-void mf_cpu_wait(mf_cpu_task *task);
+bool mf_cpu_wait(mf_cpu_task *task);
 
 #endif

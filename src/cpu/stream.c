@@ -1,5 +1,6 @@
 /* Streams and events. Each is only a reference to a task: a stream's latest, or the one that was
  * latest when the event was recorded. So either can be destroyed while its work goes on. */
+#include "base/interrupt.h"
 #include "cpu/cpu.h"
 #include "cpu/scheduler.h"
 
@@ -66,8 +67,7 @@ mf_status mf_cpu_stream_owner(void *handle, unsigned *ordinal)
 static mf_status synchronize(const mf_device *device, mf_cpu_task *const *slot)
 {
     mf_cpu_lock();
-    mf_cpu_wait(*slot);
-    mf_status status = mf_cpu_take_failure(device);
+    mf_status status = mf_cpu_wait(*slot) ? mf_cpu_take_failure(device) : mf_fail_interrupted();
     mf_cpu_unlock();
     return status;
 }

@@ -27,8 +27,9 @@ enum {
 };
 
 typedef struct mf_batch {
-    mf_list *list;     /* retained; NULL if the batch is empty or only hashed */
-    mf_list *promoted; /* retained: a batch whose graph is to be built */
+    mf_list *list;       /* retained; NULL if the batch is empty or only hashed */
+    mf_list *promoted;   /* retained: a batch whose graph is to be built */
+    mf_account *account; /* retained: of the tasks in `list` that have one */
     size_t count;
     size_t misses; /* full batches in a row that were new */
     const mf_device *device;
@@ -52,6 +53,7 @@ void mf_batch_close(mf_context *context)
         return;
     mf_release_later(context, context->batch->list);
     mf_release_later(context, context->batch->promoted);
+    mf_release(context->batch->account);
     free(context->batch);
     context->batch = NULL;
 }
@@ -90,6 +92,9 @@ void mf_batch_flush(mf_context *context)
     batch->list = NULL;
     if (!list)
         return;
+    mf_account *account = batch->account;
+    mf_account *outer = mf_use_account(account);
+    batch->account = NULL;
     bool replayed =
         repeats && list->tasks.count && !context->finalized && replay(context, batch, list);
     for (size_t i = 0; !replayed && i < list->tasks.count; i++) {
@@ -97,6 +102,8 @@ void mf_batch_flush(mf_context *context)
         if (status != MF_OK)
             mf_defer_failure(context, status);
     }
+    mf_use_account(outer);
+    mf_release(account);
     mf_recycle_list(context, list);
 }
 
@@ -136,11 +143,13 @@ static bool may_hold_back(const mf_context *context, const mf_draft *draft)
 }
 
 /* Counts the task into the batch, which may be a new one. */
-static void join(mf_context *context, const mf_draft *draft, uint64_t signature)
+static void join(mf_context *context, const mf_draft *draft, const mf_account *account,
+                 uint64_t signature)
 {
     mf_batch *batch = context->batch;
     if (batch->count == LONGEST || (batch->count >= SHORTEST && signature <= batch->lowest) ||
-        batch->device != draft->detail.place->device)
+        batch->device != draft->detail.place->device ||
+        (account && batch->account && account != batch->account))
         mf_batch_flush(context);
     if (batch->count++ == 0) {
         batch->device = draft->detail.place->device;
@@ -153,7 +162,7 @@ static void join(mf_context *context, const mf_draft *draft, uint64_t signature)
     batch->lowest = mf_min(batch->lowest, signature);
 }
 
-bool mf_batch_offer(mf_context *context, const mf_draft *draft)
+bool mf_batch_offer(mf_context *context, const mf_draft *draft, mf_account *account)
 {
     mf_batch *batch = context->batch;
     if (!batch)
@@ -164,9 +173,11 @@ bool mf_batch_offer(mf_context *context, const mf_draft *draft)
     batch->previous = signature;
     batch->run++;
     if (familiar && may_hold_back(context, draft)) {
-        join(context, draft, signature);
+        join(context, draft, account, signature);
         if (!batch->list)
             return false;
+        if (!batch->account)
+            batch->account = mf_retain(account);
         if (mf_list_append(batch->list, draft) == MF_OK)
             return true;
     }

@@ -8,8 +8,9 @@
 mf_status mf_batch_open(mf_context *context);
 void mf_batch_close(mf_context *context);
 
-/* Takes a kernel task into the batch; or flushes the batch, and returns false. */
-bool mf_batch_offer(mf_context *context, const mf_draft *draft);
+/* Takes a kernel task into the batch; or flushes the batch, and returns false. The task's
+ * account may be NULL. */
+bool mf_batch_offer(mf_context *context, const mf_draft *draft, mf_account *account);
 
 /* Hands the batch to the device. Failures are deferred. */
 void mf_batch_flush(mf_context *context);
