@@ -27,7 +27,7 @@ bench-mpi:
 
 else
 
-MPI_COMPILE = $(MPICC) $(MF_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+MPI_COMPILE = $(MPICC) $(MF_CFLAGS) -fopenmp-simd $(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 mpi: $(MPI_MODULE)
 
@@ -64,7 +64,7 @@ bench-mpi: $(BUILD)/moonflow.so $(MPI_MODULE) $(MPI_PEERS)
 		$(MPIRUN) -n 2 $(LUAJIT) bench/mpi/halo.lua $(BUILD)/mpi
 
 # The MPI checker expects each request to be waited for in the function that starts it.
-tidy/src/mpi/% tidy/bench/mpi/% tidy/spec/mpi/%: TIDY_FLAGS += \
+tidy/src/mpi/% tidy/bench/mpi/% tidy/spec/mpi/%: TIDY_FLAGS += -fopenmp-simd \
 	$(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
 tidy/src/mpi/%: TIDY_OPTIONS = --checks=-clang-analyzer-optin.mpi.MPI-Checker
 

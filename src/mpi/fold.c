@@ -1,17 +1,16 @@
 #include "mpi/fold.h"
 
-#include <math.h>
-
 #include "mpi/transfer.h"
 
 #define NAME(name) #name,
 const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): it misreads these macros */
 
 /* Stores an expression of the two elements `a` and `b` in place of `b`. */
 #define EACH(T, expression)                                                                        \
-    for (int i = 0; i < count; i++) {                                                              \
+    _Pragma("omp simd") for (int i = 0; i < count; i++)                                            \
+    {                                                                                              \
         T a = ((const T *)theirs)[i];                                                              \
         T b = ((T *)mine)[i];                                                                      \
         ((T *)mine)[i] = (T)(expression);                                                          \
@@ -43,13 +42,25 @@ const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
         }                                                                                          \
     }
 
-/* Two ranks may fold the same pair in opposite orders, and must get the same bits. So there is one
- * NaN, and -0 counts as less than 0. */
-#define REAL_FOLD(T)                                                                               \
+/* Two ranks may fold the same pair in opposite orders, and must get the same bits. The comparison
+ * is made both ways and the bits are joined, which keeps a NaN and counts -0 as less than 0. */
+#define REAL_FOLD(T, Bits)                                                                         \
+    static T least_##T(T a, T b)                                                                   \
+    {                                                                                              \
+        union {                                                                                    \
+            T value;                                                                               \
+            Bits bits;                                                                             \
+        } first = {a < b ? a : b}, second = {b < a ? b : a};                                       \
+        first.bits |= second.bits;                                                                 \
+        return first.value;                                                                        \
+    }                                                                                              \
+                                                                                                   \
     static void fold_##T(mf_operation operation, const void *theirs, void *mine, int count)        \
     {                                                                                              \
-        bool least = operation == MF_FOLD_min;                                                     \
-        EACH(T, isunordered(a, b) ? NAN : (a == b ? signbit(a) != 0 : a < b) == least ? a : b);    \
+        if (operation == MF_FOLD_min) {                                                            \
+            EACH(T, least_##T(a, b));                                                              \
+        }                                                                                          \
+        EACH(T, -least_##T(-a, -b));                                                               \
     }
 
 INTEGER_FOLD(int8_t)
@@ -60,10 +71,10 @@ INTEGER_FOLD(int32_t)
 INTEGER_FOLD(uint32_t)
 INTEGER_FOLD(int64_t)
 INTEGER_FOLD(uint64_t)
-REAL_FOLD(float)
-REAL_FOLD(double)
+REAL_FOLD(float, uint32_t)
+REAL_FOLD(double, uint64_t)
 
-/* NOLINTEND(bugprone-macro-parentheses) */
+/* NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone) */
 
 /* By mf_type. */
 static void (*const typed_folds[])(mf_operation, const void *, void *, int) = {
