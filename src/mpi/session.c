@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -15,7 +16,8 @@ enum {
 
 enum {
     TALLY_WORDS = sizeof(mf_tally) / sizeof(uint64_t),
-    NAP_NANOSECONDS = 200000
+    NAP_NANOSECONDS = 200000,
+    MOST_NAPS_FOR_OUTPUT = 2500
 };
 
 /* An extension of Open MPI and MPICH; the address is null elsewhere. */
@@ -27,10 +29,25 @@ static pid_t initialiser;
 /* Keeps the sessions reachable. */
 static _Atomic(mf_session *) sessions;
 
+static void nap(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+}
+
+/* On an abort, MPICH's launcher drops whatever it has not yet read from a rank's pipes. */
+static void wait_until_read(int pipe)
+{
+    int unread;
+    for (int i = 0; i < MOST_NAPS_FOR_OUTPUT && ioctl(pipe, FIONREAD, &unread) == 0 && unread; i++)
+        nap();
+}
+
 void mf_session_abort(const mf_session *session, int status, const char *reason)
 {
     fflush(stdout);
     fprintf(stderr, "moonflow: rank %d %s, which ends the job\n", session->rank, reason);
+    wait_until_read(STDOUT_FILENO);
+    wait_until_read(STDERR_FILENO);
     MPI_Abort(MPI_COMM_WORLD, status);
     _exit(status);
 }
@@ -76,7 +93,7 @@ static int finish(MPI_Comm self, int key, void *value, void *unused)
     for (int rank = 0; rank < session->size; rank++) {
         const mf_peer *peer = &session->peers[rank];
         for (mf_session_listen(session); !peer->has_left; mf_session_listen(session))
-            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+            nap();
         if (peer->theirs.sends > peer->mine.receives)
             fprintf(stderr, "moonflow: rank %d has ended without receiving all that rank %d sent\n",
                     session->rank, rank);
