@@ -15,7 +15,8 @@
 #endif
 #define __device__
 #define __host__
-#define __constant__
+// The attribute marks the section, which tells the back end that no kernel changes it.
+#define __constant__ __attribute__((used, retain))
 #define __managed__
 #define __grid_constant__
 #define __inline_hint__

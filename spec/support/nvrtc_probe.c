@@ -40,7 +40,7 @@ static mf_status show_compiled(const char *text, const char *name)
     uint64_t codes[MF_MAX_ARGUMENTS];
     size_t count = 0;
     MF_TRY(compile(text, name, &code, &size));
-    for (char *at = strchr(output.items, ' '); at && *at == ' ' && count < MF_MAX_ARGUMENTS;)
+    for (char *at = strpbrk(output.items, " \n"); at && *at == ' ' && count < MF_MAX_ARGUMENTS;)
         codes[count++] = strtoull(at, &at, 10);
     MF_TRY(mf_signature_from_codes(&kernel, codes, count));
     print_parameters();

@@ -1,4 +1,5 @@
 /* CUDA C kernels and modules. moonflow.sources has turned the options into lists of strings. */
+#include "binding/creation.h"
 #include "binding/internal.h"
 
 #define MOST_STRINGS 1024
@@ -108,6 +109,32 @@ static int module_kernel(lua_State *L)
     return 1;
 }
 
+/* m:variable(ctx, name, type, dims...) */
+static int module_variable(lua_State *L)
+{
+    mf_lua_check_allowed(L, mf_lua_state_of(L), "CUDA C");
+    if (lua_gettop(L) < 4)
+        lua_settop(L, 4);
+    mf_lua_object(L, 1, &module_class, "self");
+    mf_lua_expect(L, 2, &mf_lua_context_class, "the context");
+    const char *name = mf_lua_check_text(L, 3, "the variable's name");
+
+    /* To (ctx, type, dims..., m, name), which starts as the other calls that make data do. */
+    int last = lua_gettop(L) - 2;
+    lua_pushvalue(L, 1);
+    lua_pushvalue(L, 3);
+    lua_remove(L, 3);
+    lua_remove(L, 1);
+    mf_shape shape = mf_lua_check_shape(L, last);
+    mf_lua_data *data = mf_lua_derive(L, &mf_lua_data_class, &mf_lua_context_class);
+    mf_module *module = mf_lua_object(L, last + 1, &module_class, "self");
+    mf_context *context = mf_lua_enter(L, data->handle.context);
+    mf_data *core;
+    mf_lua_check(L, mf_module_variable(module, context, name, &shape, &core));
+    data->handle.object = core;
+    return 1;
+}
+
 static int index_kernel(lua_State *L)
 {
     const mf_kernel *kernel = mf_lua_object(L, 1, &mf_lua_kernel_class, "self");
@@ -120,7 +147,8 @@ static int index_kernel(lua_State *L)
 void mf_lua_open_kernels(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg kernel_methods[] = {{"__index", index_kernel}, {NULL, NULL}};
-    static const luaL_Reg module_methods[] = {{"kernel", module_kernel}, {NULL, NULL}};
+    static const luaL_Reg module_methods[] = {
+        {"kernel", module_kernel}, {"variable", module_variable}, {NULL, NULL}};
     static const luaL_Reg natives[] = {
         {"compile_kernel", new_kernel},
         {"compile_module", new_module},

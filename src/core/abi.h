@@ -5,8 +5,8 @@
 
 #include "core/backend.h"
 
-/* Appends the name, such as "physics::step", of the function with this symbol. Returns whether that
- * name is all it takes to refer to it: for an instance of a template it is not. */
+/* Appends the name, such as "physics::step", of the function or variable with this symbol. Returns
+ * whether that name is all it takes to refer to it: for an instance of a template it is not. */
 bool mf_name_of_symbol(const char *symbol, mf_text *out);
 
 /* A code of kernels/signature.cuh, as a parameter with no offset yet. */

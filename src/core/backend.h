@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "base/text.h"
+#include "core/symbols.h"
 
 enum {
     MF_DEVICES_PER_BACKEND = 16,
@@ -56,6 +56,9 @@ typedef struct mf_function {
     void *handle; /* the back end's; lives as long as the image */
     uint32_t max_threads;
     uint32_t max_shared_bytes; /* dynamic */
+    const mf_symbols *symbols; /* the image's */
+    size_t symbol;             /* its own among them; MF_NO_SYMBOL if it can use no variable */
+    mf_references variables;   /* those that it uses, which the core works out and owns */
 } mf_function;
 
 typedef struct mf_launch_shape {
@@ -173,6 +176,7 @@ struct mf_backend {
     mf_status (*compile)(mf_device *device, const mf_source *source, mf_text *out);
     mf_status (*load)(mf_device *device, const void *binary, size_t size, mf_image **out);
     void (*unload)(mf_device *device, mf_image *image);
+    const mf_symbols *(*symbols)(const mf_image *image);
 
     /* Kernel `index` of the source's list, and the codes of kernels/signature.cuh for its
      * parameters, borrowed from the image. */

@@ -11,9 +11,10 @@ struct mf_kernel {
     char *name;               /* owned */
     mf_parameter *parameters; /* owned; none for a generated kernel */
     uint32_t parameter_count;
-    uint32_t argument_bytes; /* up to the end of the last parameter */
-    struct mf_unit *unit;    /* retained: the code that it lies in */
-    size_t index;            /* in the unit */
+    uint32_t argument_bytes;             /* up to the end of the last parameter */
+    struct mf_unit *unit;                /* retained: the code that it lies in */
+    size_t index;                        /* in the unit */
+    struct mf_variable_table *variables; /* retained: its module's; NULL for a generated kernel */
     _Atomic(const mf_function *) functions[MF_MAX_DEVICES];
 };
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/submit.h"
+#include "core/variables.h"
 
 enum {
     DEFAULT_BLOCK = 256,
@@ -109,6 +110,7 @@ static mf_status pack_value(const mf_parameter *parameter, const mf_arg *arg, ch
 /* A draft and what it points to. */
 typedef struct packed_launch {
     mf_draft draft;
+    const mf_function *function;
     mf_operand operands[2 * MF_MAX_ARGUMENTS];
     char arguments[MF_MAX_ARGUMENT_BYTES];
 } packed_launch;
@@ -149,7 +151,6 @@ static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch
     draft->options = &config->task;
     draft->operands = out->operands;
     draft->arguments = out->arguments;
-    const mf_function *function;
     MF_TRY(MF_CHECK_RESERVED(config));
     MF_TRY(mf_scope_admit(scope, &config->task, &draft->detail.place));
     MF_TRY(pack_arguments(scope->context, kernel, args, count, out));
@@ -158,10 +159,19 @@ static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch
                                    out->operands + draft->task.use_count, NULL, 0));
         draft->task.use_count += (uint32_t)config->task.dep_count;
     }
-    MF_TRY(mf_kernel_function(kernel, draft->detail.place->device, &function));
-    mf_status status = choose_shape(config, function, &draft->detail.shape);
+    MF_TRY(mf_kernel_function(kernel, draft->detail.place->device, &out->function));
+    mf_status status = choose_shape(config, out->function, &draft->detail.shape);
     return status == MF_OK ? MF_OK
                            : mf_fail(status, "launch of %s: %s", kernel->name, mf_last_error());
+}
+
+static inline mf_status submit(mf_scope *scope, const packed_launch *launch)
+{
+    if (!launch->draft.detail.shape.grid[0])
+        return MF_OK;
+    if (launch->function->variables.count)
+        return mf_submit_with_variables(scope, &launch->draft, launch->function);
+    return mf_submit(scope, &launch->draft);
 }
 
 mf_status mf_launch(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *config,
@@ -169,7 +179,7 @@ mf_status mf_launch(mf_scope *scope, mf_kernel *kernel, const mf_launch_config *
 {
     packed_launch launch;
     MF_TRY(pack(scope, kernel, config, args, arg_count, &launch));
-    return launch.draft.detail.shape.grid[0] ? mf_submit(scope, &launch.draft) : MF_OK;
+    return submit(scope, &launch);
 }
 
 /* Peers share one device's memory. Launches on different devices are ordered by their data. */
@@ -184,7 +194,7 @@ static mf_status add_peer(mf_scope *set, mf_kernel *kernel, const mf_set_launch 
     for (size_t i = 0; set->depth == 1 && i < launch.draft.task.use_count; i++)
         if (launch.operands[i].needs_value)
             MF_TRY(mf_check_written(launch.operands[i].datum));
-    return launch.draft.detail.shape.grid[0] ? mf_submit(set, &launch.draft) : MF_OK;
+    return submit(set, &launch);
 }
 
 mf_status mf_launch_set(mf_scope *scope, mf_kernel *kernel, const mf_set_launch *launches,

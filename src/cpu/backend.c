@@ -73,6 +73,7 @@ const mf_backend mf_cpu_backend = {
     .compile = mf_cpu_compile,
     .load = mf_cpu_load,
     .unload = mf_cpu_unload,
+    .symbols = mf_cpu_symbols,
     .function = mf_cpu_image_function,
     .dag_create = mf_cpu_dag_create,
     .dag_destroy = mf_cpu_dag_destroy,

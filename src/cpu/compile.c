@@ -3,7 +3,10 @@
  *
  * - To list kernels, __global__ gives a function an alignment that nothing else has.
  * - __shared__ is thread_local, so an `extern __shared__` array is an undefined thread-local
- *   symbol. All of those are then defined as names of one buffer. */
+ *   symbol. All of those are then defined as names of one buffer.
+ * - Its relocations tell which kernel uses which variable. So the result for CUDA C is the shared
+ *   object, then the object file, then the size of that as a uint64_t. Generated code has no
+ *   variables, and a size of 0. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -32,7 +35,7 @@
 #define CUDA_FLAGS                                                                                 \
     COMMON_FLAGS "-c -x c++ -fvisibility=hidden -ffp-contract=fast -fno-strict-aliasing "          \
                  "-fno-threadsafe-statics -fno-stack-protector -U_FORTIFY_SOURCE -Wno-narrowing "  \
-                 "-ftls-model=local-dynamic -ffunction-sections "
+                 "-ftls-model=local-dynamic -ffunction-sections -fdata-sections "
 #define KERNEL_FLAGS "-O3 -fsanitize=integer-divide-by-zero,return -fno-sanitize-recover=all "
 #define LISTING_FLAGS "-O0 -DMF_LISTING_ALIGNMENT=" DIGITS(LISTING_ALIGNMENT) " "
 
@@ -249,28 +252,51 @@ static mf_status write_shared_memory(const mf_cpu_workshop *shop, const mf_text 
     return write_text(shop, "shared.s", &text);
 }
 
-static mf_status link_object(const mf_cpu_workshop *shop, const mf_text *symbols, mf_text *out)
+/* A variable that no kernel uses is kept too, since it can still be taken as data. */
+static void keep_variables(mf_text *arguments, char *variables)
+{
+    while (variables && *variables)
+        mf_cpu_add_word(arguments, "-Wl,-u,", strsep(&variables, "\n"));
+}
+
+static mf_status link_object(const mf_cpu_workshop *shop, const mf_text *shared, mf_text *variables,
+                             mf_text *out)
 {
     mf_text arguments = {0};
-    if (symbols->count) {
-        MF_TRY(write_shared_memory(shop, symbols));
+    if (shared->count) {
+        MF_TRY(write_shared_memory(shop, shared));
         mf_cpu_add_file(&arguments, shop, "shared.s");
     }
     mf_cpu_add_file(&arguments, shop, "kernel.o");
     mf_cpu_add_words(&arguments, LINK_FLAGS);
+    keep_variables(&arguments, variables->items);
     return make(shop, &arguments, "kernel.so", out);
+}
+
+static mf_status append_object(const mf_text *object, mf_text *out)
+{
+    uint64_t size = object->count;
+    mf_text_append(out, mf_text_string(object), size);
+    mf_text_append(out, &size, sizeof size);
+    return mf_text_status(out);
 }
 
 static mf_status compile_cuda(const mf_cpu_workshop *shop, const mf_source *source, mf_text *out)
 {
     mf_text object = {0};
-    mf_text symbols = {0};
+    mf_text shared = {0};
+    mf_text variables = {0};
     mf_status status = make_object(shop, source, false, &object);
     if (status == MF_OK)
-        status = mf_cpu_undefined_thread_locals(&object, &symbols);
+        status = mf_cpu_undefined_thread_locals(&object, &shared);
     if (status == MF_OK)
-        status = link_object(shop, &symbols, out);
-    mf_text_free(&symbols);
+        status = mf_cpu_global_variables(&object, &variables);
+    if (status == MF_OK)
+        status = link_object(shop, &shared, &variables, out);
+    if (status == MF_OK)
+        status = append_object(&object, out);
+    mf_text_free(&variables);
+    mf_text_free(&shared);
     mf_text_free(&object);
     return status;
 }
@@ -282,7 +308,8 @@ static mf_status compile_generated(const mf_cpu_workshop *shop, const mf_source 
     mf_text arguments = {0};
     mf_cpu_add_file(&arguments, shop, "generated.cc");
     mf_cpu_add_words(&arguments, GENERATED_FLAGS LINK_FLAGS);
-    return make(shop, &arguments, "kernel.so", out);
+    MF_TRY(make(shop, &arguments, "kernel.so", out));
+    return append_object(&(mf_text){0}, out);
 }
 
 mf_status mf_cpu_compile(mf_device *device, const mf_source *source, mf_text *out)

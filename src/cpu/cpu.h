@@ -50,6 +50,7 @@ mf_status mf_cpu_compile(mf_device *device, const mf_source *source, mf_text *ou
 /* image.c */
 mf_status mf_cpu_load(mf_device *device, const void *binary, size_t size, mf_image **out);
 void mf_cpu_unload(mf_device *device, mf_image *image);
+const mf_symbols *mf_cpu_symbols(const mf_image *image);
 mf_status mf_cpu_image_function(mf_device *device, mf_image *image, size_t index, mf_function *out,
                                 const uint64_t **codes, size_t *code_count);
 

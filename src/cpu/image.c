@@ -1,17 +1,20 @@
-/* Loaded code. A binary is a shared object, which is opened from memory, so that no folder has to
- * allow execution. Each load is a copy with __device__ variables of its own. */
+/* Loaded code. A binary (see compile.c) holds a shared object, which is opened from memory, so that
+ * no folder has to allow execution. Each load is a copy with __device__ variables of its own. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "cpu/cpu.h"
 #include "cpu/execute.h"
+#include "cpu/object.h"
 #include "cpu/workshop.h"
 
 struct mf_image {
     void *library;
+    mf_symbols symbols; /* owned */
     size_t function_count;
     mf_cpu_function functions[];
 };
@@ -48,9 +51,25 @@ static mf_status open_library(const void *binary, size_t size, void **out)
     return status;
 }
 
+static mf_status read_symbols(mf_image *image, const char *binary, size_t size, size_t object_size)
+{
+    struct link_map *map;
+    if (dlinfo(image->library, RTLD_DI_LINKMAP, (void *)&map) != 0)
+        return mf_fail(MF_DEVICE_ERROR, "cannot load a kernel: %s", dlerror());
+    MF_TRY(mf_cpu_read_symbols(binary + size, object_size, &image->symbols));
+    return mf_cpu_locate_symbols(binary, size, map->l_addr, &image->symbols);
+}
+
 mf_status mf_cpu_load(mf_device *device, const void *binary, size_t size, mf_image **out)
 {
-    (void)device;
+    uint64_t object_size = UINT64_MAX;
+    if (size >= sizeof object_size) {
+        size -= sizeof object_size;
+        memcpy(&object_size, (const char *)binary + size, sizeof object_size);
+    }
+    if (object_size > size)
+        return mf_fail(MF_COMPILE_ERROR, "the compiled code is truncated");
+    size -= object_size;
     void *library;
     MF_TRY(open_library(binary, size, &library));
     void *generated = dlsym(library, MF_GENERATED_NAME);
@@ -69,15 +88,34 @@ mf_status mf_cpu_load(mf_device *device, const void *binary, size_t size, mf_ima
         memcpy(&image->functions[0].generated, &generated, sizeof generated);
     for (size_t i = 0; kernels && i < count; i++)
         image->functions[i].kernel = &kernels[i];
-    *out = image;
-    return MF_OK;
+    mf_status status = object_size ? read_symbols(image, binary, size, object_size) : MF_OK;
+    if (status == MF_OK)
+        *out = image;
+    else
+        mf_cpu_unload(device, image);
+    return status;
 }
 
 void mf_cpu_unload(mf_device *device, mf_image *image)
 {
     (void)device;
     dlclose(image->library);
+    mf_symbols_free(&image->symbols);
     free(image);
+}
+
+const mf_symbols *mf_cpu_symbols(const mf_image *image)
+{
+    return &image->symbols;
+}
+
+static size_t symbol_of(const mf_image *image, const mf_cpu_kernel *kernel)
+{
+    for (size_t i = 0; kernel && i < image->symbols.count; i++) {
+        if ((uintptr_t)image->symbols.items[i].address == (uintptr_t)kernel->run)
+            return i;
+    }
+    return MF_NO_SYMBOL;
 }
 
 mf_status mf_cpu_image_function(mf_device *device, mf_image *image, size_t index, mf_function *out,
@@ -89,7 +127,9 @@ mf_status mf_cpu_image_function(mf_device *device, mf_image *image, size_t index
     const mf_cpu_kernel *kernel = image->functions[index].kernel;
     *out = (mf_function){.handle = &image->functions[index],
                          .max_threads = kernel ? kernel->max_threads : MF_CPU_MAX_THREADS,
-                         .max_shared_bytes = MF_CPU_MAX_SHARED_BYTES};
+                         .max_shared_bytes = MF_CPU_MAX_SHARED_BYTES,
+                         .symbols = &image->symbols,
+                         .symbol = symbol_of(image, kernel)};
     *codes = kernel ? (const uint64_t *)kernel->codes : NULL;
     *code_count = kernel ? kernel->code_count : 0;
     return MF_OK;

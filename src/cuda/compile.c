@@ -1,11 +1,13 @@
 /* Compiles with NVRTC. The result is a line for each kernel, then a zero byte, then a cubin (or
  * PTX, for a GPU that is newer than NVRTC). A line holds the kernel's symbol and its signature's
- * codes.
+ * codes. If the source has variables, the lines are followed by a form feed and the PTX, which
+ * tells who uses them.
  *
  * The codes come from the compiler: we ask for the address of a variable template instantiated on
  * mf_codes<...>, and they appear in its mangled name as "Ly<number>E". */
 #include <stdio.h>
 
+#include "cuda/ptx.h"
 #include "cuda/stand_ins.h"
 #include "cuda/table.h"
 #include "cuda/toolkit.h"
@@ -13,7 +15,7 @@
 #define SIGNATURE_HEADER "kernels/signature.cuh"
 
 enum {
-    REVISION = 1 /* of the options and the format below; a change must miss the disk cache */
+    REVISION = 2 /* of the options and the format below; a change must miss the disk cache */
 };
 
 typedef MF_ARRAY(const char *) string_list;
@@ -249,6 +251,23 @@ static mf_status write_kernel_line(const job *job, const char *kernel, mf_text *
     return MF_OK;
 }
 
+static mf_status write_ptx_with_variables(const job *job, mf_text *out)
+{
+    mf_text ptx = {0};
+    mf_symbols symbols = {0};
+    mf_status status = fetch(job, mf_nvrtc.GetPTXSize, mf_nvrtc.GetPTX, &ptx);
+    if (status == MF_OK)
+        status = mf_ptx_symbols(mf_text_string(&ptx), &symbols);
+    bool has_variables = false;
+    for (size_t i = 0; i < symbols.count; i++)
+        has_variables |= symbols.items[i].kind != MF_SYMBOL_CODE;
+    if (has_variables)
+        mf_text_format(out, "\f%s", ptx.items);
+    mf_symbols_free(&symbols);
+    mf_text_free(&ptx);
+    return status;
+}
+
 static mf_status build(const mf_device *device, job *job, mf_text *out)
 {
     static const char *const none[] = {NULL};
@@ -262,6 +281,8 @@ static mf_status build(const mf_device *device, job *job, mf_text *out)
         MF_TRY(write_kernel_line(job, *kernel, out));
     if (job->source->generated)
         mf_text_put(out, MF_GENERATED_NAME "\n");
+    else
+        MF_TRY(write_ptx_with_variables(job, out));
     mf_text_append(out, "", 1);
     MF_TRY(mf_text_status(out));
     size_t code_start = out->count;

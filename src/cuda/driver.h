@@ -76,6 +76,7 @@
     X(MemHostAlloc, 2020)                                                                          \
     X(MemsetD8Async, 3020)                                                                         \
     X(MemcpyAsync, 4000)                                                                           \
+    X(ModuleGetGlobal, 3020)                                                                       \
     X(PointerGetAttribute, 4000)                                                                   \
     X(StreamBeginCapture, 10010)                                                                   \
     X(StreamCreate, 2000)                                                                          \

@@ -2,8 +2,8 @@
  */
 #include "cuda/formats.h"
 
-#include <elf.h>
-#include <string.h>
+#include "base/elf.h"
+#include "cuda/ptx.h"
 
 static const uint32_t fatbin_magic = 0xba55ed50;
 
@@ -37,84 +37,19 @@ static bool take(const char *code, size_t size, uint64_t offset, void *out, size
     return true;
 }
 
-static bool is_elf(const char *code, size_t size)
+static bool open_cubin(mf_elf *elf, const char *code, size_t size)
 {
-    return size >= SELFMAG && memcmp(code, ELFMAG, SELFMAG) == 0;
+    return mf_elf_open(elf, code, size) && elf->header.e_machine == EM_CUDA;
 }
 
-typedef struct elf_file {
-    const char *code;
-    size_t size;
-    Elf64_Ehdr header;
-} elf_file;
-
-static bool get_section(const elf_file *elf, uint64_t index, Elf64_Shdr *section)
+static bool is_fatbin(const char *code, size_t size)
 {
-    return index < elf->header.e_shnum &&
-           take(elf->code, elf->size, elf->header.e_shoff + index * sizeof *section, section,
-                sizeof *section);
+    uint32_t magic = 0;
+    return take(code, size, 0, &magic, sizeof magic) && magic == fatbin_magic;
 }
 
-static bool has_string(const elf_file *elf, uint64_t table, uint64_t offset)
-{
-    Elf64_Shdr strings;
-    return get_section(elf, table, &strings) &&
-           fits(strings.sh_offset, strings.sh_size, elf->size) && offset < strings.sh_size &&
-           memchr(elf->code + strings.sh_offset + offset, 0, strings.sh_size - offset);
-}
-
-static bool symbols_are_whole(const elf_file *elf, const Elf64_Shdr *table)
-{
-    Elf64_Sym symbol;
-    if (table->sh_entsize != sizeof symbol)
-        return false;
-    for (uint64_t at = 0; at < table->sh_size; at += sizeof symbol) {
-        if (!take(elf->code, elf->size, table->sh_offset + at, &symbol, sizeof symbol) ||
-            !has_string(elf, table->sh_link, symbol.st_name) ||
-            (symbol.st_shndx >= elf->header.e_shnum && symbol.st_shndx < SHN_LORESERVE))
-            return false;
-    }
-    return true;
-}
-
-static bool section_is_whole(const elf_file *elf, uint64_t index)
-{
-    Elf64_Shdr section;
-    if (!get_section(elf, index, &section) || section.sh_link >= elf->header.e_shnum ||
-        !has_string(elf, elf->header.e_shstrndx, section.sh_name))
-        return false;
-    /* Shared memory and zeroed variables have a size but no bytes, under several type numbers. */
-    bool may_be_empty = section.sh_type == SHT_NOBITS ||
-                        (section.sh_type >= SHT_LOPROC && (section.sh_flags & SHF_WRITE));
-    if (!fits(section.sh_offset, may_be_empty ? 0 : section.sh_size, elf->size))
-        return false;
-    return section.sh_type != SHT_SYMTAB || symbols_are_whole(elf, &section);
-}
-
-static bool cubin_is_whole(const char *code, size_t size)
-{
-    elf_file elf = {.code = code, .size = size};
-    const Elf64_Ehdr *header = &elf.header;
-    if (!take(code, size, 0, &elf.header, sizeof elf.header) ||
-        header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_CUDA ||
-        header->e_shnum == 0 || header->e_shentsize != sizeof(Elf64_Shdr) ||
-        (header->e_phnum && header->e_phentsize != sizeof(Elf64_Phdr)) ||
-        !fits(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), size))
-        return false;
-    for (uint64_t i = 0; i < header->e_phnum; i++) {
-        Elf64_Phdr segment;
-        if (!take(code, size, header->e_phoff + i * sizeof segment, &segment, sizeof segment) ||
-            !fits(segment.p_offset, segment.p_filesz, size))
-            return false;
-    }
-    for (uint64_t i = 0; i < header->e_shnum; i++) {
-        if (!section_is_whole(&elf, i))
-            return false;
-    }
-    return true;
-}
-
-static bool fatbin_is_whole(const char *code, size_t size)
+/* Returns whether the fatbin is whole. Opens its last cubin that is not compressed, if any. */
+static bool open_fatbin(mf_elf *cubin, const char *code, size_t size)
 {
     fatbin_header header;
     if (!take(code, size, 0, &header, sizeof header) || header.header_bytes < sizeof header ||
@@ -128,7 +63,8 @@ static bool fatbin_is_whole(const char *code, size_t size)
             entry.compressed_bytes > entry.body_bytes)
             return false;
         at += entry.header_bytes;
-        if (is_elf(code + at, entry.body_bytes) && !cubin_is_whole(code + at, entry.body_bytes))
+        if (mf_is_elf(code + at, entry.body_bytes) &&
+            !open_cubin(cubin, code + at, entry.body_bytes))
             return false;
         at += entry.body_bytes;
     }
@@ -137,13 +73,13 @@ static bool fatbin_is_whole(const char *code, size_t size)
 
 mf_status mf_check_code(const char *code, size_t size)
 {
-    uint32_t magic = 0;
-    if (is_elf(code, size))
-        return cubin_is_whole(code, size)
+    mf_elf cubin;
+    if (mf_is_elf(code, size))
+        return open_cubin(&cubin, code, size)
                    ? MF_OK
                    : mf_fail(MF_COMPILE_ERROR, "the cubin is truncated or malformed");
-    if (take(code, size, 0, &magic, sizeof magic) && magic == fatbin_magic)
-        return fatbin_is_whole(code, size)
+    if (is_fatbin(code, size))
+        return open_fatbin(&cubin, code, size)
                    ? MF_OK
                    : mf_fail(MF_COMPILE_ERROR, "the fatbin is truncated or malformed");
     /* The driver knows other containers by their first bytes; PTX starts with none of them. */
@@ -151,4 +87,35 @@ mf_status mf_check_code(const char *code, size_t size)
         memmem(code, strnlen(code, size), ".version", strlen(".version")))
         return MF_OK;
     return mf_fail(MF_COMPILE_ERROR, "the contents are not PTX, a cubin or a fatbin");
+}
+
+static mf_status add_variable(mf_symbols *symbols, const char *name, bool constant)
+{
+    MF_TRY(mf_symbols_add(symbols, name, strlen(name), mf_cuda_symbol_kind(name, constant)));
+    return mf_symbols_refer(symbols, 0, symbols->count - 1, true);
+}
+
+static mf_status read_cubin_variables(const mf_elf *cubin, mf_symbols *out)
+{
+    Elf64_Sym symbol;
+    Elf64_Shdr section;
+    const char *name;
+    for (uint64_t i = 0; (name = mf_elf_symbol(cubin, i, &symbol)); i++) {
+        const char *space = mf_elf_section(cubin, symbol.st_shndx, &section);
+        if (!space || !symbol.st_size || ELF64_ST_TYPE(symbol.st_info) == STT_SECTION)
+            continue;
+        bool constant = strcmp(space, ".nv.constant3") == 0;
+        if (constant || strstr(space, ".nv.global") == space)
+            MF_TRY(add_variable(out, name, constant));
+    }
+    return MF_OK;
+}
+
+mf_status mf_read_symbols(const char *code, size_t size, mf_symbols *out)
+{
+    mf_elf cubin = {0};
+    if (!(is_fatbin(code, size) ? open_fatbin : open_cubin)(&cubin, code, size))
+        return mf_ptx_symbols(code, out);
+    MF_TRY(mf_symbols_add(out, "", 0, MF_SYMBOL_CODE));
+    return cubin.bytes ? read_cubin_variables(&cubin, out) : add_variable(out, "", false);
 }

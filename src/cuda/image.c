@@ -6,6 +6,7 @@
 #include "core/abi.h"
 #include "cuda/arguments.h"
 #include "cuda/formats.h"
+#include "cuda/ptx.h"
 #include "cuda/table.h"
 
 enum {
@@ -20,7 +21,9 @@ typedef struct compiled_kernel {
 
 struct mf_image {
     CUlibrary library;
-    char *lines; /* owned; the kernels' symbols point into it */
+    CUmodule module;    /* the library in the primary context */
+    mf_symbols symbols; /* owned */
+    char *lines;        /* owned; the kernels' symbols point into it */
     MF_ARRAY(compiled_kernel) kernels;
     MF_ARRAY(uint64_t) codes;
     _Atomic(mf_entry_point *) entries; /* owned; the list only grows */
@@ -38,13 +41,41 @@ void mf_cuda_unload(mf_device *device, mf_image *image)
         next = entry->next;
         free(entry);
     }
+    mf_symbols_free(&image->symbols);
     free(image->lines);
     free(image->kernels.items);
     free(image->codes.items);
     free(image);
 }
 
-static mf_status load_code(mf_device *device, mf_image *image, const char *code, size_t size)
+const mf_symbols *mf_cuda_symbols(const mf_image *image)
+{
+    return &image->symbols;
+}
+
+/* One that the driver does not find still orders the kernels that use it. */
+static mf_status locate_variables(mf_device *device, mf_image *image)
+{
+    for (size_t i = 0; i < image->symbols.count; i++) {
+        mf_symbol *symbol = &image->symbols.items[i];
+        CUdeviceptr address;
+        size_t bytes;
+        if (symbol->kind == MF_SYMBOL_CODE || !*symbol->name)
+            continue;
+        CUresult result = MF_DRIVER_RESULT(device, ModuleGetGlobal, &address, &bytes, image->module,
+                                           symbol->name);
+        if (result == CUDA_ERROR_NOT_FOUND)
+            continue;
+        MF_TRY(mf_driver_status(device, result, "ModuleGetGlobal"));
+        symbol->address = (void *)(uintptr_t)address;
+        symbol->bytes = bytes;
+    }
+    return MF_OK;
+}
+
+/* The symbols are read from `ptx`, or if that is NULL from the code. */
+static mf_status load_code(mf_device *device, mf_image *image, const char *code, size_t size,
+                           const char *ptx)
 {
     MF_TRY(mf_check_code(code, size));
     char *copy; /* aligned, and with the zero byte that ends PTX */
@@ -55,13 +86,17 @@ static mf_status load_code(mf_device *device, mf_image *image, const char *code,
     image->options[1] = CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
     image->option_values[1] = (void *)(uintptr_t)(LOG_BYTES - 1);
     CUlibrary library = NULL;
-    CUmodule module;
     mf_status status = MF_DRIVER(device, LibraryLoadData, &library, copy, image->options,
                                  image->option_values, 2, NULL, NULL, 0);
     if (status == MF_OK) {
         image->library = library;
-        status = MF_DRIVER(device, LibraryGetModule, &module, library);
+        status = MF_DRIVER(device, LibraryGetModule, &image->module, library);
     }
+    if (status == MF_OK)
+        status = ptx ? mf_ptx_symbols(ptx, &image->symbols)
+                     : mf_read_symbols(copy, size, &image->symbols);
+    if (status == MF_OK)
+        status = locate_variables(device, image);
     free(copy);
     if (status != MF_OK && image->log[0])
         mf_set_error("%s\n%s", mf_last_error(), image->log);
@@ -81,12 +116,17 @@ static mf_status load_compiled(mf_device *device, mf_image *image, const char *b
     size_t code_start = strnlen(binary, size) + 1;
     if (code_start > size)
         return mf_fail(MF_COMPILE_ERROR, "the compiled code is truncated");
-    image->lines = mf_duplicate(binary);
-    if (!image->lines)
-        return MF_OUT_OF_MEMORY;
+    size_t line_bytes = strcspn(binary, "\f");
+    MF_TRY(MF_NEW(image->lines, line_bytes + 1));
+    memcpy(image->lines, binary, line_bytes);
     for (char *rest = image->lines; rest && *rest;)
         MF_TRY(read_kernel_line(image, strsep(&rest, "\n")));
-    return load_code(device, image, binary + code_start, size - code_start);
+    return load_code(device, image, binary + code_start, size - code_start, binary + line_bytes);
+}
+
+static mf_status load_file(mf_device *device, mf_image *image, const char *binary, size_t size)
+{
+    return load_code(device, image, binary, size, NULL);
 }
 
 static mf_status create(mf_device *device, const char *binary, size_t size, mf_image **out,
@@ -109,7 +149,7 @@ mf_status mf_cuda_load(mf_device *device, const void *binary, size_t size, mf_im
 
 mf_status mf_cuda_load_foreign(mf_device *device, const void *binary, size_t size, mf_image **out)
 {
-    return create(device, binary, size, out, load_code);
+    return create(device, binary, size, out, load_file);
 }
 
 static bool is_overaligned(const mf_parameter *parameters, size_t count)
@@ -147,7 +187,8 @@ static mf_status get_entry(mf_device *device, mf_image *image, CUkernel kernel,
 }
 
 /* Opts in to all the shared memory there is. A launch still takes only what it asks for. */
-static mf_status prepare(mf_device *device, CUkernel kernel, mf_function *out)
+static mf_status prepare(mf_device *device, const mf_image *image, CUkernel kernel,
+                         mf_function *out)
 {
     const mf_gpu *gpu = mf_gpu_of(device);
     CUfunction loaded;
@@ -163,6 +204,12 @@ static mf_status prepare(mf_device *device, CUkernel kernel, mf_function *out)
                      dynamic_bytes, kernel, gpu->handle));
     out->max_threads = (uint32_t)threads;
     out->max_shared_bytes = (uint32_t)dynamic_bytes;
+    const char *name = "";
+    MF_TRY(MF_DRIVER(device, KernelGetName, &name, kernel));
+    out->symbols = &image->symbols;
+    out->symbol = mf_symbols_find(out->symbols, name, strlen(name));
+    if (out->symbol == MF_NO_SYMBOL)
+        out->symbol = mf_symbols_find(out->symbols, "", 0);
     return MF_OK;
 }
 
@@ -183,7 +230,7 @@ mf_status mf_cuda_function(mf_device *device, mf_image *image, size_t index, mf_
     mf_parameter parameters[MF_MAX_ARGUMENTS];
     size_t count = mf_min(*code_count, MF_MAX_ARGUMENTS);
     mf_lay_out(*codes, count, parameters);
-    MF_TRY(prepare(device, kernel, out));
+    MF_TRY(prepare(device, image, kernel, out));
     return get_entry(device, image, kernel, parameters, count, &out->handle);
 }
 
@@ -262,7 +309,7 @@ mf_status mf_cuda_function_named(mf_device *device, mf_image *image, const char 
 {
     CUkernel kernel = NULL;
     MF_TRY(find_kernel(device, image, name, &kernel));
-    MF_TRY(prepare(device, kernel, out));
+    MF_TRY(prepare(device, image, kernel, out));
     MF_TRY(check_layout(device, kernel, name, parameters, count));
     return get_entry(device, image, kernel, parameters, count, &out->handle);
 }

@@ -61,6 +61,7 @@ const mf_backend mf_cuda_backend = {
     .compile = mf_cuda_compile,
     .load = mf_cuda_load,
     .unload = mf_cuda_unload,
+    .symbols = mf_cuda_symbols,
     .function = mf_cuda_function,
     .load_foreign = mf_cuda_load_foreign,
     .function_named = mf_cuda_function_named,

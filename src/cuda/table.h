@@ -47,6 +47,7 @@ MF_ENTRY(compile);
 /* image.c */
 MF_ENTRY(load);
 MF_ENTRY(unload);
+MF_ENTRY(symbols);
 MF_ENTRY(function);
 MF_ENTRY(load_foreign);
 MF_ENTRY(function_named);

@@ -18,13 +18,21 @@ typedef struct generated {
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static generated *table[BUCKETS];
 
+static void free_function(const mf_function *function)
+{
+    if (function)
+        free(function->variables.items);
+    free((void *)function);
+}
+
 static void destroy(void *self)
 {
     mf_kernel *kernel = self;
     if (mf_forked)
         return;
     for (size_t i = 0; i < MF_MAX_DEVICES; i++)
-        free((void *)kernel->functions[i]);
+        free_function(kernel->functions[i]);
+    mf_release(kernel->variables);
     mf_release(kernel->unit);
     free(kernel->parameters);
     free(kernel->name);
@@ -63,17 +71,19 @@ static mf_status find_function(mf_kernel *kernel, mf_device *device, bool first,
 
 static mf_status load(mf_kernel *kernel, mf_device *device, bool first, const mf_function **out)
 {
-    mf_function found;
+    mf_function found = {0};
     mf_function *function;
     MF_TRY(find_function(kernel, device, first, &found));
     MF_TRY(MF_NEW(function, 1));
     *function = found;
+    mf_status status = mf_symbols_reach(found.symbols, found.symbol, &function->variables);
     *out = NULL;
-    if (atomic_compare_exchange_strong(&kernel->functions[device->index], out, function))
+    if (status == MF_OK &&
+        atomic_compare_exchange_strong(&kernel->functions[device->index], out, function))
         *out = function;
     else
-        free(function);
-    return MF_OK;
+        free_function(function);
+    return status;
 }
 
 mf_status mf_kernel_load(mf_kernel *kernel, mf_device *device, const mf_function **out)

@@ -3,6 +3,8 @@
  *
  * Making a module again gives the same one, unless its source may have variables: those belong to
  * the module, and two that were made apart must not share them. */
+#include "core/compile/module.h"
+
 #include <stdio.h>
 #include <strings.h>
 
@@ -21,6 +23,7 @@ struct mf_module {
     mf_survey survey;
     mf_device *device;             /* the one to compile for first */
     _Atomic(mf_unit *) unit;       /* retained: the plain kernels; NULL until they are needed */
+    mf_variable_table *variables;  /* retained */
     pthread_mutex_t lock;          /* guards the list below */
     MF_ARRAY(mf_kernel *) kernels; /* retained: those made from source so far */
 };
@@ -47,6 +50,20 @@ static mf_status check_kernel_name(const char *name)
     return MF_OK;
 }
 
+static void destroy_table(void *self)
+{
+    mf_variable_table *table = self;
+    if (mf_forked)
+        return;
+    for (size_t i = 0; i < table->entries.count; i++) {
+        mf_release(table->entries.items[i].data);
+        mf_release(table->entries.items[i].unit);
+    }
+    free(table->entries.items);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
 static void destroy(void *self)
 {
     mf_module *module = self;
@@ -55,6 +72,7 @@ static void destroy(void *self)
     for (size_t i = 0; i < module->kernels.count; i++)
         mf_release(module->kernels.items[i]);
     free((void *)module->kernels.items);
+    mf_release(module->variables);
     mf_release(module->unit);
     mf_release(module->recipe);
     mf_strings_free(&module->survey.kernels);
@@ -96,6 +114,7 @@ static mf_status make_kernel(mf_module *module, mf_unit *unit, size_t index, mf_
 {
     mf_kernel *kernel;
     MF_TRY(mf_kernel_of_unit(unit, index, unit->kernels.items[index], NULL, device, &kernel));
+    kernel->variables = mf_retain(module->variables);
     pthread_mutex_lock(&module->lock);
     mf_status status = MF_PUSH(module->kernels, kernel);
     pthread_mutex_unlock(&module->lock);
@@ -156,8 +175,11 @@ static mf_status serve_on(const request *request, mf_device *device)
     MF_TRY(get_unit(module, device, &unit));
     if (!request->out)
         return MF_OK;
-    if (request->signature)
-        return mf_kernel_of_unit(unit, 0, request->name, request->signature, device, request->out);
+    if (request->signature) {
+        MF_TRY(mf_kernel_of_unit(unit, 0, request->name, request->signature, device, request->out));
+        (*request->out)->variables = mf_retain(module->variables);
+        return MF_OK;
+    }
     MF_TRY(choose(&unit->kernels, request->name, &index));
     *request->out = recall(module, unit->kernels.items[index]);
     return *request->out ? MF_OK : make_kernel(module, unit, index, device, request->out);
@@ -185,7 +207,15 @@ static mf_status serve(const request *request)
 static mf_status create(mf_recipe *recipe, const mf_survey *survey, mf_device *device,
                         mf_module **out)
 {
-    MF_TRY(MF_NEW(*out, 1));
+    mf_variable_table *table;
+    MF_TRY(MF_NEW(table, 1));
+    if (MF_NEW(*out, 1) != MF_OK) {
+        free(table);
+        return MF_OUT_OF_MEMORY;
+    }
+    mf_object_init(&table->object, destroy_table);
+    pthread_mutex_init(&table->lock, NULL);
+    (*out)->variables = table;
     mf_object_init(&(*out)->object, destroy);
     pthread_mutex_init(&(*out)->lock, NULL);
     (*out)->recipe = mf_retain(recipe);
@@ -194,7 +224,8 @@ static mf_status create(mf_recipe *recipe, const mf_survey *survey, mf_device *d
     return MF_OK;
 }
 
-static mf_status find_or_create(mf_recipe *recipe, mf_device *device, mf_module **out)
+/* Nobody can set the __constant__ variables of a `hidden` module, that of a lone kernel. */
+static mf_status find_or_create(mf_recipe *recipe, mf_device *device, bool hidden, mf_module **out)
 {
     mf_survey survey = {0};
     if (recipe->compiled)
@@ -204,7 +235,7 @@ static mf_status find_or_create(mf_recipe *recipe, mf_device *device, mf_module 
     mf_survey_source(&source, &survey);
     mf_text_put(&key, device->info.name);
     mf_source_key(&source, &key);
-    bool shared = survey.stateless && !key.failed;
+    bool shared = survey.stateless && (hidden || !survey.has_constants) && !key.failed;
     *out = shared ? mf_recent_find(&key) : NULL;
     bool found = *out != NULL;
     mf_status status = found ? MF_OK : create(recipe, &survey, device, out);
@@ -230,7 +261,7 @@ static bool is_compiled_file(const char *path)
 
 /* Compiles nothing. */
 static mf_status open_module(const char *text, size_t size, const char *path,
-                             const mf_compile_options *options, mf_module **out)
+                             const mf_compile_options *options, bool hidden, mf_module **out)
 {
     mf_device *device;
     mf_recipe *recipe;
@@ -239,7 +270,7 @@ static mf_status open_module(const char *text, size_t size, const char *path,
     mf_units_collect_if_many();
     MF_TRY(mf_recipe_create(text, size, path, options, &recipe));
     recipe->compiled = path && is_compiled_file(path);
-    mf_status status = find_or_create(recipe, device, out);
+    mf_status status = find_or_create(recipe, device, hidden, out);
     mf_release(recipe);
     return status;
 }
@@ -248,7 +279,7 @@ static mf_status compile_module(const char *text, size_t size, const char *path,
                                 const mf_compile_options *options, mf_module **out)
 {
     mf_module *module;
-    MF_TRY(open_module(text, size, path, options, &module));
+    MF_TRY(open_module(text, size, path, options, false, &module));
     mf_status status = serve(&(request){.module = module});
     if (status == MF_OK)
         *out = module;
@@ -268,8 +299,9 @@ mf_status mf_module_load(const char *path, const mf_compile_options *options, mf
 {
     if (!path || !out)
         return mf_fail(MF_INVALID_VALUE, "a module needs a path, and a place for the result");
-    if (!is_compiled_file(path) && !has_extension(path, ".cu"))
-        return mf_fail(MF_INVALID_VALUE, "%s is not a .cu, .ptx, .cubin or .fatbin file", path);
+    if (!is_compiled_file(path) && !has_extension(path, ".cu") && !has_extension(path, ".cuh"))
+        return mf_fail(MF_INVALID_VALUE, "%s is not a .cu, .cuh, .ptx, .cubin or .fatbin file",
+                       path);
     mf_text contents = {0};
     mf_status status = mf_text_read_file(&contents, path);
     if (status == MF_OK && !is_compiled_file(path) && strlen(contents.items) != contents.count)
@@ -305,10 +337,16 @@ mf_status mf_kernel_create(const char *source, const char *name, const mf_compil
     if (!source)
         return mf_fail(MF_INVALID_VALUE, "a kernel needs source");
     mf_module *module;
-    MF_TRY(open_module(source, strlen(source), NULL, options, &module));
+    MF_TRY(open_module(source, strlen(source), NULL, options, true, &module));
     mf_status status = mf_module_kernel(module, name, NULL, out);
     mf_release(module);
     return status;
+}
+
+void mf_module_parts(const mf_module *module, mf_unit **unit, mf_variable_table **table)
+{
+    *unit = module->unit;
+    *table = module->variables;
 }
 
 mf_module *mf_module_retain(mf_module *module)

@@ -178,6 +178,7 @@ void mf_survey_source(const mf_source *source, mf_survey *out)
         walk walk = {.survey = out, .at = joined.items};
         out->lists_all = true;
         out->stateless = true;
+        out->has_constants = strstr(joined.items, "__constant__");
         for (const char *const *define = source->defines; *define; define++)
             read_macro(&walk, &(const char *){*define});
         read_text(&walk);

@@ -7,7 +7,8 @@
 
 typedef struct mf_survey {
     bool lists_all; /* `kernels` has every kernel that is not a template, if the source compiles */
-    bool stateless; /* it has no variable that outlives a launch and can change */
+    bool stateless; /* it has no variable that outlives a launch and that kernels can change */
+    bool has_constants; /* if `stateless`: whether it has __constant__ variables */
     mf_strings kernels; /* owned */
 } mf_survey;
 
