@@ -238,6 +238,78 @@ fixtures.describe("logical data", function(device, current)
     end)
   end)
 
+  describe("that is partly written", function()
+    local d
+    before_each(function()
+      ctx:data("f64", 8, 8):fill(42):free()
+      d = ctx:data("f64", 8, 8):named("grid")
+    end)
+    after_each(function()
+      mf.on_warning = nil
+    end)
+
+    local function refuses(view)
+      raises("invalid_value", "'grid' from element %d+ is read before any write", function()
+        view:get()
+      end)
+    end
+
+    for name, write in pairs {
+      fill = function(row) row:fill(1) end,
+      set = function(row) row:set { 1, 1, 1, 1, 1, 1, 1, 1 } end,
+      ["a graph"] = function(row) ctx:record(function() row:fill(1) end):launch() end,
+      ["a loop"] = function(row) ctx:loop(40, function() row:fill(1) end) end,
+      ["a host task"] = function(row)
+        ctx:host_launch(function(p) for i = 0, 7 do p[i] = 1 end end, row:write())
+      end,
+    } do
+      it(("by %s refuses a view with no written element, and gives any other"):format(name),
+        function()
+          write(d:slice(2, 1))
+          assert.equal(1, ctx:data("f64", 8):copy(d:slice(2, 1)):get()[8])
+          refuses(d:slice(0, 2))
+          refuses(d:reshape(64):slice(24, 1))
+          refuses(d:view({ 3, 4 }, { 1, 2 }))
+          assert.equal(1, d:get()[3][1])
+          assert.equal(1, d:view({ 1, 2 }, { 1, 2 }):get()[2][2])
+          assert.same({}, d:slice(7, 0):get())
+        end)
+    end
+
+    it("tells tiles of the same rows apart, until all are written", function()
+      local left, right = d:view({ 0, 8 }, { 0, 4 }), d:view({ 0, 8 }, { 4, 4 })
+      left:fill(1)
+      left:fill(2)
+      refuses(right)
+      right:view({ 0, 4 }, { 0, 4 }):fill(3)
+      refuses(right:view({ 4, 4 }, { 0, 4 }))
+      right:fill(4)
+      assert.same({ { 2, 4 } }, d:view({ 7, 1 }, { 3, 2 }):get())
+    end)
+
+    it("counts a kernel that is given all of it as writing all", function()
+      d:slice(0, 1):fill(1)
+      ctx:launch(kernels.assign, 64, 64, ctx:zeros("f64", 64), d)
+      assert.equal(0, d:slice(7, 1):get()[1][1])
+    end)
+
+    it("warns of a task that reads an unwritten view, in a scope too", function()
+      local warnings, out = {}, ctx:data("f64", 8)
+      mf.on_warning = function(text) table.insert(warnings, text) end
+      d:slice(0, 1):fill(1)
+      ctx:scope(function()
+        d:slice(1, 1):fill(1)
+        ctx:launch(kernels.assign, 8, 8, d:slice(1, 1), out)
+      end)
+      assert.same({}, warnings)
+      ctx:launch(kernels.assign, 8, 8, d:slice(5, 1), out)
+      ctx:flush()
+      ctx:scope(function() out:copy(d:slice(6, 1)) end)
+      assert.equal(2, #warnings)
+      assert.matches("reads a view of data 'grid' that nothing has written", warnings[2])
+    end)
+  end)
+
   describe("wrapped memory", function()
     local array, d
     before_each(function()

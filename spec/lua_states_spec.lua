@@ -151,6 +151,25 @@ support.describe("a restricted state", function(device)
     run(state, "kept = nil for _ = 1, 20 do ctx:zeros('u8', 600000) end")
   end)
 
+  it("does not count what is freed in another context, even behind a task", function()
+    run(state, [[
+      collectgarbage("stop")
+      local other = mf.context { device = "cpu" }
+      other:zeros("u8", 600000):free()
+      ctx:data("u8", 600000):free()
+      local held = other:zeros("u8", 600000)
+      for _ = 1, 500 do held:fill(1) end
+      held:free()
+      ctx:scope(function() ctx:temp("u8", 600000) end)
+      held = other:data("u8", 600000)
+      other:scope(function()
+        other:host_launch(function() end, other:token())
+        held:fill(1)
+      end)
+      held:free()
+      ctx:data("u8", 600000)]])
+  end)
+
   it("counts data that only a graph or a view still holds", function()
     run(state, "kept = ctx:record(function() ctx:zeros('u8', 600000):free() end)")
     raises("out_of_memory", "ctx:data('u8', 600000)")

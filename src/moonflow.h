@@ -363,7 +363,9 @@ MF_API mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_d
 MF_API mf_status mf_data_temp(mf_scope *scope, const mf_shape *shape, mf_data **out);
 
 /* Data over the caller's memory: host memory if `place` is NULL or the host, else memory of that
- * device, which is used in place. `owner` (optional) is released when the memory is let go. */
+ * device, which is used in place. `owner` (optional) is released when the memory is let go.
+ * Wraps of one context may overlap, and take turns; but host memory that lacks another wrap's
+ * results is refused. */
 MF_API mf_status mf_data_wrap(mf_context *context, const mf_shape *shape, void *pointer,
                               mf_place *place, const mf_payload *owner, mf_data **out);
 
@@ -408,7 +410,8 @@ MF_API mf_status mf_data_copy(mf_scope *scope, mf_data *data, mf_data *source);
  * to `target` unless that is NULL. For a token it waits for every task that uses it. */
 MF_API mf_status mf_data_get(mf_data *data, void *target);
 
-/* Declares that the caller has changed the wrapped host memory. */
+/* Declares that the caller has changed the wrapped host memory. Earlier tasks see pageable memory
+ * as it was at their call. It warns where they may not, as under a copy of page-locked memory. */
 MF_API mf_status mf_data_touch(mf_data *data);
 
 /* Waits, writes back and lets go of wrapped memory. Graphs that use it become invalid. */

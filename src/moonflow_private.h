@@ -164,8 +164,12 @@ mf_status mf_context_check(const mf_context *context);
 /* MF_OK unless the data is freed, detached or the temp of a closed scope, or its context fails. */
 mf_status mf_data_check(const mf_data *data);
 
-/* Releases the payload when the datum's storage is gone: when no view, task or graph needs it. */
+/* Releases the payload when the datum's storage is gone: when no view, task or graph needs it.
+ * The release may come under the context's lock. */
 void mf_data_watch(mf_data *data, const mf_payload *payload);
+
+/* mf_data_touch, for a caller whose tasks go to `scope`. */
+mf_status mf_data_touch_from(mf_scope *scope, mf_data *data);
 
 /* Makes elements that were never written read as zeros, not as what the memory held before. The
  * data must be new. A temp then gets memory of its own. */

@@ -79,7 +79,8 @@ function Data:read_only() end
 --- Refuses later use. Tasks and graphs that use the data still run.
 function Data:free() end
 
---- Declares that the wrapped host memory was changed by hand.
+--- Declares that the wrapped host memory was changed by hand. Earlier tasks see pageable memory as
+--- it was at their call; where they may not, it warns.
 ---@return moonflow.Data self
 function Data:touch() end
 

@@ -85,6 +85,7 @@ function Check:open(options, optimize)
     cache_bytes = options.cache_bytes,
     check = options.check,
     trace = options.trace,
+    warnings = "off",
   }, key
 end
 

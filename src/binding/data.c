@@ -227,7 +227,9 @@ static int free_data(lua_State *L)
 
 static int touch(lua_State *L)
 {
-    return return_self(L, mf_data_touch(enter(L, 1, NULL)));
+    mf_data *data = enter(L, 1, NULL);
+    return return_self(L,
+                       mf_data_touch_from(mf_lua_scope(L, self_handle(L)->handle.context), data));
 }
 
 static int detach(lua_State *L)

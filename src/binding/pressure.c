@@ -53,11 +53,37 @@ static bool fits(const mf_lua_state *state, uint64_t bytes)
            state->capped_bytes <= state->limits.memory_bytes - bytes;
 }
 
+/* Lets the tasks that any context holds back go on, since they keep their data. No failure is
+ * taken: each stays for its own context's next wait. */
+static void hand_on_work(lua_State *L, mf_lua_state *state)
+{
+    MF_ARRAY(mf_context *) contexts = {0};
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        const mf_lua_handle *handle = mf_lua_test(L, -1, &mf_lua_context_class);
+        if (handle && handle->object && MF_PUSH(contexts, handle->object) == MF_OK)
+            mf_context_retain(handle->object);
+    }
+    lua_pop(L, 1);
+    for (size_t i = 0; i < contexts.count; i++) {
+        if (mf_flush(contexts.items[i]) == MF_OK && state->runner)
+            (void)mf_runner_drain(contexts.items[i], state->runner);
+        (void)mf_flush(contexts.items[i]);
+        mf_context_release(contexts.items[i]);
+    }
+    free((void *)contexts.items);
+    mf_lua_settle(L, state);
+}
+
 /* Dropped data counts until its tasks are done, so the last resort is to wait for them. */
 static void enforce_cap(lua_State *L, mf_lua_state *state, uint64_t bytes)
 {
     if (!fits(state, bytes))
+        mf_lua_settle(L, state);
+    if (!fits(state, bytes))
         mf_lua_collect(L, state);
+    if (!fits(state, bytes))
+        hand_on_work(L, state);
     mf_lua_context *context = mf_lua_self(L);
     if (!fits(state, bytes) && bytes <= state->limits.memory_bytes &&
         mf_lua_scope(L, context) == context->root)

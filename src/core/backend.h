@@ -139,6 +139,10 @@ struct mf_backend {
     mf_status (*allocate)(mf_device *device, mf_memory_kind kind, uint64_t bytes, void **out);
     void (*deallocate)(mf_device *device, mf_memory_kind kind, void *memory);
 
+    /* Optional: whether the caller's host memory is page-locked, so that its copies do not block.
+     */
+    bool (*is_page_locked)(mf_device *device, const void *memory);
+
     /* Streams. They do not synchronise with CUDA's default stream. `green` may be NULL.
      * `stream_owner` identifies a caller's handle, and fails for one that is not this back end's.
      */

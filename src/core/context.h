@@ -59,9 +59,10 @@ struct mf_context {
     bool closing;       /* takes no more tasks */
     mf_lanes lanes;     /* owned */
     mf_lane *fence;
-    mf_chain data;    /* that has an instance and is not wrapped */
-    mf_chain wrapped; /* data */
-    uint64_t epoch;   /* counts operations; one never evicts what it has itself asked for */
+    mf_chain data;      /* that has an instance and is not wrapped */
+    mf_chain wrapped;   /* data */
+    void *alias_groups; /* owned; see core/aliases.h */
+    uint64_t epoch;     /* counts operations; one never evicts what it has itself asked for */
     mf_chain backlog;
     uint64_t submissions; /* to the backlog */
     size_t control_jobs;  /* its loops and branches */

@@ -1,4 +1,4 @@
-/* Making data and views, and ending them. Nothing here touches a device, except to pin memory. */
+/* Making data and views, and ending them. Nothing here touches a device. */
 #include "core/data.h"
 
 #include <inttypes.h>
@@ -24,6 +24,7 @@ static void destroy_datum(void *self)
         name = earlier;
     }
     free(datum->validity.items);
+    mf_tracker_free(&datum->written_parts);
     free(datum->suspects.items);
     mf_release(datum->context);
     free(datum);
@@ -33,7 +34,6 @@ static void bury_datum(mf_context *context, mf_grave *grave)
 {
     mf_datum *datum = MF_MEMBER(grave, mf_datum, grave);
     mf_datum_vacate(context, datum);
-    mf_release_later(context, datum->watcher);
     mf_release(datum); /* whoever holds the lock has a reference to the context */
 }
 
@@ -42,8 +42,10 @@ void mf_datum_unuse(mf_datum *datum)
     if (atomic_fetch_sub_explicit(&datum->uses, 1, memory_order_acq_rel) != 1)
         return;
     /* Only a race between a free and a use can bring the count here twice. */
-    if (!atomic_exchange(&datum->buried, true))
-        mf_send_to_graveyard(datum->context, &datum->grave);
+    if (atomic_exchange(&datum->buried, true))
+        return;
+    mf_release(atomic_exchange(&datum->watcher, NULL)); /* the burial may be long in coming */
+    mf_send_to_graveyard(datum->context, &datum->grave);
 }
 
 void mf_datum_free(mf_datum *datum)
@@ -119,6 +121,7 @@ mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_data **o
     datum->element_size = (uint32_t)mf_type_size(shape->type);
     datum->count = count;
     datum->written = count == 0;
+    datum->unwritten = count;
     datum->grave.bury = bury_datum;
     if (make_view(datum, 0, &packed, out) != MF_OK) {
         mf_release(datum);
@@ -157,73 +160,6 @@ mf_status mf_payload_object(const mf_payload *payload, size_t size, void *out)
 const mf_payload *mf_payload_of(const mf_object *object)
 {
     return object->destroy == destroy_holder ? &((const mf_payload_holder *)object)->payload : NULL;
-}
-
-/* Fills the memory inside the call, since a finalize on another thread frees it right after. */
-static mf_status house(mf_context *context, mf_datum *datum, const mf_home *home, void **memory)
-{
-    MF_TRY(mf_datum_house(context, datum, home, memory));
-    mf_step_out(context);
-    if (home->values)
-        memcpy(*memory, home->values, datum->count * datum->element_size);
-    else if (home->zeroed)
-        memset(*memory, 0, datum->count * datum->element_size);
-    mf_step_in(context);
-    return MF_OK;
-}
-
-/* New data that lives in `*memory`, or in page-locked memory of `pinner`'s whose address goes
- * there. */
-static mf_status make_housed(mf_context *context, const mf_shape *shape, const mf_home *home,
-                             void **memory, mf_data **out)
-{
-    mf_data *data;
-    MF_TRY(mf_data_create(context, shape, &data));
-    mf_datum *datum = data->datum;
-    mf_status status = MF_OK;
-    if (datum->type == MF_TOKEN)
-        status = mf_fail(MF_INVALID_VALUE, "a token has no memory");
-    else if (!home->pinner && datum->count &&
-             (!*memory || (uintptr_t)*memory % datum->element_size))
-        status = mf_fail(MF_INVALID_VALUE, "cannot wrap %p as %s: it is null or misaligned",
-                         *memory, mf_type_name(datum->type));
-    else if ((status = mf_lock(context)) == MF_OK)
-        status = mf_unlock(context, house(context, datum, home, memory));
-    if (status == MF_OK)
-        *out = data;
-    else
-        mf_release(data);
-    return status;
-}
-
-mf_status mf_data_wrap(mf_context *context, const mf_shape *shape, void *pointer, mf_place *place,
-                       const mf_payload *owner, mf_data **out)
-{
-    mf_home home = {0};
-    MF_TRY(mf_payload_object(owner, sizeof(mf_payload_holder), &home.owner));
-    mf_status status = MF_OK;
-    if (place && place->kind != MF_PLACE_HOST)
-        status = mf_station_open(context, place, &home.station);
-    if (status == MF_OK)
-        status = make_housed(context, shape, &home, &pointer, out);
-    mf_release(home.owner);
-    return status;
-}
-
-mf_status mf_data_pinned(mf_context *context, const mf_shape *shape, mf_data **out, void **pointer)
-{
-    mf_home home = {.zeroed = true};
-    MF_TRY(mf_station_open(context, context->place, &home.pinner));
-    return make_housed(context, shape, &home, pointer, out);
-}
-
-mf_status mf_data_staging(mf_context *context, mf_station *station, mf_type type, uint64_t count,
-                          const void *values, mf_data **out)
-{
-    void *memory = NULL;
-    mf_shape shape = {.type = type, .rank = 1, .extents = {count}};
-    mf_home home = {.pinner = station, .fixed = true, .values = values};
-    return make_housed(context, &shape, &home, &memory, out);
 }
 
 mf_status mf_data_check(const mf_data *data)
@@ -272,6 +208,13 @@ mf_status mf_operands_of_deps(const mf_context *context, const mf_task_options *
             pointers[i] = access->data->byte_offset;
     }
     return MF_OK;
+}
+
+mf_status mf_check_wrapped(const mf_datum *datum)
+{
+    return datum->home
+               ? MF_OK
+               : mf_fail(MF_INVALID_VALUE, "%s does not wrap memory", mf_datum_label(datum).text);
 }
 
 mf_status mf_check_written(const mf_datum *datum)

@@ -39,7 +39,7 @@ typedef struct mf_datum {
     bool scrubbed;         /* each memory that it gets is zeroed first */
     const mf_scope *scope; /* a temp's, to compare with while it is not `closed` */
     atomic_bool closed;
-    _Atomic(mf_object *) watcher; /* retained: released with the storage */
+    _Atomic(mf_object *) watcher; /* retained: released with the last use */
     bool fixed;          /* page-locked memory that kernels reach in place, from anywhere */
     atomic_uint anchors; /* holders of an address in it, who forbid eviction */
     atomic_bool written;
@@ -52,8 +52,15 @@ typedef struct mf_datum {
     /* Under the context's lock. */
     mf_link in_context;
     mf_instance *instances;
-    mf_instance *home; /* wrapped memory */
-    mf_object *owner;  /* retained: the payload that keeps `home` */
+    mf_instance *home;            /* wrapped memory */
+    mf_object *owner;             /* retained: the payload that keeps `home` */
+    struct mf_alias_group *group; /* see core/aliases.h; NULL unless wrapped */
+    mf_link in_group;
+    uint8_t barred;           /* the modes of access that need a claim first; see core/claims.h */
+    bool touched;             /* the caller has changed `home` at some time */
+    mf_span awaited;          /* holds what jobs of the backlog have yet to use in `home` itself */
+    uint64_t unwritten;       /* at least as many elements as no task has written */
+    mf_tracker written_parts; /* see core/unwritten.h; empty once `unwritten` is 0 */
     MF_ARRAY(mf_validity) validity;
     uint64_t epoch;
     bool untidy;                          /* neighbours in `validity` may be equal */
@@ -121,6 +128,14 @@ static inline bool mf_is_contiguous(const mf_region *region)
 {
     return !region || region->contiguous;
 }
+
+static inline bool mf_wraps_host_memory(const mf_datum *datum)
+{
+    return datum->home && !datum->home->station && !datum->fixed;
+}
+
+/* Fails unless the datum wraps memory. Needs the lock. */
+mf_status mf_check_wrapped(const mf_datum *datum);
 
 /* Fails if the datum has never been written. */
 mf_status mf_check_written(const mf_datum *datum);

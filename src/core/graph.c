@@ -3,6 +3,7 @@
 
 #include "base/process.h"
 #include "core/backlog.h"
+#include "core/claims.h"
 #include "core/passes/batch.h"
 #include "core/submit.h"
 #include "core/trace.h"
@@ -158,7 +159,7 @@ static mf_status export(mf_context *context, contents *self, mf_goal goal)
                        "the graph is not one CUDA graph: it is empty, or has Lua host tasks, loops "
                        "that the host drives, several devices or a caller's streams");
     mf_run run = {.list = self->list, .held = &self->held, .goal = goal};
-    mf_status status = MF_OK;
+    mf_status status = mf_claim_list(context, self->list);
     while (status == MF_OK && !run.done) {
         if (!run.started && self->held.in_use) {
             mf_step_out(context);

@@ -1,5 +1,6 @@
-/* Data that the caller has a hand in: wrapped memory, the caller's streams, and early copies. */
+/* Data that the caller has a hand in: detaching, the caller's streams, and early copies. */
 #include "core/backlog.h"
+#include "core/claims.h"
 #include "core/passes/batch.h"
 #include "core/residence.h"
 
@@ -28,46 +29,11 @@ static mf_status settle(mf_context *context, const mf_operand *operand)
     return MF_OK;
 }
 
-static mf_status check_wrapped(const mf_datum *datum)
-{
-    return datum->home
-               ? MF_OK
-               : mf_fail(MF_INVALID_VALUE, "%s does not wrap memory", mf_datum_label(datum).text);
-}
-
 static mf_status write_back(mf_context *context, const mf_operand *operand)
 {
     mf_instance *home;
     mf_operand read = {.datum = operand->datum, .region = operand->region, .mode = MF_READ};
     return mf_make_present(context, &read, operand->datum->home->station, &home);
-}
-
-static mf_status touch(mf_context *context, const mf_operand *operand, mf_station *station,
-                       void *argument)
-{
-    (void)station;
-    MF_TRY(settle(context, operand));
-    MF_TRY(check_wrapped(operand->datum));
-    /* Row by row, so that what lies between a tile's rows keeps its newer values. */
-    const mf_data *data = argument;
-    size_t outer = mf_is_contiguous(operand->region) ? 0 : data->shape.rank - 1;
-    uint64_t length = outer ? data->shape.extents[outer] : data->count;
-    for (uint64_t row = 0; row * length < data->count; row++) {
-        uint64_t first = data->bounds.span.first;
-        for (uint64_t k = outer, rest = row; k-- > 0; rest /= data->shape.extents[k])
-            first += rest % data->shape.extents[k] * data->shape.strides[k];
-        mf_region region = mf_region_of_span((mf_span){first, first + length});
-        mf_operand write = {.datum = operand->datum, .region = &region, .mode = MF_WRITE};
-        mf_instance *home;
-        MF_TRY(mf_make_present(context, &write, operand->datum->home->station, &home));
-        mf_note_access(&write, home);
-    }
-    return MF_OK;
-}
-
-mf_status mf_data_touch(mf_data *data)
-{
-    return act(data, MF_WRITE, NULL, touch, data);
 }
 
 static mf_status let_go(mf_context *context, mf_datum *datum, bool writes_back)
@@ -96,7 +62,7 @@ static mf_status detach(mf_context *context, const mf_operand *operand, mf_stati
 {
     (void)station;
     (void)argument;
-    MF_TRY(check_wrapped(operand->datum));
+    MF_TRY(mf_check_wrapped(operand->datum));
     MF_TRY(mf_backlog_settle(context, operand, true));
     MF_TRY(let_go(context, operand->datum, true));
     return mf_take_failure_of(context, operand);
@@ -169,6 +135,7 @@ static mf_status acquire(mf_context *context, const mf_operand *operand, mf_stat
     mf_datum *datum = operand->datum;
     mf_instance *instance;
     mf_lane *lane;
+    MF_TRY(mf_claim(context, datum, operand->mode));
     MF_TRY(settle(context, operand));
     /* The stream may write wrapped memory, so other copies go stale. */
     MF_TRY(
@@ -193,6 +160,7 @@ static mf_status release(mf_context *context, const mf_operand *operand, mf_stat
                          void *stream)
 {
     mf_lane *lane;
+    MF_TRY(mf_claim(context, operand->datum, operand->mode));
     MF_TRY(settle(context, operand));
     if (operand->datum->home && operand->datum->home->station)
         MF_TRY(write_back(context, operand));
@@ -210,14 +178,14 @@ mf_status mf_data_release_stream(mf_data *data, void *stream)
     return act(data, MF_READ_WRITE, station, release, stream);
 }
 
-/* A hint, so it does nothing for data that the backlog has yet to write. */
+/* A hint, so it does nothing for data that the backlog or an alias has yet to write. */
 static mf_status prefetch(mf_context *context, const mf_operand *operand, mf_station *station,
                           void *argument)
 {
     mf_instance *instance;
     (void)argument;
     context->epoch++;
-    return mf_backlog_holds(context, operand)
+    return operand->datum->barred & MF_READ || mf_backlog_holds(context, operand)
                ? MF_OK
                : mf_make_present(context, operand, station, &instance);
 }

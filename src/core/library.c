@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "core/backlog.h"
+#include "core/claims.h"
 #include "core/issue.h"
 #include "core/passes/batch.h"
 #include "core/residence.h"
@@ -64,6 +65,7 @@ static mf_status describe(mf_library_task *task, const mf_task_options *options,
 
 static mf_status begin_on_lane(mf_context *context, mf_library_task *task)
 {
+    MF_TRY(mf_claim_list(context, task->list));
     MF_TRY(mf_backlog_await(context, task->list));
     MF_TRY(mf_check_list(context, task->list));
     mf_batch_flush(context);

@@ -3,6 +3,19 @@
 
 #include "base/alloc.h"
 
+mf_span mf_span_hull(mf_span a, mf_span b)
+{
+    if (mf_span_is_empty(a) || mf_span_is_empty(b))
+        return mf_span_is_empty(a) ? b : a;
+    return (mf_span){mf_min(a.first, b.first), mf_max(a.end, b.end)};
+}
+
+mf_span mf_span_intersection(mf_span a, mf_span b)
+{
+    uint64_t first = mf_max(a.first, b.first);
+    return (mf_span){first, mf_max(first, mf_min(a.end, b.end))};
+}
+
 mf_region mf_region_of_span(mf_span span)
 {
     return (mf_region){
@@ -35,6 +48,14 @@ mf_region mf_region_of_view(uint64_t origin, const mf_shape *shape)
         region.levels[region.level_count++] = (struct mf_level){pitch, low, low + reach[k]};
     }
     return region;
+}
+
+uint64_t mf_region_count(const mf_region *region)
+{
+    uint64_t count = region->levels[0].high - region->levels[0].low;
+    for (size_t k = 1; k < region->level_count; k++)
+        count = count / region->levels[k].pitch * (region->levels[k].high - region->levels[k].low);
+    return count;
 }
 
 bool mf_spans_overlap(const mf_region *a, const mf_region *b)

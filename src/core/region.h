@@ -25,8 +25,19 @@ typedef struct mf_region {
     } levels[MF_MAX_RANK];
 } mf_region;
 
+static inline bool mf_span_is_empty(mf_span span)
+{
+    return span.first >= span.end;
+}
+
+/* The smallest span that holds both, and the elements that are in both. */
+mf_span mf_span_hull(mf_span a, mf_span b);
+mf_span mf_span_intersection(mf_span a, mf_span b);
+
 mf_region mf_region_of_span(mf_span span);
 mf_region mf_region_of_view(uint64_t origin, const mf_shape *shape);
+
+uint64_t mf_region_count(const mf_region *region);
 
 bool mf_spans_overlap(const mf_region *a, const mf_region *b);
 bool mf_regions_overlap(const mf_region *a, const mf_region *b);

@@ -2,7 +2,9 @@
  * with the rows that it lies in. */
 #include "core/residence.h"
 
+#include "core/aliases.h"
 #include "core/transfer.h"
+#include "core/unwritten.h"
 
 static uint64_t bit_of(const mf_instance *instance)
 {
@@ -88,6 +90,40 @@ mf_instance *mf_instance_holding(const mf_datum *datum, mf_span span)
     return holder_among(datum, holders);
 }
 
+bool mf_instance_has(const mf_instance *instance, mf_span span)
+{
+    const mf_datum *datum = instance->datum;
+    for (size_t i = entry_at(datum, span.first); entry_within(datum, i, span); i++)
+        if (!(datum->validity.items[i].holders & bit_of(instance)))
+            return false;
+    return true;
+}
+
+static bool overwrites_span(const mf_operand *operand)
+{
+    return operand->mode == MF_WRITE && mf_is_contiguous(operand->region);
+}
+
+bool mf_reads_home(const mf_operand *operand)
+{
+    const mf_datum *datum = operand->datum;
+    if (!mf_wraps_host_memory(datum) || overwrites_span(operand))
+        return false;
+    mf_span span = mf_span_of(datum, operand->region);
+    for (size_t i = entry_at(datum, span.first); entry_within(datum, i, span); i++)
+        if (datum->validity.items[i].holders == bit_of(datum->home))
+            return true;
+    return false;
+}
+
+void mf_forget_copies(mf_datum *datum)
+{
+    for (size_t i = 0; datum->home && i < datum->validity.count; i++)
+        if (datum->validity.items[i].holders & bit_of(datum->home))
+            datum->validity.items[i].holders = bit_of(datum->home);
+    datum->untidy = true;
+}
+
 static mf_chain *chain_of(mf_context *context, const mf_datum *datum)
 {
     return datum->home && !datum->fixed ? &context->wrapped : &context->data;
@@ -158,6 +194,7 @@ static void drop_instance(mf_context *context, mf_instance *instance)
 
 void mf_datum_vacate(mf_context *context, mf_datum *datum)
 {
+    mf_aliases_remove(context, datum);
     for (mf_instance *instance = datum->instances, *next; instance; instance = next) {
         next = instance->next;
         drop_instance(context, instance);
@@ -192,10 +229,11 @@ mf_status mf_datum_house(mf_context *context, mf_datum *datum, const mf_home *ho
     datum->fixed = home->fixed;
     datum->owner = mf_retain(home->owner);
     datum->written = true;
+    datum->unwritten = 0;
     enlist(context, datum, instance, home->station);
     datum->validity.items[0].holders = bit_of(instance);
     *memory = instance->memory;
-    return MF_OK;
+    return home->fixed ? MF_OK : mf_aliases_add(context, datum);
 }
 
 /* Gives the block back if it fails. */
@@ -247,14 +285,15 @@ static mf_status create_instance(mf_context *context, mf_datum *datum, mf_statio
 }
 
 /* Copies into the instance what it lacks of one entry. */
-static mf_status fetch_entry(mf_context *context, mf_instance *instance, size_t index)
+static mf_status fetch_entry(mf_context *context, mf_instance *instance, size_t index,
+                             mf_transfer_kind kind)
 {
     mf_datum *datum = instance->datum;
     mf_validity *entry = &datum->validity.items[index];
     if (entry->holders == 0 || entry->holders & bit_of(instance))
         return MF_OK;
     MF_TRY(mf_transfer(context, instance, holder_among(datum, entry->holders),
-                       span_of_entry(datum, index)));
+                       span_of_entry(datum, index), kind));
     entry->holders |= bit_of(instance);
     datum->untidy = true;
     return MF_OK;
@@ -290,10 +329,10 @@ mf_status mf_make_present(mf_context *context, const mf_operand *operand, mf_sta
         return MF_OK;
     MF_TRY(split_at(datum, span.first));
     MF_TRY(split_at(datum, span.end));
-    if (operand->mode == MF_WRITE && mf_is_contiguous(operand->region))
+    if (overwrites_span(operand))
         return MF_OK;
     for (size_t i = entry_at(datum, span.first); entry_within(datum, i, span); i++)
-        MF_TRY(fetch_entry(context, instance, i));
+        MF_TRY(fetch_entry(context, instance, i, MF_FOR_ACCESS));
     return MF_OK;
 }
 
@@ -307,6 +346,7 @@ void mf_note_access(const mf_operand *operand, const mf_instance *instance)
         datum->untidy |= datum->validity.items[i].holders != bit_of(instance);
         datum->validity.items[i].holders = bit_of(instance);
     }
+    mf_note_written(datum, operand->region);
     atomic_store_explicit(&datum->written, true, memory_order_relaxed);
 }
 
@@ -326,8 +366,10 @@ void mf_track_whole(mf_context *context, mf_instance *instance, mf_mode mode, mf
     mf_tracker *tracker = &instance->tracker;
     if (is_evictable(instance))
         mf_chain_move_last(&instance->station->residents, &instance->in_residents);
-    if (mode & MF_WRITE)
+    if (mode & MF_WRITE) {
         tracker->writers.count = tracker->readers.count = 0;
+        mf_note_written(instance->datum, NULL);
+    }
     if (mf_marks_add(mode & MF_WRITE ? &tracker->writers : &tracker->readers, mark) != MF_OK)
         mf_lanes_block(context);
 }
@@ -342,7 +384,7 @@ static mf_status rescue(mf_context *context, const mf_instance *instance)
             continue;
         if (!refuge)
             MF_TRY(create_instance(context, datum, NULL, &refuge));
-        MF_TRY(fetch_entry(context, refuge, i));
+        MF_TRY(fetch_entry(context, refuge, i, MF_FOR_EVICTION));
     }
     return MF_OK;
 }
@@ -353,6 +395,8 @@ static mf_status evict(mf_context *context, mf_instance *instance)
     mf_status status = instance->datum->buried ? MF_OK : rescue(context, instance);
     if (status != MF_OK && !(status == MF_INVALID_STATE && instance->datum->buried))
         return status;
+    if (instance->datum->backlog)
+        instance->datum->awaited = mf_span_of(instance->datum, NULL);
     drop_instance(context, instance);
     context->stats.evictions++;
     return MF_OK;

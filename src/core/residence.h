@@ -38,6 +38,14 @@ static inline mf_instance *mf_sole_instance(const mf_datum *datum, const mf_stat
 /* An instance that has the latest values of the whole span, or NULL. */
 mf_instance *mf_instance_holding(const mf_datum *datum, mf_span span);
 
+bool mf_instance_has(const mf_instance *instance, mf_span span);
+
+/* Whether the access needs values that only wrapped host memory has. */
+bool mf_reads_home(const mf_operand *operand);
+
+/* Leaves wrapped memory as the only holder of the values that it has. */
+void mf_forget_copies(mf_datum *datum);
+
 /* Allocates the instance if need be, and starts the copies that the access needs. */
 mf_status mf_make_present(mf_context *context, const mf_operand *operand, mf_station *station,
                           mf_instance **out);

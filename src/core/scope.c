@@ -138,6 +138,28 @@ mf_status mf_check_temps(const mf_scope *scope, const mf_operand *operands, size
     return MF_OK;
 }
 
+static bool list_uses(const mf_list *list, const mf_operand *operand)
+{
+    size_t count = mf_list_find(list, operand->datum) ? list->uses.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        mf_operand other = mf_use_operand(list, &list->uses.items[i]);
+        if (other.datum == operand->datum && mf_regions_overlap(other.region, operand->region))
+            return true;
+    }
+    return false;
+}
+
+bool mf_scope_uses(mf_scope *scope, const mf_operand *operand)
+{
+    bool found = false;
+    for (; scope->depth > 0 && !found; scope = scope->parent) {
+        enter(scope);
+        found = scope->list && list_uses(scope->list, operand);
+        leave(scope, MF_OK);
+    }
+    return found;
+}
+
 mf_status mf_submit(mf_scope *scope, const mf_draft *draft)
 {
     bool temps = false;

@@ -37,6 +37,9 @@ mf_status mf_scope_admit(mf_scope *scope, const mf_task_options *options, mf_pla
 /* Fails for a temp that is not of this scope or an enclosing one, or is read before any write. */
 mf_status mf_check_temps(const mf_scope *scope, const struct mf_operand *operands, size_t count);
 
+/* Whether a task recorded in the scope, or in one around it, uses an element of the access. */
+bool mf_scope_uses(mf_scope *scope, const struct mf_operand *operand);
+
 /* Records the task, or at the root runs it. */
 mf_status mf_submit(mf_scope *scope, const struct mf_draft *draft);
 

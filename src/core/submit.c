@@ -4,12 +4,40 @@
 
 #include "core/backlog.h"
 #include "core/body.h"
+#include "core/claims.h"
 #include "core/cut.h"
 #include "core/issue.h"
 #include "core/passes/batch.h"
+#include "core/touch.h"
 #include "core/trace.h"
+#include "core/unwritten.h"
 
-mf_status mf_check_list(const mf_context *context, const mf_list *list)
+bool mf_reads_unwritten(mf_context *context, const mf_operand *operand)
+{
+    if (!mf_is_unwritten(operand))
+        return false;
+    mf_batch_flush(context);
+    return mf_is_unwritten(operand) && !mf_backlog_holds(context, operand);
+}
+
+/* Only a warning, since a kernel need not read all that it is given. */
+static mf_status warn_of_unwritten(mf_context *context, const mf_list *list, size_t slot)
+{
+    for (size_t i = 0; i < list->uses.count; i++) {
+        mf_operand operand = mf_use_operand(list, &list->uses.items[i]);
+        if (list->uses.items[i].slot != slot)
+            continue;
+        if (operand.mode & MF_WRITE)
+            break;
+        if (operand.needs_value && mf_reads_unwritten(context, &operand))
+            return mf_warn(context, NULL,
+                           "a task reads a view of %s that nothing has written; fill it first",
+                           mf_datum_label(operand.datum).text);
+    }
+    return MF_OK;
+}
+
+mf_status mf_check_list(mf_context *context, const mf_list *list)
 {
     MF_TRY(mf_check_takes_tasks(context));
     for (size_t i = 0; i < list->slots.count; i++) {
@@ -20,6 +48,8 @@ mf_status mf_check_list(const mf_context *context, const mf_list *list)
             return mf_fail(MF_INVALID_VALUE, "%s is read-only", mf_datum_label(slot->datum).text);
         if (slot->needs_value)
             MF_TRY(mf_check_written(slot->datum));
+        if (slot->needs_value && slot->datum->unwritten)
+            MF_TRY(warn_of_unwritten(context, list, i));
     }
     return MF_OK;
 }
@@ -31,7 +61,8 @@ mf_status mf_prepare_list(mf_context *context, mf_list *list, bool owns_temps)
     return mf_list_seal(list, owns_temps);
 }
 
-static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *place, mf_held *held)
+static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *place, mf_held *held,
+                              mf_urgency *urgency)
 {
     mf_account *account = mf_retain(mf_account_for_list(context, list));
     mf_account *outer = mf_use_account(account);
@@ -43,6 +74,7 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
         mf_batch_flush(context);
         if (list->parts.count || list->tasks.items[0].kind == MF_TASK_RUNNER ||
             mf_backlog_blocks(context, list)) {
+            *urgency = mf_fetch_wrapped(context, list);
             status = mf_backlog_add(context, list, place);
             causes = mf_cause(context->submissions);
             break;
@@ -62,8 +94,9 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
 }
 
 /* Lets queued work move on. Under `check` it all runs now, so that a failure has one cause. */
-static mf_status follow_up(mf_context *context)
+static mf_status follow_up(mf_context *context, mf_urgency urgency)
 {
+    MF_TRY(mf_meet_urgency(context, urgency));
     if (!context->backlog.count)
         return MF_OK;
     if (!context->check || mf_this_thread.in_task)
@@ -75,13 +108,16 @@ static mf_status follow_up(mf_context *context)
 mf_status mf_submit_list(mf_context *context, mf_list *list, mf_place *place, mf_held *held)
 {
     MF_TRY(mf_lock(context));
-    mf_status status = mf_check_list(context, list);
+    mf_urgency urgency = MF_NOT_URGENT;
+    mf_status status = mf_claim_list(context, list);
+    if (status == MF_OK)
+        status = mf_check_list(context, list);
     if (status == MF_OK && list->tasks.count)
-        status = run_or_queue(context, list, place, held);
+        status = run_or_queue(context, list, place, held, &urgency);
     if (status == MF_OK) {
         context->root.task_count += list->direct ? list->tasks.count : 1;
         mf_trace_list(context, list);
-        status = follow_up(context);
+        status = follow_up(context, urgency);
     }
     return mf_unlock(context, status);
 }
@@ -121,6 +157,14 @@ static mf_status launch_or_batch(mf_context *context, const mf_draft *draft)
     return MF_OK;
 }
 
+/* Whether the access may have to wait, or be refused. */
+static inline bool needs_checking(const mf_operand *operand)
+{
+    const mf_datum *datum = operand->datum;
+    return datum->backlog || datum->barred & operand->mode ||
+           (operand->needs_value && (!datum->written || mf_is_unwritten(operand)));
+}
+
 mf_status mf_submit_task(mf_context *context, const mf_draft *draft)
 {
     if (draft->task.kernel) {
@@ -132,8 +176,7 @@ mf_status mf_submit_task(mf_context *context, const mf_draft *draft)
 
     MF_TRY(mf_lock(context));
     for (size_t i = 0; i < draft->task.use_count; i++) {
-        const mf_datum *datum = draft->operands[i].datum;
-        if (datum->backlog || (draft->operands[i].needs_value && !datum->written)) {
+        if (needs_checking(&draft->operands[i])) {
             mf_unlock(context, MF_OK);
             return submit_alone(context, draft);
         }

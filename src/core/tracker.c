@@ -187,6 +187,23 @@ static mf_status collect(const mf_tracker *tracker, const mf_region *region, siz
     return MF_OK;
 }
 
+static bool has_marks(const mf_tracker *tracker, const mf_region *region, size_t depth)
+{
+    if (!tracker->segments)
+        return tracker->writers.count || tracker->readers.count;
+    const struct mf_level *level = bounds(tracker, region, depth);
+    const mf_segment *segment = segment_at(tracker->segments, level ? level->low : 0);
+    for (; segment && (!level || segment->start < level->high); segment = segment->next)
+        if (has_marks(&segment->inside, level ? region : NULL, depth + 1))
+            return true;
+    return false;
+}
+
+bool mf_tracker_has_marks(const mf_tracker *tracker, const mf_region *region)
+{
+    return has_marks(tracker, region, 0);
+}
+
 /* Adds every mark of `from` to the undivided `to`. */
 static mf_status absorb(mf_tracker *to, const mf_tracker *from, const mf_mark_policy *policy)
 {

@@ -30,6 +30,9 @@ typedef struct mf_tracker {
 mf_status mf_tracker_collect(const mf_tracker *tracker, const mf_region *region, mf_mode mode,
                              mf_marks *out);
 
+/* Whether any mark lies in the region. */
+bool mf_tracker_has_marks(const mf_tracker *tracker, const mf_region *region);
+
 mf_status mf_tracker_clear(mf_tracker *tracker, const mf_region *region);
 mf_status mf_tracker_add(mf_tracker *tracker, const mf_region *region, mf_mode mode, mf_mark mark,
                          const mf_mark_policy *policy);

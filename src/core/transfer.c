@@ -84,7 +84,28 @@ static mf_status choose_data_lane(mf_context *context, const mf_station *station
     return mf_choose_lane(context, lanes, half, &context->after, out);
 }
 
-mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span)
+/* Is done with `source` on return. */
+static mf_status upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
+                        const void *source, uint64_t bytes)
+{
+    mf_block *block;
+    MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
+    mf_status status = MF_CALL(station->device, copy, lane->stream, target,
+                               memcpy(block->memory, source, bytes), bytes);
+    mf_heap_give_after(block, status == MF_OK ? mf_lane_finish(context, lane, NULL) : 0);
+    return status;
+}
+
+/* Whether the instance is the caller's own host memory, and not page-locked. */
+static bool is_wrapped_pageable(const mf_instance *instance, mf_device *device)
+{
+    return !instance->station && !instance->block &&
+           !(device->backend->is_page_locked &&
+             device->backend->is_page_locked(device, instance->memory));
+}
+
+mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span,
+                      mf_transfer_kind kind)
 {
     bool download = !to->station || (on_gpu(from) && !on_gpu(to));
     mf_station *station = download ? from->station : to->station;
@@ -92,10 +113,15 @@ mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, m
     mf_operand read = {.region = span.end - span.first < to->datum->count ? &region : NULL,
                        .mode = MF_READ};
     mf_operand write = {.region = read.region, .mode = MF_WRITE};
+    uint64_t offset = span.first * to->datum->element_size;
+    uint64_t bytes = (span.end - span.first) * to->datum->element_size;
+    bool at_once = (!download || kind == MF_FOR_EVICTION) &&
+                   is_wrapped_pageable(download ? to : from, station->device);
+    bool staged = at_once && !download && bytes <= MF_STAGED_BYTES;
     mf_marks *after = &context->after;
     after->count = 0;
     MF_TRY(mf_tracker_collect(&from->tracker, read.region, MF_READ, after));
-    if (on_gpu(to) && is_pageable(from))
+    if (staged || (on_gpu(to) && is_pageable(from)))
         MF_TRY(mf_marks_block(context, after));
     MF_TRY(mf_tracker_collect(&to->tracker, write.region, MF_WRITE, after));
     mf_marks_prune(context, after);
@@ -104,10 +130,10 @@ mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, m
     MF_TRY(choose_data_lane(context, station, download, &lane));
     MF_TRY(mf_lane_follow(context, lane, after));
 
-    uint64_t offset = span.first * to->datum->element_size;
-    uint64_t bytes = (span.end - span.first) * to->datum->element_size;
     mf_timeline_begin(context, lane);
-    if (on_gpu(from) && is_pageable(to) && !context->caller_waits)
+    if (staged)
+        MF_TRY(upload(context, station, lane, to->memory + offset, from->memory + offset, bytes));
+    else if (on_gpu(from) && is_pageable(to) && !context->caller_waits && !at_once)
         MF_TRY(download_by_relay(context, station, lane, to->memory + offset, from->memory + offset,
                                  bytes));
     else
@@ -115,10 +141,11 @@ mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, m
                        from->memory + offset, bytes));
     mf_timeline_end(context, lane, download ? "download" : "upload");
     mf_mark mark = mf_lane_finish(context, lane, NULL);
-    mf_track(context, from, &read, mark, false);
+    if (!staged)
+        mf_track(context, from, &read, mark, false);
     mf_track(context, to, &write, mark, true);
     context->stats.bytes_copied += bytes;
-    return MF_OK;
+    return at_once && !staged ? mf_marks_block(context, &(mf_marks){&mark, 1, 1}) : MF_OK;
 }
 
 /* Readies a lane for an access to the instance on the station. */
@@ -153,18 +180,6 @@ static mf_mark end_access(mf_context *context, const mf_operand *operand, mf_ins
     mf_note_access(operand, instance);
     context->stats.bytes_copied += bytes;
     return mark;
-}
-
-/* Is done with `source` on return. */
-static mf_status upload(mf_context *context, mf_station *station, mf_lane *lane, void *target,
-                        const void *source, uint64_t bytes)
-{
-    mf_block *block;
-    MF_TRY(mf_heap_take_idle(context, &station->staging, bytes, &block));
-    mf_status status = MF_CALL(station->device, copy, lane->stream, target,
-                               memcpy(block->memory, source, bytes), bytes);
-    mf_heap_give_after(block, status == MF_OK ? mf_lane_finish(context, lane, NULL) : 0);
-    return status;
 }
 
 mf_status mf_store(mf_context *context, const mf_operand *operand, mf_station *station,

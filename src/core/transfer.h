@@ -10,8 +10,15 @@ enum {
     MF_STAGED_BYTES = 1 << 20
 };
 
-/* Starts a copy on the data pool. */
-mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span);
+typedef enum mf_transfer_kind {
+    MF_FOR_ACCESS,
+    MF_FOR_EVICTION
+} mf_transfer_kind;
+
+/* Starts a copy on the data pool. The caller may change its wrapped pageable memory at any time, so
+ * an upload from there and an eviction to there are done with that memory on return. */
+mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span,
+                      mf_transfer_kind kind);
 
 /* Overwrites a contiguous region on the station. Beyond MF_STAGED_BYTES, `source` is in use until
  * *mark is reached. */

@@ -3,10 +3,13 @@
 
 #include "core/backlog.h"
 #include "core/builtin.h"
+#include "core/claims.h"
 #include "core/passes/batch.h"
 #include "core/residence.h"
+#include "core/submit.h"
 #include "core/trace.h"
 #include "core/transfer.h"
+#include "core/unwritten.h"
 
 static mf_status check_values(const mf_context *context, const mf_data *data, mf_mode mode,
                               mf_operand *operand)
@@ -118,7 +121,7 @@ mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source)
     if (scope->depth > 0 || !mf_is_contiguous(operand.region) || operand.datum->temp)
         return set_by_task(scope, station, data, source);
     MF_TRY(mf_lock(context));
-    if (!mf_backlog_holds(context, &operand))
+    if (!operand.datum->barred && !mf_backlog_holds(context, &operand))
         return mf_unlock(context, set_now(context, station, &operand, source,
                                           data->count * operand.datum->element_size));
     mf_unlock(context, MF_OK);
@@ -160,9 +163,12 @@ static mf_status read_from_device(mf_context *context, const mf_operand *operand
 static mf_status locate(mf_context *context, const mf_operand *operand, mf_instance **out)
 {
     mf_datum *datum = operand->datum;
+    MF_TRY(mf_claim(context, datum, MF_READ));
     MF_TRY(mf_backlog_settle(context, operand, false));
     MF_TRY(mf_check_written(datum));
     mf_batch_flush(context);
+    if (mf_is_unwritten(operand))
+        return mf_refuse_unwritten(operand);
     context->epoch++;
     *out = datum->home || !datum->instances
                ? datum->home
@@ -196,9 +202,13 @@ static mf_status get(mf_context *context, const mf_data *data, const mf_operand 
     }
 }
 
-static mf_status get_tile(mf_context *context, mf_data *data, void *target)
+static mf_status get_tile(mf_context *context, mf_data *data, const mf_operand *operand,
+                          void *target)
 {
     mf_data *packed;
+    MF_TRY(mf_lock(context));
+    bool unwritten = mf_reads_unwritten(context, operand);
+    MF_TRY(mf_unlock(context, unwritten ? mf_refuse_unwritten(operand) : MF_OK));
     MF_TRY(create_like(&context->root, data, &packed));
     mf_status status = mf_copy(&context->root, NULL, packed, data);
     if (status == MF_OK)
@@ -218,7 +228,7 @@ mf_status mf_data_get(mf_data *data, void *target)
     MF_TRY(mf_station_open(context, context->place, &station));
     bool gathered = target && !mf_is_contiguous(operand.region);
     if (gathered)
-        MF_TRY(get_tile(context, data, target));
+        MF_TRY(get_tile(context, data, &operand, target));
     if (data->shape.type == MF_TOKEN)
         operand.mode = MF_READ_WRITE;
     MF_TRY(mf_lock(context));

@@ -66,6 +66,14 @@ mf_status mf_cuda_stream_wait(mf_device *device, mf_stream *stream, mf_event *ev
                             (CUevent)event, CU_EVENT_WAIT_DEFAULT);
 }
 
+bool mf_cuda_is_page_locked(mf_device *device, const void *memory)
+{
+    unsigned type;
+    return MF_DRIVER_RESULT(device, PointerGetAttribute, &type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                            (uintptr_t)memory) == CUDA_SUCCESS &&
+           type == CU_MEMORYTYPE_HOST;
+}
+
 mf_status mf_cuda_copy(mf_device *device, mf_stream *stream, void *target, const void *source,
                        uint64_t bytes)
 {

@@ -52,6 +52,7 @@ const mf_backend mf_cuda_backend = {
     .event_synchronize = mf_cuda_event_synchronize,
     .event_elapsed = mf_cuda_event_elapsed,
     .stream_wait = mf_cuda_stream_wait,
+    .is_page_locked = mf_cuda_is_page_locked,
     .copy = mf_cuda_copy,
     .zero = mf_cuda_zero,
     .launch = mf_cuda_launch,

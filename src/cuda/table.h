@@ -34,6 +34,7 @@ MF_ENTRY(event_query);
 MF_ENTRY(event_synchronize);
 MF_ENTRY(event_elapsed);
 MF_ENTRY(stream_wait);
+MF_ENTRY(is_page_locked);
 MF_ENTRY(copy);
 MF_ENTRY(zero);
 MF_ENTRY(launch);

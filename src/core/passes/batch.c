@@ -5,7 +5,8 @@
  *
  * Legal because a batch is a scope, closed before anything else reaches the root, at every wait,
  * and by the pacer within a millisecond. Only tasks whose data already has memory are held back, so
- * that running out of it is still reported by the call that did.
+ * that running out of it is still reported by the call that did; and none that needs an upload of
+ * wrapped memory, which the caller may change after the call.
  *
  * A batch ends before its task with the lowest signature comes round again. That depends on the
  * tasks alone, so a loop falls into equal batches wherever the first one began. */
@@ -134,7 +135,8 @@ static bool may_hold_back(const mf_context *context, const mf_draft *draft)
     const mf_station *station = context->stations[draft->detail.place->device->index];
     for (size_t i = 0; i < draft->task.use_count; i++) {
         const mf_datum *datum = draft->operands[i].datum;
-        if (!mf_instance_on(datum, station) || datum->fixed || !datum->written)
+        if (!mf_instance_on(datum, station) || datum->fixed || !datum->written ||
+            (datum->home && mf_reads_home(&draft->operands[i])))
             return false;
     }
     /* A script that waits after every launch or two wants each to start at once. */
