@@ -180,8 +180,20 @@ describe("the NVRTC that is chosen", function()
     return pending("a real NVRTC 12.4 (needs MOONFLOW_OLDEST_CUDA)")
   end
 
+  local machine = "DRIVER=13000 CAPABILITY=60 CUDA_HOME=@/13.0 CUDA_PATH=" .. oldest
+
+  -- The result has no value yet, since a kernel that filled it would be refused first.
+  it("compiles a reduce for Pascal, which gets as far as the driver", function()
+    local output = run_on(machine, "luajit", "-e", [[
+      local ctx = require("moonflow").context()
+      print(pcall(function()
+        ctx:reduce(ctx:data("f64", 1), "sum", 1e6, function(i) return i * 0.5 end)
+        ctx:sync()
+      end))]])
+    assert.matches("^false.*from cuLibraryLoadData", output)
+  end)
+
   it("compiles for Pascal with a real 12.4 that lies behind a newer one", function()
-    local machine = "DRIVER=13000 CAPABILITY=60 CUDA_HOME=@/13.0 CUDA_PATH=" .. oldest
     assert.equal("cubin\n", (run_on(machine, folder .. "/probe", "compile", 60,
       "#include <cuda_fp16.h>\n__global__ void k() { static_assert(sizeof(half) == 2); }", "k")))
   end)

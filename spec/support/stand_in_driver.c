@@ -1,4 +1,5 @@
-/* A libcuda.so.1 that describes GPUs and runs nothing. The environment says what it plays:
+/* A libcuda.so.1 that describes GPUs and runs nothing: it refuses to load code, and lets most other
+ * calls pass. The environment says what it plays:
  *
  *     DRIVER      its version, as in cuda.h; by default that of the header
  *     INIT        what cuInit returns
@@ -85,6 +86,18 @@ static CUresult name_error(CUresult error, const char **name)
     return CUDA_SUCCESS;
 }
 
+/* Nothing frees it. */
+static CUresult allocate(void **memory, size_t bytes)
+{
+    *memory = calloc(1, bytes);
+    return *memory ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult pass(void)
+{
+    return CUDA_SUCCESS;
+}
+
 static CUresult refuse(void)
 {
     return CUDA_ERROR_NOT_SUPPORTED;
@@ -105,13 +118,16 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         {"cuDeviceTotalMem", get_memory},
         {"cuDeviceGetAttribute", get_attribute},
         {"cuDevicePrimaryCtxRetain", retain_context},
+        {"cuMemAlloc", allocate},
+        {"cuMemHostAlloc", allocate},
+        {"cuLibraryLoadData", refuse},
         {"cuGetErrorName", name_error},
     };
     (void)cudaVersion;
     (void)flags;
     if (symbolStatus)
         *symbolStatus = CU_GET_PROC_ADDRESS_SUCCESS;
-    *pfn = refuse;
+    *pfn = pass;
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         if (strcmp(symbol, functions[i].name) == 0)
             *pfn = functions[i].address;
