@@ -1,100 +1,15 @@
 -- Every case of the benchmark: its work, its contenders and its targets. A case is a list of rows,
 -- of which the first is the baseline; a row's figure comes from one job or several. Sizes are
--- written here and nowhere else.
+-- written here and in cases/programs.lua, and nowhere else.
 
-local clock = require "bench.clock"
+---@class bench.Builder
+local Builder = require "bench.cases.builder"
 local granularity = require "bench.driver.granularity"
+local programs = require "bench.cases.programs"
 
----@class bench.Row
----@field label string
----@field jobs bench.Job[]
----@field figure fun(row: bench.Row, case: bench.Case): number?, string? default: the best time
----@field target number? the most that its ratio to the baseline may be
----@field margin number? or the most that it may exceed the baseline by, in the case's unit
----@field optional boolean? a peer, whose failure does not fail the run
+local row, figure_named, median_start = Builder.row, Builder.figure_named, Builder.median_start
 
----@class bench.Case
----@field name string
----@field title string
----@field group string
----@field unit string
----@field scale number from a figure (seconds or bytes) to the unit
----@field tolerance number? relative, between the values of two contenders
----@field rows bench.Row[]
-
----@class bench.Settings
----@field device string for the GPU cases
----@field small boolean
----@field multiprocessors integer
----@field matrices string
-
-local TURNS = 4
 local FLAT = 1.5 -- how much a cost per task may grow with the size and still count as flat
-
-local function words_of(parameters)
-  local words = {}
-  for key, value in pairs(parameters) do
-    if type(key) == "string" then
-      words[#words + 1] = key .. "=" .. (value == true and "1" or value)
-    end
-  end
-  table.sort(words)
-  return words
-end
-
--- Makes cases. Equal jobs are one job, so they run once.
-local Builder = {}
-Builder.__index = Builder
-
-function Builder:size(full, small)
-  return self.settings.small and small or full
-end
-
--- `work` is {workload, sizes...}; `options` change how it is done, and never the values.
-function Builder:job(program, work, options, batch)
-  local runs = { warmups = self:size(4, 3), runs = self:size(5, 1) }
-  local words = { work[1], unpack(words_of(work)) }
-  local job = { program = program, work = table.concat(words, " "), batch = batch or program }
-  for _, more in ipairs { runs, options or {} } do
-    for _, word in ipairs(words_of(more)) do
-      words[#words + 1] = word
-    end
-  end
-  job.words = words
-  local key = job.batch .. " " .. table.concat(words, " ")
-  self.jobs[key] = self.jobs[key] or job
-  return self.jobs[key]
-end
-
-function Builder:lua_job(work, options, batch)
-  options = options or {}
-  options.device = options.device or self.settings.device
-  return self:job("moonflow", work, options, batch or ("moonflow on " .. options.device))
-end
-
-function Builder:add(case)
-  case.group, case.unit = case.group or self.group, case.unit or "us per task"
-  case.scale = case.scale or 1e6
-  self.cases[#self.cases + 1] = case
-  return case
-end
-
-local function row(label, job, fields)
-  fields = fields or {}
-  fields.label, fields.jobs = label, { job }
-  return fields
-end
-
--- The host's speed wanders over seconds, so the cases that it limits are run in turns. The rows
--- have their first; `jobs_of` gives a job for each row in a later one.
-function Builder:add_turns(rows, jobs_of)
-  for turn = 2, self:size(TURNS, 1) do
-    for i, job in ipairs { jobs_of(turn) } do
-      job.turn = turn
-      table.insert(rows[i].jobs, job)
-    end
-  end
-end
 
 function Builder:cudastf_row(works, forms, batch)
   local jobs = {}
@@ -172,7 +87,7 @@ function Builder:launch_cases()
   self:versus("relaunch_late", "The same, after work on two streams",
     chain("chain_relaunch", { streams = true }), { 1.03, 1.03 }, { apart = true, steady = true })
   self:versus("lua_chain", "100 Lua kernels, relaunched", chain("lua_chain"), { 1.05, 0.2 },
-    { steady = true })
+    { steady = true, fused = true })
   self:versus("lua_unfusable", "100 unfusable Lua kernels, relaunched",
     chain("lua_chain", { mirrored = true }), { 1.05, 0.75 }, { steady = true })
   self:versus("launch_and_get", "One launch, then get",
@@ -204,19 +119,14 @@ function Builder:array_cases()
 end
 
 function Builder:cg_cases()
-  local more =
-    { program = "libraries", label = "cuSPARSE + cuBLAS", unit = "us per step", tolerance = 1e-6 }
+  local more = {
+    program = "libraries", label = "cuSPARSE + cuBLAS", fused = true, unit = "us per step",
+    tolerance = 1e-6,
+  }
   local path = self.settings.matrices .. "/1138_bus.mtx"
   local bus = self:versus("cg_bus", "CG, 1138_bus",
     { "cg", file = path, iterations = self:size(2000, 20) }, { 0.5, 0.25 }, more)
-  local file = io.open(path)
-  if file then
-    file:close()
-  else
-    for _, each in ipairs(bus.rows) do
-      each.jobs[1].skipped = "no " .. path .. "; set MOONFLOW_MATRICES"
-    end
-  end
+  Builder.require_file(bus, path)
   self:versus("cg_poisson", "CG, Poisson 2048 x 2048",
     { "cg", side = self:size(2048, 20), iterations = self:size(100, 20) }, { 1.0, 0.8 }, more)
 end
@@ -245,13 +155,6 @@ function Builder:task_bench_cases()
     end
     peer.figure, ours.figure = granularity.smallest_efficient, granularity.smallest_efficient
     self:add { name = "metg_" .. key, title = "Task Bench, " .. pattern, rows = { peer, ours } }
-  end
-end
-
-local function figure_named(name)
-  return function(of_row)
-    local figures = of_row.jobs[1].figures
-    return figures and figures[name]
   end
 end
 
@@ -310,16 +213,6 @@ function Builder:scaling_cases()
   reading.unit = "us per entry"
 end
 
--- The first start fills the disk cache.
-local function median_start(of_row)
-  local times = {}
-  for turn = 2, #of_row.jobs do
-    local figures = of_row.jobs[turn].figures
-    times[#times + 1] = figures and figures.elapsed
-  end
-  return #times > 0 and clock.median(times) or nil
-end
-
 function Builder:start_case()
   local driver = { label = "driver alone", jobs = {}, figure = median_start }
   local script = { label = "Moonflow", jobs = {}, figure = median_start, margin = 50 }
@@ -353,6 +246,9 @@ function Builder:cpu_cases()
 end
 
 local GROUPS = {
+  { "kernels", programs.kernels },
+  { "algorithms", programs.algorithms },
+  { "compiles", programs.compiles },
   { "launches", Builder.launch_cases },
   { "arrays", Builder.array_cases },
   { "arrays", Builder.cg_cases },
@@ -360,6 +256,8 @@ local GROUPS = {
   { "scaling", Builder.scaling_cases },
   { "host", Builder.start_case },
   { "host", Builder.cpu_cases },
+  { "sweep", programs.sweep },
+  { "cpu", programs.on_cpu },
 }
 
 ---@param settings bench.Settings

@@ -3,28 +3,38 @@
 local folder = arg[0]:match("^(.*)/") or "."
 package.path = folder .. "/../?.lua;" .. package.path
 
+local against = require "bench.cases.against"
 local clock = require "bench.clock"
 local judge = require "bench.driver.judge"
 local make_cases = require "bench.cases"
+local process = require "bench.driver.process"
 local results = require "bench.driver.results"
+local summary = require "bench.driver.summary"
 local workers = require "bench.driver.workers"
 
 local USAGE = [[
 usage: run.lua [OPTION...] [CASE...]
-A CASE is a case, a group, or the start of a case's name followed by '*'. The default is all.
-  --list          name the cases and their groups
-  --small         tiny sizes, checked against plain Lua; runs every case even without a GPU
-  --no-peers      leave out CUDASTF, CuPy and PyTorch
-  --isolate       a process for each job
-  --programs=DIR  the compiled workers (build/bench)
-  --out=DIR       where results.tsv and log.txt go (build/bench)
-  --python=NAME   the interpreter that has CuPy and PyTorch (python3)
-  --limit=S       seconds for one job (20)
-  --budget=S      seconds for the whole run (240)
+A CASE is the name of a case or a group, in which '*' stands for any text. The default is all.
+  --list           name the cases and their groups
+  --small          tiny sizes, checked against plain Lua; runs every case even without a GPU
+  --no-peers       leave out CUDASTF and the Python libraries
+  --brief          print a line for each case
+  --against=N=V    compare Moonflow with itself under that setting of the environment
+  --precompile=N   first compile the whole programs' kernels, in N processes at once
+  --turns=N        of the cases that the host limits (4)
+  --isolate        a process for each job
+  --programs=DIR   the compiled workers (build/bench)
+  --out=DIR        where results.tsv and log.txt go (build/bench)
+  --python=NAME    the interpreter that has CuPy, PyTorch and Warp (python3)
+  --limit=S        seconds for one job (30)
+  --budget=S       seconds for the whole run (900)
 ]]
 
-local PEERS = { cudastf = true, cupy = true, pytorch = true }
-local COMPILED = { "launches", "arrays", "libraries", "driver_start", "openmp", "cudastf" }
+local PEERS = { cudastf = true, cupy = true, pytorch = true, warp = true, torch = true }
+local COMPILED = {
+  "launches", "arrays", "libraries", "programs", "solvers", "driver_start", "cudastf", "openmp",
+  "openmp_exact", "openmp_fast",
+}
 
 local function quit(message)
   io.stderr:write("bench: ", message, "\n")
@@ -33,8 +43,9 @@ end
 
 local function parse_arguments()
   local options = {
-    list = false, small = false, ["no-peers"] = false, isolate = false,
-    programs = "build/bench", out = "build/bench", python = "python3", limit = 20, budget = 240,
+    list = false, small = false, ["no-peers"] = false, isolate = false, brief = false,
+    against = "", precompile = 0, turns = 4,
+    programs = "build/bench", out = "build/bench", python = "python3", limit = 30, budget = 900,
   }
   local names = {}
   for _, word in ipairs(arg) do
@@ -56,9 +67,9 @@ end
 local function select_cases(cases, names)
   local wanted, selected = {}, {}
   for _, name in ipairs(names) do
-    local prefix, found = name:match("^(.*)%*$"), false
+    local pattern, found = "^" .. name:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$", false
     for _, case in ipairs(cases) do
-      if case.name == name or case.group == name or case.name:sub(1, #name - 1) == prefix then
+      if case.name:match(pattern) or case.group == name then
         wanted[case], found = true, true
       end
     end
@@ -82,6 +93,9 @@ local function commands(options)
     moonflow = { luajit, folder .. "/worker.lua", "moonflow" },
     sequential = { luajit, folder .. "/worker.lua", "sequential" },
     start = { luajit, folder .. "/start.lua" },
+    twenty = { luajit, folder .. "/twenty.lua" },
+    warp = { options.python, "-B", folder .. "/peers/programs_warp.py" },
+    torch = { options.python, "-B", folder .. "/peers/programs_torch.py" },
     cupy = { options.python, folder .. "/peers/python.py", "cupy" },
     pytorch = { options.python, folder .. "/peers/python.py", "pytorch" },
   }
@@ -92,9 +106,8 @@ local function commands(options)
 end
 
 local function reason_to_skip(job, options, gpu)
-  local is_lua = job.program == "moonflow" or job.program == "start"
-  local needs_gpu = is_lua and table.concat(job.words, " "):find(" device=cuda", 1, true)
-    or not is_lua and job.program ~= "openmp"
+  local needs_gpu = job.in_lua and table.concat(job.words, " "):find(" device=cuda", 1, true)
+    or not job.in_lua and not job.program:match("^openmp")
   if needs_gpu and not gpu then
     return "no GPU"
   end
@@ -136,43 +149,6 @@ local function sequential_jobs(jobs)
   return references
 end
 
-local function print_record(record)
-  local ratio = record.ratio and results.short(record.ratio) .. " x" or ""
-  local verdict = record.verdict or ""
-  local line = ("  %-17s %7s %7s %s %s %s %s"):format(record.label,
-    record.figure and results.short(record.figure) or "-", ratio, record.checked and "=" or " ",
-    record.target and ("target %-7s"):format(record.target) or "",
-    (verdict == "met" or verdict == "skipped") and verdict or verdict:upper(),
-    (record.note or ""):sub(1, 200))
-  print((line:gsub("%s+$", "")))
-end
-
--- Skipped rows are gathered by their reason, and listed at the end.
-local function print_cases(judged)
-  local skipped, reasons, count = {}, {}, { met = 0, missed = 0, failed = 0, wrong = 0 }
-  for _, records in ipairs(judged) do
-    local heading = ("%s: %s (%s)\n"):format(records[1].case, records[1].title, records[1].unit)
-    for _, record in ipairs(records) do
-      if record.verdict == "skipped" and not record.figure then
-        local names = skipped[record.note] or {}
-        reasons[#reasons + 1] = #names == 0 and record.note or nil
-        names[#names + 1] = names[#names] ~= record.case and record.case or nil
-        skipped[record.note] = names
-      else
-        io.write(heading)
-        heading = ""
-        print_record(record)
-        count[record.verdict or ""] = (count[record.verdict or ""] or 0) + 1
-      end
-    end
-  end
-  for _, reason in ipairs(reasons) do
-    print(("Skipped (%s): %s"):format(reason, table.concat(skipped[reason], " ")))
-  end
-  print(("Targets: %d met, %d missed. Rows that failed: %d; with wrong values: %d."):format(
-    count.met, count.missed, count.failed, count.wrong))
-end
-
 local function describe_machine(gpu)
   local model, threads = "unknown CPU", 0
   for line in io.lines("/proc/cpuinfo") do
@@ -182,20 +158,40 @@ local function describe_machine(gpu)
   return ("%s; %s, %d threads"):format(gpu and gpu.model or "no GPU", model, threads)
 end
 
+-- The first line, if the command succeeds.
+local function output_of(command)
+  local child = assert(process.start(command))
+  local first = child:line(clock.now() + 60)
+  repeat until not child:line(clock.now() + 60)
+  return child:finish() == 0 and first or nil
+end
+
 local function run_jobs(jobs, options, gpu)
   local log, cause = io.open(options.out .. "/log.txt", "w")
   local runner = {
     commands = commands(options), limit = options.limit, deadline = clock.now() + options.budget,
     log = log or quit(cause),
   }
+  local caches = output_of { "mktemp", "-d" } or quit("cannot make a temporary folder")
   for index, job in ipairs(jobs) do
     job.skipped = job.skipped or reason_to_skip(job, options, gpu)
     job.batch = options.isolate and job.batch .. " " .. index or job.batch
+    if job.cold then
+      local empty = ("%s/%d"):format(caches, index)
+      job.environment =
+        { "XDG_CACHE_HOME=" .. empty, "CUDA_CACHE_PATH=" .. empty, unpack(job.environment or {}) }
+    end
   end
   local function progress(name, seconds)
     io.stderr:write(("[%s: %.1f s]\n"):format(name, seconds))
   end
+  if options.precompile > 0 then
+    local start = clock.now()
+    workers.precompile(runner, jobs, options.precompile)
+    progress("compiling", clock.now() - start)
+  end
   workers.run(runner, jobs, progress)
+  output_of { "rm", "-rf", caches }
   local references = options.small and sequential_jobs(jobs) or {}
   workers.run(runner, references, progress)
   runner.log:close()
@@ -208,12 +204,17 @@ local function main()
   local cases = select_cases(make_cases {
     device = (gpu or not options.small) and "cuda" or "cpu",
     small = options.small,
+    turns = options.turns,
     multiprocessors = gpu and gpu.multiprocessors or 1,
     matrices = os.getenv("MOONFLOW_MATRICES") or folder .. "/../../shared/matrices",
   }, names)
+  if options.against ~= "" then
+    local is_setting = options.against:match("^[%w_]+=")
+    cases = is_setting and against(cases, options.against) or quit("--against takes NAME=VALUE")
+  end
   if options.list then
     for _, case in ipairs(cases) do
-      print(("%-18s %-9s %s"):format(case.name, case.group, case.title))
+      print(("%-32s %-10s %s"):format(case.name, case.group, case.title))
     end
     return true
   end
@@ -233,8 +234,7 @@ local function main()
   local machine = describe_machine(gpu) .. (options.small and "; tiny sizes" or "")
   results.write(options.out .. "/results.tsv", machine, judged)
   print(machine)
-  print("Each row: figure, ratio to the first row, and '=' if another contender's values agree.")
-  print_cases(judged)
+  summary.print(judged, options.brief)
   return all_sound
 end
 

@@ -1,9 +1,12 @@
 -- A stand-in for the part of Moonflow that the workloads use. It runs each task at once, in plain
 -- Lua, and so gives the right values at small sizes on a machine with no other contender.
 
+local ffi = require "ffi"
+local inputs = require "bench.workloads.inputs"
+
 local BLOCK = 256
 
--- ---- The kernels of kernels.cuh ----
+-- ---- The kernels of kernels.cuh and inputs.cu ----
 
 local kernels = {}
 
@@ -58,32 +61,56 @@ end
 
 kernels.work0, kernels.work1, kernels.work2, kernels.work3 = work, work, work, work
 
--- ---- Data: tables that count from 0. `flat` numbers the elements of a grid in one row. ----
+function kernels.fill_uniform(n, seed, low, high, out)
+  for i = 0, n - 1 do
+    out.flat[i] = inputs.uniform(i, seed, low, high)
+  end
+end
+
+-- Plain Lua computes in doubles, so its bits are not hashed.
+function kernels.summarize(n, data, sketch)
+  local chunk_length = math.ceil(n / 65536)
+  for i = 0, n - 1 do
+    local k = math.floor(i / chunk_length) % #sketch
+    sketch[k] = sketch[k] + (inputs.draw(i, 0) % 2 == 1 and -1 or 1) * data.flat[i]
+  end
+end
+
+-- ---- Data: its elements are in the FFI array `flat`, and its rows point into that. ----
+
+local C_TYPES = { f32 = "float[?]", i32 = "int32_t[?]", u8 = "uint8_t[?]" }
 
 local Data = {}
-Data.__index = Data
+
+local function entries(pointer, length, shape, axis)
+  if axis >= #shape then
+    return pointer
+  end
+  local list, stride = {}, length / shape[axis]
+  for i = 0, shape[axis] - 1 do
+    list[i] = entries(pointer + i * stride, stride, shape, axis + 1)
+  end
+  return list
+end
 
 -- `#` must count elements, and LuaJIT asks only userdata for its length.
 ---@return any
-local function new_data(length, fields)
+local function new_data(element_type, shape)
+  local length = 1
+  for _, size in ipairs(shape) do
+    length = length * size
+  end
+  local flat = ffi.new(C_TYPES[element_type] or "double[?]", length)
+  local fields = { type = element_type, shape = shape, flat = flat }
+  local first = entries(flat, length, shape, 1)
   local data = newproxy(true)
   local meta = getmetatable(data)
-  meta.__index, meta.__newindex = setmetatable(fields, Data), fields
-  meta.__len = function() return length end
-  fields.flat = fields.flat or fields
-  return data
-end
-
-local function new_grid(rows, columns)
-  local fields = {}
-  for i = 0, rows - 1 do
-    fields[i] = {}
+  meta.__index = function(_, key)
+    return type(key) == "number" and first[key] or fields[key] or Data[key]
   end
-  fields.flat = setmetatable({}, {
-    __index = function(_, at) return fields[math.floor(at / columns)][at % columns] end,
-    __newindex = function(_, at, value) fields[math.floor(at / columns)][at % columns] = value end,
-  })
-  return new_data(rows * columns, fields)
+  meta.__newindex = function(_, key, value) flat[key] = value end
+  meta.__len = function() return length end
+  return data
 end
 
 function Data:write()
@@ -91,12 +118,27 @@ function Data:write()
 end
 
 function Data:get()
-  return self[0]
+  local list = {}
+  for i = 1, #self do
+    list[i] = self.flat[i - 1]
+  end
+  return #self.shape == 0 and list[1] or list
+end
+
+function Data:fill(value)
+  for i = 0, #self - 1 do
+    self.flat[i] = value
+  end
+  return self
+end
+
+function Data:copy(source)
+  return self:set(source.flat)
 end
 
 function Data:set(source)
   for i = 0, #self - 1 do
-    self[i] = source[i]
+    self.flat[i] = source[i]
   end
   return self
 end
@@ -105,48 +147,55 @@ end
 function Data:split(count)
   local parts = {}
   for i = 1, count do
-    parts[i] = new_data(#self / count, {})
+    parts[i] = new_data(self.type, { #self / count })
   end
   return parts
 end
 
 -- ---- The context ----
 
-local Context = {}
+local Context = { device = "plain Lua" }
 
-function Context.data(_, _, rows, columns)
-  return columns and new_grid(rows, columns) or new_data(rows or 1, {})
+function Context.data(_, element_type, first, ...)
+  return new_data(element_type, type(first) == "table" and first or { first, ... })
 end
 
-function Context:zeros(type, length)
-  local zeros = setmetatable({}, { __index = function() return 0 end })
-  return Data.set(self:data(type, length), zeros)
-end
+Context.zeros, Context.temp, Context.scalar = Context.data, Context.data, Context.data
 
-Context.temp, Context.scalar = Context.data, Context.zeros
+function Context:from(element_type, list)
+  local data = self:data(element_type, #list)
+  for i, value in ipairs(list) do
+    data[i - 1] = value
+  end
+  return data
+end
 
 function Context.launch(_, kernel, _, ...)
   kernel(...)
 end
 
-function Context.parallel_for(_, range, body)
-  if type(range) == "number" then
-    for i = 0, range - 1 do
-      body(i)
-    end
-    return
+-- Puts the indices of the sides up to `axis` before the other arguments.
+local function visit(sides, axis, body, ...)
+  if axis == 0 then
+    return body(...)
   end
-  for i = range[1][1], range[1][2] - 1 do
-    for j = range[2][1], range[2][2] - 1 do
-      body(i, j)
-    end
+  local side = type(sides[axis]) == "table" and sides[axis] or { 0, sides[axis] }
+  for i = side[1], side[2] - 1 do
+    visit(sides, axis - 1, body, i, ...)
   end
 end
 
+function Context.parallel_for(_, range, body, ...)
+  local sides = type(range) == "number" and { range } or range
+  visit(sides, #sides, body, ...)
+end
+
+local FOLDS = { sum = function(a, b) return a + b end, min = math.min, max = math.max }
+
 function Context:reduce(out, operation, range, body)
-  local result = operation == "max" and -math.huge or 0
-  self:parallel_for(range, function(i, j)
-    result = operation == "max" and math.max(result, body(i, j)) or result + body(i, j)
+  local result
+  self:parallel_for(range, function(...)
+    result = result and FOLDS[operation](result, body(...)) or body(...)
   end)
   out[0] = result
 end
@@ -184,10 +233,15 @@ function Context.sync() end
 
 Context.finalize = Context.sync
 
+local function module()
+  return { kernel = function(_, name) return kernels[name:match("^[^<]*")] end }
+end
+
 return {
   context = function() return Context end,
   box = function(...) return { ... } end,
-  module = function()
-    return { kernel = function(_, name) return kernels[name] end }
-  end,
+  f32 = function(value) return ffi.new("float[1]", value)[0] end,
+  atomic_add = function(data, i, value) data[i] = data[i] + value end,
+  module = module,
+  load_module = module,
 }

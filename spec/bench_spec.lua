@@ -1,12 +1,14 @@
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
+local against = require "bench.cases.against"
 local clock = require "bench.clock"
 local granularity = require "bench.driver.granularity"
 local judge = require "bench.driver.judge"
 local make_cases = require "bench.cases"
 local results = require "bench.driver.results"
 local sequential = require "bench.sequential"
+local tables = require "bench.report.tables"
 local workers = require "bench.driver.workers"
 local workloads = require "bench.workloads.init"
 
@@ -22,16 +24,19 @@ support.describe("The benchmark's Lua cases", function(device)
       local job = row.jobs[1]
       local parameters = workloads.parse_jobs(job.words)[1]
       local title = ("compute what plain Lua does: %s, %s"):format(case.name, row.label)
-      if job.program == "moonflow" and parameters.device == device and not seen[job] then
-        seen[job] = true
-        if job.skipped then
-          pending(("%s (%s)"):format(title, job.skipped))
+      -- A whole program is tried once: its other cases differ only in sizes and types.
+      local key = case.sketched and parameters.workload .. (parameters.math or "") or job
+      if job.program == "moonflow" and parameters.device == device and not seen[key] then
+        seen[key] = true
+        local skipped = job.skipped or parameters.math and not mf.fast and "no fast arithmetic"
+        if skipped then
+          pending(("%s (%s)"):format(title, skipped))
         else
           it(title, function()
             local _, expected = workloads.run(sequential, parameters)
             local _, values = workloads.run(mf, parameters)
             assert.is_true(#expected > 0)
-            assert.is_nil(judge.difference(values, expected, case.tolerance))
+            assert.is_nil(judge.mismatch(case, values, expected))
           end)
         end
       end
@@ -46,15 +51,17 @@ describe("The benchmark's driver", function()
         answer) echo "@ time=2 value=3" ;;
         fail) echo "the cause"; exit 1 ;;
         crash) kill -KILL $$ ;;
+        setting) echo "@ time=1 value=$BENCH_SETTING" ;;
         hang) exec sleep 60 ;;
         absent) echo "no such library"; exit 77 ;;
       esac
     done]]
 
-  local function run(names, command)
+  local function run(names, command, environment)
     local jobs = {}
     for i, name in ipairs(names) do
       jobs[i] = { program = "worker", batch = "worker", work = name, words = { name } }
+      jobs[i].environment = environment
     end
     local runner = {
       commands = { worker = command or { "sh", "-c", WORKER } },
@@ -79,13 +86,18 @@ describe("The benchmark's driver", function()
     assert.matches("cannot run", run({ "answer" }, { "./no such program" })[1].skipped)
   end)
 
-  local function judged(time, value)
-    local function job(seconds, answer)
-      return { program = "any", work = "work", figures = { time = seconds }, values = { answer } }
+  it("gives a job its environment", function()
+    assert.same({ 5 }, run({ "setting" }, nil, { "BENCH_SETTING=5" })[1].values)
+  end)
+
+  local function judged(time, value, bits)
+    local function job(figures, answer)
+      return { program = "any", work = "work", figures = figures, values = { answer } }
     end
+    local ours = job({ time = time, bits = bits or 1 }, value)
     local rows = {
-      { label = "baseline", jobs = { job(2, 7) } },
-      { label = "ours", jobs = { job(time, value) }, target = 1.5 },
+      { label = "baseline", jobs = { job({ time = 2, bits = 1 }, 7) } },
+      { label = "ours", jobs = { ours }, target = 1.5, same_bits = true },
     }
     local case = { name = "case", group = "all", title = "A", unit = "s", scale = 1, rows = rows }
     return judge.case(case, {}, true)
@@ -103,6 +115,53 @@ describe("The benchmark's driver", function()
       assert.is_nil(records[2].figure)
       assert.is_false(sound)
     end
+  end)
+
+  it("refuses equal values with other bits, where a row must keep them", function()
+    assert.equal("wrong", judged(1, 7, 2)[2].verdict)
+  end)
+
+  it("compares sketches as a whole", function()
+    assert.is_nil(judge.distance({ 100, 0.001, 0 }, { 100, -0.001, 0 }, 1e-4))
+    assert.matches("off by 0.001", judge.distance({ 100, 0.1 }, { 100, 0 }, 1e-4))
+    assert.matches("not finite", judge.distance({ 100, 0 / 0 }, { 100, 0 }, 1e-4))
+    assert.matches("vanish", judge.distance({ 0 }, { 0 }, 1e-4))
+  end)
+
+  local function cases_where(wanted)
+    local settings, found = { device = "cuda", multiprocessors = 1, matrices = "." }, {}
+    for _, case in ipairs(make_cases(settings)) do
+      found[#found + 1] = wanted(case) and case or nil
+    end
+    return found
+  end
+
+  it("pairs each of Moonflow's rows with the same jobs under another setting", function()
+    local found = against(cases_where(function(case) return case.name == "chain_root" end), "A=b")
+    assert.same({ "chain_root (optimize = false)", "chain_root (Moonflow)" },
+      { found[1].name, found[2].name, found[3] })
+    local other, this = found[2].rows[1].jobs[3], found[2].rows[2].jobs[3]
+    assert.same({ this.words, { "A=b" } }, { other.words, other.environment })
+    assert.is_nil(this.environment)
+    assert.are_not.equal(this.batch, other.batch)
+  end)
+
+  it("reports every case, and the mean of the real workloads", function()
+    local all = {}
+    for i, case in ipairs(cases_where(function(each) return each.group ~= "metg" end)) do
+      for position, row in ipairs(case.rows) do
+        row.figure = function() return position end
+        for _, job in ipairs(row.jobs) do
+          job.skipped = nil
+        end
+      end
+      all[i] = judge.case(case, {}, true)
+    end
+    local page = tables(all)
+    for _, records in ipairs(all) do
+      assert.matches("\n| " .. records[1].title, page, 1, true)
+    end
+    assert.matches("mean** |  | 2.00 x | **1.3 x, missed** | 3.00 x |", page, 1, true)
   end)
 
   it("reads back the results that it wrote", function()

@@ -34,11 +34,39 @@ function judge.difference(values, expected, tolerance)
   end
 end
 
+---The same for two sketches, whose distance is taken relative to the length of the expected one.
+---@param values number[]
+---@param expected number[]
+---@param tolerance number
+---@return string?
+function judge.distance(values, expected, tolerance)
+  if #values ~= #expected then
+    return ("%d values, not %d"):format(#values, #expected)
+  end
+  local apart, length = 0, 0
+  for i, value in ipairs(values) do
+    apart, length = apart + (value - expected[i]) ^ 2, length + expected[i] ^ 2
+  end
+  local distance = math.sqrt(apart / length)
+  if distance ~= distance then
+    return "the values vanish or are not finite"
+  end
+  return distance > tolerance and ("the values are off by %.2g"):format(distance) or nil
+end
+
+---@param case bench.Case
+---@param values number[]
+---@param expected number[]
+---@return string?
+function judge.mismatch(case, values, expected)
+  return (case.sketched and judge.distance or judge.difference)(values, expected, case.tolerance)
+end
+
 -- For each work, the jobs that answered with sound values; the first is the one to agree with.
 local function answers_by_work(case, references)
   local answers = {}
   local function add(job)
-    if job.values and not judge.difference(job.values, job.values) then
+    if job.values and not judge.mismatch(case, job.values, job.values) then
       answers[job.work] = answers[job.work] or {}
       table.insert(answers[job.work], job)
     end
@@ -55,14 +83,14 @@ local function answers_by_work(case, references)
 end
 
 -- Returns what is wrong with the job's values, else whether another job agrees with them.
-local function check_values(job, answers, tolerance)
+local function check_values(case, job, answers)
   local first = answers and answers[1] or job
-  local difference = judge.difference(job.values, first.values, tolerance)
+  local difference = judge.mismatch(case, job.values, first.values)
   if difference then
     return ("%s (compared with %s)"):format(difference, first.program)
   end
   for _, other in ipairs(answers) do
-    if other ~= job and not judge.difference(job.values, other.values, tolerance) then
+    if other ~= job and not judge.mismatch(case, job.values, other.values) then
       return nil, #job.values > 0
     end
   end
@@ -81,7 +109,11 @@ local function measure(case, row, answers, record)
   for _, job in ipairs(row.jobs) do
     failed, skipped = failed or job.failed, skipped or job.skipped
     if job.values then
-      local wrong, checked = check_values(job, answers[job.work], case.tolerance)
+      local wrong, checked = check_values(case, job, answers[job.work])
+      local baseline = case.rows[1].jobs[1].figures
+      if row.same_bits and baseline and baseline.bits ~= job.figures.bits then
+        wrong = wrong or "the bits are not the baseline's"
+      end
       if wrong then
         record.verdict, record.note, record.checked = "wrong", wrong, nil
         return
@@ -99,13 +131,16 @@ local function compare(row, record, baseline)
     record.target = ("%.3g x"):format(row.target)
   elseif row.margin then
     record.target = ("+%g %s"):format(row.margin, record.unit)
+  elseif row.limit then
+    record.target = ("%g %s"):format(row.limit, record.unit)
   end
   if not (record.figure and baseline.figure) or record == baseline then
     return
   end
   record.ratio = record.figure / baseline.figure
   if record.target and not record.verdict and not baseline.verdict then
-    local most = row.target and row.target * baseline.figure or baseline.figure + row.margin
+    local most = row.target and row.target * baseline.figure or row.limit
+      or baseline.figure + row.margin
     record.verdict = record.figure <= most and "met" or "missed"
   end
 end

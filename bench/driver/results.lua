@@ -16,6 +16,23 @@ function results.short(number)
   return ("%." .. decimals .. "f"):format(number)
 end
 
+---The geometric mean of the ratios of the rows with that label, and their number.
+---@param cases bench.Record[][]
+---@param label string
+---@return number?
+---@return integer
+function results.mean_ratio(cases, label)
+  local sum, count = 0, 0
+  for _, records in ipairs(cases) do
+    for _, record in ipairs(records) do
+      if record.label == label and record.ratio then
+        sum, count = sum + math.log(record.ratio), count + 1
+      end
+    end
+  end
+  return count > 0 and math.exp(sum / count) or nil, count
+end
+
 ---@param path string
 ---@param machine string
 ---@param cases bench.Record[][]

@@ -12,6 +12,7 @@ local process = require "bench.driver.process"
 local NOT_INSTALLED = 77
 local START_SECONDS = 30 -- added to the limit of a process's first job
 local EXIT_SECONDS = 10
+local PRECOMPILE_SECONDS = 60
 local MOST_FAILURES = 3 -- of one workload in one program
 
 ---@class bench.Job
@@ -19,6 +20,11 @@ local MOST_FAILURES = 3 -- of one workload in one program
 ---@field work string the workload and its sizes; jobs with the same must give the same values
 ---@field words string[]
 ---@field batch string jobs with the same share a process
+---@field turn integer?
+---@field in_lua boolean? its program is a script that uses Moonflow
+---@field environment string[]? settings NAME=VALUE, the same throughout its batch
+---@field cold boolean? it starts with empty disk caches
+---@field precompiled boolean? it may run beside others beforehand, to fill the disk caches
 ---@field figures table<string, number>? set on success, with `values`
 ---@field values number[]?
 ---@field failed string?
@@ -70,12 +76,18 @@ local function skip_all(jobs, reason)
   end
 end
 
-local function command_for(runner, jobs)
-  local command = { unpack(runner.commands[jobs[1].program]) }
-  for _, job in ipairs(jobs) do
-    for _, word in ipairs(job.words) do
+local function command_for(runner, jobs, more_words)
+  local command = jobs[1].environment and { "env" } or {}
+  local function append(words)
+    for _, word in ipairs(words) do
       command[#command + 1] = word
     end
+  end
+  append(jobs[1].environment or {})
+  append(runner.commands[jobs[1].program])
+  for _, job in ipairs(jobs) do
+    append(job.words)
+    append(more_words or {})
   end
   return command
 end
@@ -138,25 +150,61 @@ local function run_batch(runner, jobs)
   end
 end
 
+-- The unsettled jobs in lists that have the same key, in order of first use.
+local function grouped(jobs, key_of)
+  local by_key, groups = {}, {}
+  for _, job in ipairs(unsettled(jobs, {})) do
+    local key = key_of(job)
+    if not by_key[key] then
+      by_key[key] = {}
+      groups[#groups + 1] = by_key[key]
+    end
+    table.insert(by_key[key], job)
+  end
+  return groups
+end
+
 local workers = {}
+
+---Runs the jobs that allow it in about `count` processes at once, and ignores what they answer.
+---@param runner bench.Runner
+---@param jobs bench.Job[]
+---@param count integer
+function workers.precompile(runner, jobs, count)
+  local chosen, children = {}, {}
+  for _, job in ipairs(unsettled(jobs, {})) do
+    chosen[#chosen + 1] = job.precompiled and job or nil
+  end
+  local function kind(job)
+    return job.program .. table.concat(job.environment or {})
+  end
+  for _, group in ipairs(grouped(chosen, kind)) do
+    local shares = math.ceil(count * #group / #chosen)
+    for share = 1, math.min(shares, #group) do
+      local part = {}
+      for i = share, #group, shares do
+        part[#part + 1] = group[i]
+      end
+      local command = command_for(runner, part, { "warmups=0", "runs=1", "window=0" })
+      children[#children + 1] = process.start(command)
+    end
+  end
+  local deadline = math.min(runner.deadline, clock.now() + PRECOMPILE_SECONDS)
+  for _, child in ipairs(children) do
+    repeat until not child:line(deadline)
+    child:finish()
+  end
+end
 
 ---Settles every job: it gets `figures`, `failed` or `skipped`. Batches run in order of first use.
 ---@param runner bench.Runner
 ---@param jobs bench.Job[]
 ---@param on_batch fun(name: string, seconds: number)
 function workers.run(runner, jobs, on_batch)
-  local batches, order = {}, {}
-  for _, job in ipairs(unsettled(jobs, {})) do
-    if not batches[job.batch] then
-      batches[job.batch] = {}
-      order[#order + 1] = job.batch
-    end
-    table.insert(batches[job.batch], job)
-  end
-  for _, name in ipairs(order) do
+  for _, batch in ipairs(grouped(jobs, function(job) return job.batch end)) do
     local start = clock.now()
-    run_batch(runner, batches[name])
-    on_batch(name, clock.now() - start)
+    run_batch(runner, batch)
+    on_batch(batch[1].batch, clock.now() - start)
   end
 end
 

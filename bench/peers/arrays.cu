@@ -14,23 +14,6 @@ __device__ long thread_index()
     return blockIdx.x * (long)blockDim.x + threadIdx.x;
 }
 
-/* The result is valid in the block's first thread. */
-template <typename Fold>
-__device__ double fold_block(double value, Fold fold)
-{
-    __shared__ double of_warp[TINY / 32];
-    for (int distance = 16; distance > 0; distance /= 2)
-        value = fold(value, __shfl_down_sync(~0U, value, distance));
-    if (threadIdx.x % 32 == 0)
-        of_warp[threadIdx.x / 32] = value;
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        for (int warp = 1; warp < TINY / 32; warp++)
-            value = fold(value, of_warp[warp]);
-    }
-    return value;
-}
-
 /* ---- Jacobi ---- */
 
 struct Progress {
@@ -60,7 +43,7 @@ __global__ void sweep(int n, const double *__restrict__ a, double *__restrict__ 
         for (int k = 0; k < ROWS; k++)
             b[min(first + k, n - 2) * n + column] = next[k];
     }
-    change = fold_block(change, [](double x, double y) { return fmax(x, y); });
+    change = fold_block<0>(change, [](double x, double y) { return fmax(x, y); });
     if (threadIdx.x == 0)
         atomicMax((unsigned long long *)running, (unsigned long long)__double_as_longlong(change));
 }
@@ -90,28 +73,6 @@ __global__ void copy_back(long pairs, const double *b, double *a, Progress progr
         end_pass(progress);
 }
 
-/* Adds a WHILE node to the graph, and captures what `body` launches as its body. */
-template <typename Body>
-void add_while(const Graph &graph, cudaGraphConditionalHandle condition, Body body)
-{
-    cudaGraphNodeParams parameters = {};
-    parameters.type = cudaGraphNodeTypeConditional;
-    parameters.conditional.handle = condition;
-    parameters.conditional.type = cudaGraphCondTypeWhile;
-    parameters.conditional.size = 1;
-    cudaGraphNode_t node;
-#if CUDART_VERSION >= 13000
-    CHECK(cudaGraphAddNode(&node, graph.handle, nullptr, nullptr, 0, &parameters));
-#else
-    CHECK(cudaGraphAddNode(&node, graph.handle, nullptr, 0, &parameters));
-#endif
-    cudaGraph_t inside = parameters.conditional.phGraph_out[0];
-    CHECK(cudaStreamBeginCaptureToGraph(stream(), inside, nullptr, nullptr, 0,
-                                        cudaStreamCaptureModeRelaxed));
-    body();
-    CHECK(cudaStreamEndCapture(stream(), &inside));
-}
-
 Result jacobi(const Job &job)
 {
     int n = job.number("n");
@@ -124,9 +85,8 @@ Result jacobi(const Job &job)
     wait_for_stream();
     Graph graph;
     Progress progress = {running, residual, passes, (double)job.number("passes"), 0};
-    CHECK(cudaGraphConditionalHandleCreate(&progress.go_on, graph.handle, 1,
-                                           cudaGraphCondAssignDefault));
-    add_while(graph, progress.go_on, [&] {
+    graph.add_while([&](cudaGraphConditionalHandle go_on) {
+        progress.go_on = go_on;
         int rows = n > 1024 ? 4 : 1;
         dim3 grid(blocks_for(n), (n - 2 + rows - 1) / rows);
         launch(rows == 4 ? &sweep<4> : &sweep<1>, grid, TINY, n, a, b, running);
@@ -167,7 +127,7 @@ __global__ void dot_kernel(long pairs, const double *a, const double *b, double 
         double2 y = ((const double2 *)b)[min(i, pairs - 1)];
         sum += i < pairs ? x.x * y.x + x.y * y.y : 0;
     }
-    sum = fold_block(sum, [](double x, double y) { return x + y; });
+    sum = fold_block<0>(sum, Add());
     if (threadIdx.x == 0)
         atomicAdd(total, sum);
 }

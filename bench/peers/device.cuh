@@ -50,6 +50,31 @@ inline unsigned blocks_for(long threads)
     return (threads + TINY - 1) / TINY;
 }
 
+struct Add {
+    template <typename T>
+    __device__ T operator()(T a, T b) const
+    {
+        return a + b;
+    }
+};
+
+/* The result is valid in the block's first thread. Each use in a kernel needs its own SLOT. */
+template <int SLOT, typename Fold>
+__device__ double fold_block(double value, Fold fold)
+{
+    __shared__ double of_warp[TINY / 32];
+    for (int distance = 16; distance > 0; distance /= 2)
+        value = fold(value, __shfl_down_sync(~0U, value, distance));
+    if (threadIdx.x % 32 == 0)
+        of_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (int warp = 1; warp < TINY / 32; warp++)
+            value = fold(value, of_warp[warp]);
+    }
+    return value;
+}
+
 template <typename T>
 class Array
 {
@@ -57,7 +82,7 @@ class Array
     explicit Array(long count) : count(count)
     {
         CHECK(cudaMalloc((void **)&pointer, count * sizeof(T)));
-        CHECK(cudaMemsetAsync(pointer, 0, count * sizeof(T), stream()));
+        set_bytes(0);
     }
 
     explicit Array(const std::vector<T> &host) : Array(host.size())
@@ -82,12 +107,23 @@ class Array
         return pointer;
     }
 
+    void set_bytes(int byte) const
+    {
+        CHECK(cudaMemsetAsync(pointer, byte, count * sizeof(T), stream()));
+    }
+
+    std::vector<T> to_host() const
+    {
+        std::vector<T> host(count);
+        CHECK(
+            cudaMemcpyAsync(host.data(), pointer, count * sizeof(T), cudaMemcpyDefault, stream()));
+        wait_for_stream();
+        return host;
+    }
+
     T first() const
     {
-        T value;
-        CHECK(cudaMemcpyAsync(&value, pointer, sizeof(T), cudaMemcpyDefault, stream()));
-        wait_for_stream();
-        return value;
+        return to_host()[0];
     }
 
     const long count;

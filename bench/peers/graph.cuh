@@ -3,6 +3,15 @@
 
 #include "device.cuh"
 
+template <typename Body>
+void capture_into(CUgraph graph, Body body)
+{
+    CHECK(cudaStreamBeginCaptureToGraph(stream(), graph, nullptr, nullptr, 0,
+                                        cudaStreamCaptureModeRelaxed));
+    body();
+    CHECK(cudaStreamEndCapture(stream(), &graph));
+}
+
 struct Graph {
     CUgraph handle; /* owned */
 
@@ -16,6 +25,34 @@ struct Graph {
     ~Graph()
     {
         CHECK(cudaGraphDestroy(handle));
+    }
+
+    /* Adds what `body` launches. */
+    template <typename Body>
+    void capture(Body body) const
+    {
+        capture_into(handle, body);
+    }
+
+    /* Adds a WHILE node that repeats what `body` launches. `body` is given the node's condition,
+     * which is true at the start of each launch. */
+    template <typename Body>
+    void add_while(Body body) const
+    {
+        cudaGraphNodeParams parameters = {};
+        parameters.type = cudaGraphNodeTypeConditional;
+        parameters.conditional.type = cudaGraphCondTypeWhile;
+        parameters.conditional.size = 1;
+        CHECK(cudaGraphConditionalHandleCreate(&parameters.conditional.handle, handle, 1,
+                                               cudaGraphCondAssignDefault));
+        cudaGraphNode_t node;
+#if CUDART_VERSION >= 13000
+        CHECK(cudaGraphAddNode(&node, handle, nullptr, nullptr, 0, &parameters));
+#else
+        CHECK(cudaGraphAddNode(&node, handle, nullptr, 0, &parameters));
+#endif
+        capture_into(parameters.conditional.phGraph_out[0],
+                     [&] { body(parameters.conditional.handle); });
     }
 
     /* Seconds per launch, over the job's `repeats`; `prepare` runs before each. */
@@ -34,5 +71,29 @@ struct Graph {
         });
         CHECK(cudaGraphExecDestroy(executable));
         return seconds / repeats;
+    }
+};
+
+struct Executable {
+    CUgraphExec handle; /* owned */
+
+    explicit Executable(const Graph &graph)
+    {
+        CHECK(cudaGraphInstantiateWithFlags(&handle, graph.handle, 0));
+    }
+
+    Executable(const Executable &) = delete;
+
+    ~Executable()
+    {
+        CHECK(cudaGraphExecDestroy(handle));
+    }
+
+    /* Launches it `count` times, and waits. */
+    void run(long count) const
+    {
+        for (long k = 0; k < count; k++)
+            CHECK(cuGraphLaunch(handle, stream()));
+        wait_for_stream();
     }
 };

@@ -62,6 +62,20 @@ double median_seconds(const Job &job, Run run)
     return times[times.size() / 2];
 }
 
+/* Seconds per call. `run(count)` makes the calls and waits; a timed run makes enough of them to
+ * last the job's `window` of milliseconds. */
+template <typename Run>
+double seconds_per_call(const Job &job, Run run)
+{
+    using Clock = std::chrono::steady_clock;
+    run(1);
+    auto start = Clock::now();
+    run(2);
+    double each = std::chrono::duration<double, std::milli>(Clock::now() - start).count() / 2;
+    long count = 1 + (long)(job.number("window") / each);
+    return median_seconds(job, [&] { run(count); }) / count;
+}
+
 inline std::vector<Job> parse_jobs(int count, char **arguments)
 {
     std::vector<Job> jobs;

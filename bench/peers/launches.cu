@@ -115,8 +115,33 @@ void work_on_two_streams()
     CHECK(cuStreamDestroy(second));
 }
 
+__global__ void whole_chain(int length, double *x, double *y)
+{
+    double xi = x[threadIdx.x];
+    double yi = y[threadIdx.x];
+#pragma unroll 10
+    for (int task = 0; task < length; task += 2) {
+        yi += RATE * xi;
+        xi -= RATE * yi;
+    }
+    x[threadIdx.x] = xi;
+    y[threadIdx.x] = yi;
+}
+
+Result fused_chain_replay(const Job &job)
+{
+    TinyBuffers data(2);
+    int length = job.number("length");
+    Graph graph;
+    Call chain(whole_chain);
+    chain.add(graph.handle, {}, length, data[0], data[1]);
+    return {graph.time_replays(job, [](CUgraphExec) {}) / length, data.checksums()};
+}
+
 Result chain_replay(const Job &job)
 {
+    if (job.has("fused"))
+        return fused_chain_replay(job);
     TinyBuffers data(2);
     if (job.has("streams"))
         work_on_two_streams();

@@ -1,88 +1,17 @@
 /* Jacobi-preconditioned conjugate gradients as a host loop over cuSPARSE and cuBLAS. The matrix is
- * analysed once, outside the timing. The two steps that BLAS has no single call for are kernels. */
+ * analysed once, outside the timing. The two steps that BLAS has no single call for are kernels.
+ * A job with `fused` runs three hand-written kernels in a WHILE node, with scalars on the device.
+ */
 #include <cublas_v2.h>
 #include <cusparse.h>
 
-#include <cmath>
-#include <fstream>
-#include <sstream>
-
-#include "device.cuh"
+#include "graph.cuh"
+#include "matrix.hpp"
 
 namespace
 {
 
 constexpr double TOLERANCE = 1e-8;
-
-/* Compressed rows, filled in order. */
-struct Matrix {
-    std::vector<int> starts{0};
-    std::vector<int> columns;
-    std::vector<double> values;
-    std::vector<double> inverse_diagonal;
-
-    int rows() const
-    {
-        return starts.size() - 1;
-    }
-
-    void add(int column, double value)
-    {
-        columns.push_back(column);
-        values.push_back(value);
-        if (column == rows())
-            inverse_diagonal.push_back(1 / value);
-    }
-
-    void end_row()
-    {
-        starts.push_back(columns.size());
-    }
-};
-
-Matrix poisson(int side)
-{
-    Matrix matrix;
-    for (int row = 0; row < side * side; row++) {
-        if (row >= side)
-            matrix.add(row - side, -1);
-        if (row % side > 0)
-            matrix.add(row - 1, -1);
-        matrix.add(row, 4);
-        if (row % side < side - 1)
-            matrix.add(row + 1, -1);
-        if (row < side * (side - 1))
-            matrix.add(row + side, -1);
-        matrix.end_row();
-    }
-    return matrix;
-}
-
-/* Reads the one kind of file that the benchmark uses. */
-Matrix read_symmetric(const std::string &path)
-{
-    std::ifstream file(path);
-    std::string line;
-    if (!std::getline(file, line) || line.find("coordinate real symmetric") == std::string::npos)
-        fail(path + " is not a real symmetric coordinate file");
-    while (std::getline(file, line) && line[0] == '%') {
-    }
-    size_t size = 0;
-    std::istringstream(line) >> size;
-    std::vector<std::map<int, double>> rows(size);
-    int row;
-    int column;
-    double value;
-    while (file >> row >> column >> value)
-        rows.at(row - 1)[column - 1] = rows.at(column - 1)[row - 1] = value;
-    Matrix matrix;
-    for (const auto &entries : rows) {
-        for (auto [at, entry] : entries)
-            matrix.add(at, entry);
-        matrix.end_row();
-    }
-    return matrix;
-}
 
 __global__ void precondition(int n, const double *inverse_diagonal, const double *r, double *z)
 {
@@ -103,7 +32,7 @@ class Solver
   public:
     explicit Solver(const Matrix &matrix)
         : n(matrix.rows()), starts(matrix.starts), columns(matrix.columns), values(matrix.values),
-          inverse_diagonal(matrix.inverse_diagonal), b(std::vector<double>(n, 1.0))
+          inverse_diagonal(matrix.inverse_diagonal()), b(std::vector<double>(n, 1.0))
     {
         CHECK(cublasCreate(&blas));
         CHECK(cublasSetStream(blas, stream()));
@@ -192,9 +121,122 @@ class Solver
     void *workspace; /* owned, as the handles are */
 };
 
+/* ---- In a graph ---- */
+
+/* Each kernel's first thread clears the sums that the kernel does not use. */
+struct Scalars {
+    double pq, rz, rr, last_rz;
+    long iterations;
+};
+
+struct Vectors {
+    int n;
+    const double *inverse_diagonal;
+    double *x, *r, *z, *p, *q;
+    Scalars *scalars;
+};
+
+template <int SLOT>
+__device__ void add_to(double *total, double value)
+{
+    value = fold_block<SLOT>(value, Add());
+    if (threadIdx.x == 0)
+        atomicAdd(total, value);
+}
+
+__global__ void begin(Vectors v)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    double p = 0;
+    if (i < v.n) {
+        v.x[i] = 0;
+        v.r[i] = 1;
+        v.p[i] = p = v.inverse_diagonal[i];
+    }
+    add_to<0>(&v.scalars->rz, p);
+}
+
+__global__ void multiply(Vectors v, const int *__restrict__ starts, const int *__restrict__ columns,
+                         const double *__restrict__ values)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    double pq = 0;
+    if (i < v.n) {
+        double sum = 0;
+        for (int k = starts[i], end = starts[i + 1]; k < end; k++)
+            sum += values[k] * v.p[columns[k]];
+        pq = v.p[i] * sum;
+        v.q[i] = sum;
+    }
+    add_to<0>(&v.scalars->pq, pq);
+    if (i == 0) {
+        v.scalars->last_rz = v.scalars->rz;
+        v.scalars->rz = v.scalars->rr = 0;
+    }
+}
+
+__global__ void update(Vectors v)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    double r = 0;
+    double z = 0;
+    if (i < v.n) {
+        double alpha = v.scalars->last_rz / v.scalars->pq;
+        double x = v.x[i] + alpha * v.p[i];
+        r = v.r[i] - alpha * v.q[i];
+        z = v.inverse_diagonal[i] * r;
+        v.x[i] = x;
+        v.r[i] = r;
+        v.z[i] = z;
+    }
+    add_to<0>(&v.scalars->rz, r * z);
+    add_to<1>(&v.scalars->rr, r * r);
+}
+
+__global__ void turn_and_test(Vectors v, long limit, cudaGraphConditionalHandle go_on)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    Scalars &scalars = *v.scalars;
+    if (i < v.n)
+        v.p[i] = v.z[i] + scalars.rz / scalars.last_rz * v.p[i];
+    if (i == 0) {
+        scalars.pq = 0;
+        scalars.iterations++;
+        bool converged = scalars.rr <= TOLERANCE * TOLERANCE * v.n;
+        cudaGraphSetConditional(go_on, scalars.iterations < limit && !converged);
+    }
+}
+
+Result cg_in_graph(const Job &job)
+{
+    Matrix matrix = linear_system(job);
+    int n = matrix.rows();
+    Array<int> starts(matrix.starts), columns(matrix.columns);
+    Buffer values(matrix.values), inverse_diagonal(matrix.inverse_diagonal());
+    Buffer x(n), r(n), z(n), p(n), q(n);
+    Array<Scalars> scalars(1);
+    Vectors vectors = {n, inverse_diagonal, x, r, z, p, q, scalars};
+    wait_for_stream();
+    Graph graph;
+    graph.add_while([&](cudaGraphConditionalHandle go_on) {
+        launch(multiply, blocks_for(n), TINY, vectors, starts, columns, values);
+        launch(update, blocks_for(n), TINY, vectors);
+        launch(turn_and_test, blocks_for(n), TINY, vectors, job.number("iterations"), go_on);
+    });
+    Executable loop(graph);
+    double seconds = median_seconds(job, [&] {
+        scalars.set_bytes(0);
+        launch(begin, blocks_for(n), TINY, vectors);
+        loop.run(1);
+    });
+    return {seconds / scalars.first().iterations, {checksum_of(x)}};
+}
+
 Result cg(const Job &job)
 {
-    Solver solver(job.has("file") ? read_symmetric(job.text("file")) : poisson(job.number("side")));
+    if (job.has("fused"))
+        return cg_in_graph(job);
+    Solver solver(linear_system(job));
     long limit = job.number("iterations");
     long iterations = 0;
     double seconds = median_seconds(job, [&] { iterations = solver.solve(limit); });

@@ -1,7 +1,9 @@
 -- The Markdown tables of docs/speed.md. A missed target is in bold; a row with no sound figure says
 -- why.
 
-local short = require("bench.driver.results").short
+local results = require "bench.driver.results"
+
+local short = results.short
 
 local PEERS = { "hand-written", "hand-fused", "CUDASTF", "CuPy", "PyTorch" }
 
@@ -72,9 +74,62 @@ local function pair(records)
   }
 end
 
+local function against_fused(records)
+  local fused, ours = find(records, "hand-fused"), find(records, "Moonflow")
+  return fused and {
+    records[1].title, unit(records), figure(fused), figure(ours),
+    fused.figure and ours.figure and short(ours.figure / fused.figure) .. " x" or "-",
+  }
+end
+
+local function both_rules(records)
+  local exact, fast = find(records, "Moonflow"), find(records, "fast")
+  return {
+    records[1].title, figure(records[1]), ratio(exact), target(exact), ratio(fast), target(fast),
+  }
+end
+
+local function real_workload(records)
+  local cells = both_rules(records)
+  cells[1] = cells[1] .. (records[1].unit:match("per step") and ", per step" or "")
+  cells[7], cells[8] = ratio(find(records, "Warp")), ratio(find(records, "torch.compile"))
+  return cells
+end
+
+local function geometric_means(cases)
+  local function mean(label, most)
+    local value, count = results.mean_ratio(cases, label)
+    if not value then
+      return "-", "-"
+    elseif count < #cases then
+      return ("%s x (of %d)"):format(short(value), count), "-"
+    end
+    local verdict = most and value <= most and "met" or "missed"
+    return short(value) .. " x", most and target { target = most .. " x", verdict = verdict }
+  end
+  local exact, exact_target = mean("Moonflow", 1.3)
+  local fast, fast_target = mean("fast", 1.1)
+  return {
+    "**Geometric mean**", "", exact, exact_target, fast, fast_target, mean("Warp"),
+    (mean("torch.compile")),
+  }
+end
+
 local PAIR = { "Case", "Unit", "Baseline", "Compared", "Ratio", "Target" }
 
+-- A heading, the groups, a case's cells, the columns, and the cells of a last line.
 local SECTIONS = {
+  {
+    "Real workloads", { kernels = true, algorithms = true }, real_workload,
+    { "Workload", "Baseline, µs", "Exact", "Target", "Fast", "Target", "Warp", "`torch.compile`" },
+    geometric_means,
+  },
+  {
+    "Other programs, beside one thread for each index", { sweep = true }, both_rules,
+    { "Program", "One thread, µs", "Exact", "Target", "Fast", "Target" },
+  },
+  { "Real workloads on the CPU back end", { cpu = true }, pair, PAIR },
+  { "Waiting for the compiler", { compiles = true }, pair, PAIR },
   {
     "Beside hand-written CUDA", { launches = true, arrays = true }, against_baseline,
     { "Case", "Unit", "Baseline", "No passes", "Target", "Moonflow", "Ratio", "Target" },
@@ -82,6 +137,10 @@ local SECTIONS = {
   {
     "Beside the peers, as ratios to the same baselines", { launches = true, arrays = true },
     against_peers, { "Case", "Moonflow", unpack(PEERS) },
+  },
+  {
+    "Beside code that is fused by hand", { launches = true, arrays = true }, against_fused,
+    { "Case", "Unit", "Hand-fused", "Moonflow", "Ratio" },
   },
   { "The smallest efficient task", { metg = true }, pair, PAIR },
   { "Growth", { scaling = true }, pair, PAIR },
@@ -97,13 +156,17 @@ end
 return function(cases)
   local sections = {}
   for _, section in ipairs(SECTIONS) do
-    local heading, groups, cells_of, columns = unpack(section)
+    local heading, groups, cells_of, columns, last_cells = unpack(section)
     local lines = { "### " .. heading, "", line(columns), ("|---"):rep(#columns) .. "|" }
+    local shown = {}
     for _, records in ipairs(cases) do
       local cells = groups[records[1].group] and cells_of(records)
-      lines[#lines + 1] = cells and line(cells) or nil
+      if cells then
+        lines[#lines + 1], shown[#shown + 1] = line(cells), records
+      end
     end
-    sections[#sections + 1] = #lines > 4 and table.concat(lines, "\n") or nil
+    lines[#lines + 1] = last_cells and line(last_cells(shown)) or nil
+    sections[#sections + 1] = #shown > 0 and table.concat(lines, "\n") or nil
   end
   return table.concat(sections, "\n\n")
 end

@@ -1,31 +1,9 @@
 -- Jacobi-preconditioned conjugate gradients with b all ones, one textbook step a kernel. A run is
 -- one whole solve from x = 0.
 
-local ffi = require "ffi"
+local inputs = require "bench.workloads.inputs"
 
 local TOLERANCE = 1e-8
-
--- The 5-point Laplacian of a square grid, in the form that moonflow.mtx returns.
-local function poisson(side)
-  local rows, count = side * side, 0
-  local offsets = ffi.new("int32_t[?]", rows + 1)
-  local indices, values = ffi.new("int32_t[?]", 5 * rows), ffi.new("double[?]", 5 * rows)
-  local function add(present, column, value)
-    if present then
-      indices[count], values[count] = column, value
-      count = count + 1
-    end
-  end
-  for row = 0, rows - 1 do
-    add(row >= side, row - side, -1)
-    add(row % side > 0, row - 1, -1)
-    add(true, row, 4)
-    add(row % side < side - 1, row + 1, -1)
-    add(row < rows - side, row + side, -1)
-    offsets[row + 1] = count
-  end
-  return { rows = rows, count = count, offsets = offsets, indices = indices, values = values }
-end
 
 local function upload(ctx, matrix)
   local n = matrix.rows
@@ -82,7 +60,7 @@ end
 
 local function cg(bench, job)
   local ctx = bench.ctx
-  local matrix = job.file and require("moonflow.mtx").read(job.file) or poisson(job.side)
+  local matrix = inputs.linear_system(job)
   local A, inverse_diagonal = upload(ctx, matrix)
   local x = ctx:data("f64", matrix.rows)
   local iterations

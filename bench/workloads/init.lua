@@ -1,13 +1,14 @@
 -- Runs one workload in a context of its own. A workload is a function of a Harness and its job;
 -- it returns the seconds per unit of work and the values that every contender must agree on.
--- Workloads never reset their data between runs, so the values depend on every run.
+-- Only whole programs (program.lua) reset their data; other values depend on every run.
 
 local clock = require "bench.clock"
 
 local workloads = {}
 
 local by_name = {}
-for _, group in ipairs { "launches", "arrays", "cg", "scaling", "task_bench" } do
+local GROUPS = { "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames" }
+for _, group in ipairs(GROUPS) do
   for name, workload in pairs(require("bench.workloads." .. group)) do
     by_name[name] = workload
   end
@@ -127,7 +128,7 @@ local COUNTERS = {
 ---@return number[] values
 function workloads.run(mf, job)
   local workload = by_name[job.workload] or error("no workload is called " .. job.workload, 0)
-  local ctx = mf.context { device = job.device, optimize = not job.plain }
+  local ctx = mf.context { device = job.device, optimize = not job.plain, math = job.math }
   local harness = { mf = mf, ctx = ctx, kernels = shared_kernels(mf), job = job, figures = {} }
   local time, values = workload(setmetatable(harness, Harness), job)
   local stats = ctx:stats()

@@ -12,11 +12,15 @@ BENCH_ARCH ?= $(if $(wildcard /dev/nvidiactl /dev/dxg),native)
 BENCH_CCCL = $(patsubst %/cuda/experimental/stf.cuh,%,$(firstword $(wildcard \
 	$(foreach dir,include/cccl include,$(CCCL_HOME:%=%/$(dir)/cuda/experimental/stf.cuh)))))
 
-BENCH_CUDA = launches arrays libraries driver_start $(if $(BENCH_CCCL),cudastf)
-BENCH_WORKERS = openmp $(if $(and $(BENCH_ARCH),$(wildcard $(NVCC))),$(BENCH_CUDA))
-BENCH_HEADERS := bench/kernels.cuh $(wildcard bench/peers/*.cuh bench/peers/*.hpp)
+BENCH_CUDA = launches arrays libraries programs solvers driver_start $(if $(BENCH_CCCL),cudastf)
+BENCH_OPENMP = openmp openmp_exact openmp_fast
+BENCH_WORKERS = $(BENCH_OPENMP) $(if $(and $(BENCH_ARCH),$(wildcard $(NVCC))),$(BENCH_CUDA))
+BENCH_HEADERS := $(wildcard bench/*.h bench/*.cu* bench/peers/*.cuh bench/peers/*.hpp)
 
-$(BUILD)/bench/libraries: BENCH_NVCC_FLAGS = -lcusparse -lcublas -Xlinker -rpath,$(CUDA_HOME)/lib64
+BENCH_LIBRARIES = -lcusparse -lcublas -Xlinker -rpath,$(CUDA_HOME)/lib64
+$(BUILD)/bench/libraries: BENCH_NVCC_FLAGS = $(BENCH_LIBRARIES)
+$(BUILD)/bench/programs: BENCH_NVCC_FLAGS = -ftz=true $(BENCH_LIBRARIES)
+$(BUILD)/bench/solvers: BENCH_NVCC_FLAGS = -ftz=true
 $(BUILD)/bench/driver_start: BENCH_NVCC_FLAGS = -x c++ -cudart none
 $(BUILD)/bench/cudastf: BENCH_NVCC_FLAGS = -I$(BENCH_CCCL) --expt-relaxed-constexpr --extended-lambda
 
@@ -25,9 +29,15 @@ $(BUILD)/bench/%: bench/peers/%.cu $(BENCH_HEADERS)
 	$(NVCC) -std=c++17 -O3 -DNDEBUG -arch=$(BENCH_ARCH) $< $(BENCH_NVCC_FLAGS) \
 		-L$(CUDA_HOME)/lib64/stubs -lcuda -Xlinker -s -o $@
 
-$(BUILD)/bench/openmp: bench/peers/openmp.cpp $(BENCH_HEADERS)
+# The flags that match exact and fast arithmetic. Both keep infinities and NaN.
+$(BUILD)/bench/openmp_exact: BENCH_MATH = -fno-math-errno -fno-trapping-math -ffp-contract=off
+$(BUILD)/bench/openmp_fast: BENCH_MATH = -ffast-math -fno-finite-math-only
+
+$(BUILD)/bench/openmp: bench/peers/openmp.cpp
+$(BUILD)/bench/openmp_exact $(BUILD)/bench/openmp_fast: bench/peers/openmp_programs.cpp
+$(BENCH_OPENMP:%=$(BUILD)/bench/%): $(BENCH_HEADERS)
 	@mkdir -p $(@D)
-	$(CXX) -std=c++17 -O3 -march=native -fopenmp -Wall -Wextra $< -o $@
+	$(CXX) -std=c++17 -O3 -march=native -fopenmp -Wall -Wextra $(BENCH_MATH) $(filter %.cpp,$^) -o $@
 
 # A worker found in BENCH_PREBUILT is copied instead of compiled.
 BENCH_COPIED := $(notdir $(if $(BENCH_PREBUILT),$(wildcard $(BENCH_PREBUILT)/*)))
