@@ -2,7 +2,7 @@
 // typedefs, macros and templates mean. `mf_signature_of<decltype(&kernel)>` is `mf_codes<...>`.
 //
 // A code is  size << 32 | alignment << 16 | type << 8 | kind,  with the values of mf_type and
-// mf_parameter's kind.
+// mf_parameter's kind. A pointer to plain `char` adds 0x80.
 #pragma once
 
 namespace mf_signature
@@ -15,7 +15,8 @@ enum : code {
     boolean,
     pointer,
     const_pointer,
-    structure
+    structure,
+    plain_char = 0x80
 };
 enum : code {
     f32 = 8,
@@ -102,6 +103,14 @@ struct parameter<T *> {
 template <class T>
 struct parameter<const T *> {
     static constexpr code value = element<T>::type << 8 | const_pointer;
+};
+template <>
+struct parameter<char *> {
+    static constexpr code value = element<signed char>::type << 8 | plain_char | pointer;
+};
+template <>
+struct parameter<const char *> {
+    static constexpr code value = element<signed char>::type << 8 | plain_char | const_pointer;
 };
 template <class T>
 struct parameter<volatile T *> : parameter<T *> {

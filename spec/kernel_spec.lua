@@ -194,6 +194,19 @@ support.describe("CUDA C", function(device)
       assert.equal(34, result(module:kernel "k"))
     end)
 
+    it("reads a .cuh file", function()
+      assert.equal(2, result(mf.load_module(programs.write(folder .. "/k.cuh", TWO)):kernel "two"))
+    end)
+
+    it("says that host code must be left out", function()
+      raises("compile_error", "line 3 looks like host code.*Leave out main", function()
+        mf.module(TWO .. "\nvoid run(int *x) { one<<<1, 1>>>(x); }")
+      end)
+      assert.not_matches("host code", raises("compile_error", "mistake", function()
+        mf.module "// main() calls k<<<1, 1>>>()\n__global__ void k() { mistake; }"
+      end))
+    end)
+
     it("names a file that is missing, of an unknown kind, or not text", function()
       raises("io_error", "absent.cu", function() mf.load_module(folder .. "/absent.cu") end)
       raises("invalid_value", "notes.txt", function() mf.load_module(folder .. "/notes.txt") end)
@@ -269,6 +282,32 @@ support.describe("CUDA C", function(device)
     it("takes data of any type for a pointer to a vector or to void", function()
       local pairs = ctx:from("f32", { 1, 2 })
       assert.equal(2, result(module:kernel "first", "f32", pairs, ctx:zeros("u8", 1)))
+    end)
+
+    it("takes i8 and u8 for a pointer to char, whose sign depends on the machine", function()
+      local copy = mf.kernel "__global__ void k(char *x, const char *y) { *x = *y; }"
+      assert.equal(-3, result(copy, "i8", ctx:scalar("i8", -3)))
+      assert.equal(200, result(copy, "u8", ctx:scalar("u8", 200)))
+      raises("invalid_value", "expected i8", function() result(copy, "i16", ctx:scalar "i8") end)
+      local signed = mf.kernel "__global__ void k(signed char *x) {}"
+      raises("invalid_value", "expected i8", function() result(signed, "u8") end)
+    end)
+
+    it("warns of a tile whose stride the kernel cannot know", function()
+      local strict = mf.context { device = device, warnings = "error" }
+      finally(function() strict:finalize() end)
+      local grid = strict:zeros("f32", 3, 7)
+      local tile = grid:view({ 0, 2 }, { 2, 4 })
+      local source = "__global__ void k(float *x, int n, int2 size) { x[n] = WIDTH; }"
+      local kernel, int2 = mf.kernel(source, { defines = { WIDTH = 1 } }), ffi.typeof "int[2]"
+      local size = ffi.typeof("struct { $ both; }", int2)
+      raises("invalid_value", "argument 1 of k is a tile whose rows are 7 elements apart", function()
+        strict:launch(kernel, 1, tile, 4, size())
+      end)
+      strict:launch(kernel, 1, tile, 7, size())
+      strict:launch(kernel, 1, tile, 0, size { { 2, 7 * 4 } })
+      strict:launch(mf.kernel(source, { defines = { WIDTH = 7 } }), 1, tile, 0, size())
+      strict:launch(kernel, 1, grid:view({ 1, 2 }, { 0, 7 }), 0, size())
     end)
 
     it("takes a const pointer for a read, which unwritten data does not allow", function()

@@ -45,13 +45,15 @@ static void check_config_table(lua_State *L, int index, mf_launch_config *config
         BLOCK,
         THREADS,
         SHARED,
+        CLUSTER,
+        COOPERATIVE,
         PLACE,
         NAME,
         DEPS,
         OPTIONS
     };
-    static const char *const names[] = {"grid",  "block", "threads", "shared",
-                                        "place", "name",  "deps",    NULL};
+    static const char *const names[] = {"grid",        "block", "threads", "shared", "cluster",
+                                        "cooperative", "place", "name",    "deps",   NULL};
     int at[OPTIONS];
     mf_lua_check_options(L, index, names, at);
     if (!at[GRID] == !at[THREADS])
@@ -64,6 +66,11 @@ static void check_config_table(lua_State *L, int index, mf_launch_config *config
         check_dimensions(L, at[BLOCK], "block", config->block);
     if (at[SHARED])
         config->shared_bytes = (uint32_t)mf_lua_check_count(L, at[SHARED], INT32_MAX, "shared");
+    if (at[CLUSTER])
+        check_dimensions(L, at[CLUSTER], "cluster", config->cluster);
+    if (at[COOPERATIVE] && !lua_isboolean(L, at[COOPERATIVE]))
+        mf_lua_wrong(L, at[COOPERATIVE], "cooperative", "a boolean");
+    config->cooperative = at[COOPERATIVE] && lua_toboolean(L, at[COOPERATIVE]);
     if (at[NAME])
         config->task.name = mf_lua_check_text(L, at[NAME], "name");
     config->task.place = mf_lua_optional_place(L, at[PLACE]);

@@ -30,7 +30,8 @@ bool mf_name_of_symbol(const char *symbol, mf_text *out)
 
 mf_parameter mf_decode_parameter(uint64_t code)
 {
-    return (mf_parameter){.kind = code & 0xff,
+    return (mf_parameter){.kind = code & 0x7f,
+                          .plain_char = code & 0x80,
                           .type = (mf_type)(code >> 8 & 0xff),
                           .alignment = code >> 16 & 0xffff,
                           .size = (uint32_t)(code >> 32)};

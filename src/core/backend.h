@@ -50,12 +50,14 @@ typedef struct mf_parameter {
     uint32_t size;
     uint32_t alignment;
     uint32_t offset; /* in the packed arguments: the next multiple of `alignment` */
+    bool plain_char; /* it points to `char`, whose sign depends on the machine: i8 and u8 will do */
 } mf_parameter;
 
 typedef struct mf_function {
     void *handle; /* the back end's; lives as long as the image */
     uint32_t max_threads;
     uint32_t max_shared_bytes; /* dynamic */
+    uint8_t cluster[3];        /* what __cluster_dims__ asks for, or zeros */
     const mf_symbols *symbols; /* the image's */
     size_t symbol;             /* its own among them; MF_NO_SYMBOL if it can use no variable */
     mf_references variables;   /* those that it uses, which the core works out and owns */
@@ -65,7 +67,15 @@ typedef struct mf_launch_shape {
     uint32_t grid[3];
     uint32_t block[3];
     uint32_t shared_bytes;
+    uint8_t cluster[3]; /* in blocks; all zero for no clusters */
+    bool cooperative;
 } mf_launch_shape;
+
+/* Whether the launch needs several blocks to run at the same time. */
+static inline bool mf_needs_residency(const mf_launch_shape *shape)
+{
+    return shape->cluster[0] || shape->cooperative;
+}
 
 typedef struct mf_kernel_call {
     const mf_function *function;
@@ -193,6 +203,11 @@ struct mf_backend {
     mf_status (*function_named)(mf_device *device, mf_image *image, const char *name,
                                 const mf_parameter *parameters, size_t count, mf_function *out);
 
+    /* Optional: fails unless the blocks of a cluster, or all of a cooperative grid, can be resident
+     * at once. `green` may be NULL. */
+    mf_status (*check_residency)(mf_device *device, mf_green *green, const mf_function *function,
+                                 const mf_launch_shape *shape);
+
     /* Graphs. `body` is NULL at the top level; `after` holds distinct nodes of the same body. With
      * `overlapped`, the node and its only predecessor are generated kernels. A conditional node
      * gives its `inside`, and reads a condition that a kernel sets before each test: by
@@ -208,7 +223,8 @@ struct mf_backend {
     mf_status (*dag_instantiate)(mf_device *device, mf_dag *dag);
 
     /* Changes a kernel, host or capture node of an instantiated graph for later launches only. A
-     * kernel keeps its function. MF_UNSUPPORTED asks the core to build the graph again. */
+     * kernel keeps its function, its clusters and whether it is cooperative. MF_UNSUPPORTED asks
+     * the core to build the graph again. */
     mf_status (*dag_patch)(mf_device *device, mf_dag *dag, mf_dag_node *node,
                            const mf_node_spec *spec);
 

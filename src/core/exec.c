@@ -140,6 +140,20 @@ static mf_status renew_invocation(mf_context *context, mf_exec *exec, const mf_n
     return MF_OK;
 }
 
+static mf_status check_shape(const mf_exec *exec, const mf_node *node, const mf_launch_shape *old,
+                             const mf_launch_shape *shape)
+{
+    if (exec->dag && (old->cooperative != shape->cooperative ||
+                      memcmp(old->cluster, shape->cluster, sizeof old->cluster) != 0))
+        return mf_fail(MF_UNSUPPORTED, "a graph cannot change how a kernel's blocks cooperate");
+    if (!exec->green || !mf_needs_residency(shape))
+        return MF_OK;
+    /* The launch was checked for its own place, which may have more multiprocessors. */
+    mf_device *device = exec->plan->device;
+    return MF_CALL(device, check_residency, exec->green->pool->green,
+                   mf_kernel_loaded(node->kernel, device), shape);
+}
+
 mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan,
                          const mf_list *list)
 {
@@ -156,6 +170,7 @@ mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan
         if (memcmp(held, words, node->byte_count) == 0 &&
             memcmp(&state->shape, shape, sizeof *shape) == 0)
             continue;
+        MF_TRY(check_shape(exec, node, &state->shape, shape));
         memcpy(held, words, node->byte_count);
         state->shape = *shape;
         if (node->kind == MF_NODE_HOST)

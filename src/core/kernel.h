@@ -15,6 +15,7 @@ struct mf_kernel {
     struct mf_unit *unit;                /* retained: the code that it lies in */
     size_t index;                        /* in the unit */
     struct mf_variable_table *variables; /* retained: its module's; NULL for a generated kernel */
+    _Atomic(uint64_t) known_number;      /* the latest that mf_kernel_mentions has found */
     _Atomic(const mf_function *) functions[MF_MAX_DEVICES];
 };
 
@@ -33,6 +34,9 @@ static inline mf_status mf_kernel_function(mf_kernel *kernel, mf_device *device,
     *out = mf_kernel_loaded(kernel, device);
     return *out ? MF_OK : mf_kernel_load(kernel, device, out);
 }
+
+/* Whether the number, which is not 0, is written out in the kernel's source or its defines. */
+bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number);
 
 /* A kernel for generated source (see mf_source.generated), which is compiled at its first use.
  * While one is alive, equal source gives that same kernel. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/submit.h"
+#include "core/tiles.h"
 #include "core/variables.h"
 
 enum {
@@ -10,19 +11,9 @@ enum {
     MAX_GRID_YZ = 65535
 };
 
-static mf_status choose_shape(const mf_launch_config *config, const mf_function *function,
-                              mf_launch_shape *shape)
+static mf_status choose_blocks(const mf_launch_config *config, const mf_function *function,
+                               mf_launch_shape *shape)
 {
-    /* The common case: a plain thread count. */
-    if (!(config->grid[0] | config->grid[1] | config->grid[2] | config->block[0] |
-          config->block[1] | config->block[2] | config->shared_bytes) &&
-        config->threads > DEFAULT_BLOCK / 2 && config->threads <= UINT32_MAX &&
-        function->max_threads >= DEFAULT_BLOCK) {
-        *shape = (mf_launch_shape){{(uint32_t)((config->threads - 1) / DEFAULT_BLOCK + 1), 1, 1},
-                                   {DEFAULT_BLOCK, 1, 1},
-                                   0};
-        return MF_OK;
-    }
     for (size_t k = 0; k < 3; k++) {
         shape->grid[k] = config->grid[k] ? config->grid[k] : 1;
         shape->block[k] = config->block[k] ? config->block[k] : 1;
@@ -43,6 +34,8 @@ static mf_status choose_shape(const mf_launch_config *config, const mf_function 
     uint64_t blocks = config->grid[0]              ? config->grid[0]
                       : config->threads <= threads ? config->threads != 0
                                                    : (config->threads - 1) / threads + 1;
+    if (!config->grid[0] && shape->cluster[0] && blocks <= INT32_MAX)
+        blocks = mf_round_up(blocks, shape->cluster[0]);
     if (blocks > INT32_MAX || shape->grid[1] > MAX_GRID_YZ || shape->grid[2] > MAX_GRID_YZ)
         return mf_fail(MF_INVALID_VALUE,
                        "a grid of %" PRIu64 " x %u x %u is too large: at most %d x %d x %d", blocks,
@@ -55,6 +48,70 @@ static mf_status choose_shape(const mf_launch_config *config, const mf_function 
     return MF_OK;
 }
 
+static bool asks_for_clusters(const mf_launch_config *config)
+{
+    return config->cluster[0] | config->cluster[1] | config->cluster[2];
+}
+
+static mf_status choose_cluster(const mf_launch_config *config, const mf_function *function,
+                                uint8_t cluster[3])
+{
+    const uint8_t *fixed = function->cluster;
+    memcpy(cluster, fixed, sizeof function->cluster);
+    for (size_t k = 0; asks_for_clusters(config) && k < 3; k++) {
+        if (config->cluster[k] > UINT8_MAX)
+            return mf_fail(MF_INVALID_VALUE, "a cluster of %u blocks is too large",
+                           config->cluster[k]);
+        cluster[k] = (uint8_t)mf_max(config->cluster[k], 1);
+        if (fixed[0] && cluster[k] != fixed[k])
+            return mf_fail(MF_INVALID_VALUE, "its __cluster_dims__ are %u x %u x %u", fixed[0],
+                           fixed[1], fixed[2]);
+    }
+    return MF_OK;
+}
+
+static mf_status check_residency(const mf_place *place, const mf_function *function,
+                                 const mf_launch_shape *shape)
+{
+    const uint32_t *grid = shape->grid;
+    const uint8_t *cluster = shape->cluster;
+    if (cluster[0] && (grid[0] % cluster[0] || grid[1] % cluster[1] || grid[2] % cluster[2]))
+        return mf_fail(MF_INVALID_VALUE,
+                       "a grid of %u x %u x %u does not divide into clusters of %u x %u x %u",
+                       grid[0], grid[1], grid[2], cluster[0], cluster[1], cluster[2]);
+    const mf_pool *pool = mf_place_pool(place);
+    return MF_CALL(place->device, check_residency, pool ? pool->green : NULL, function, shape);
+}
+
+static mf_status choose_shape(const mf_launch_config *config, const mf_function *function,
+                              const mf_place *place, mf_launch_shape *shape)
+{
+    /* The common case: a plain thread count. */
+    if (!(config->grid[0] | config->grid[1] | config->grid[2] | config->block[0] |
+          config->block[1] | config->block[2] | config->shared_bytes | config->cooperative |
+          asks_for_clusters(config) | function->cluster[0]) &&
+        config->threads > DEFAULT_BLOCK / 2 && config->threads <= UINT32_MAX &&
+        function->max_threads >= DEFAULT_BLOCK) {
+        uint32_t blocks = (uint32_t)((config->threads - 1) / DEFAULT_BLOCK + 1);
+        *shape = (mf_launch_shape){.grid = {blocks, 1, 1}, .block = {DEFAULT_BLOCK, 1, 1}};
+        return MF_OK;
+    }
+    shape->cooperative = config->cooperative;
+    MF_TRY(choose_cluster(config, function, shape->cluster));
+    MF_TRY(choose_blocks(config, function, shape));
+    return mf_needs_residency(shape) && shape->grid[0] ? check_residency(place, function, shape)
+                                                       : MF_OK;
+}
+
+/* Asked before the kernel is compiled, which for such a kernel would fail less clearly. */
+static mf_status check_support(const mf_launch_config *config, const mf_device *device)
+{
+    if (device->backend->check_residency || !(config->cooperative || asks_for_clusters(config)))
+        return MF_OK;
+    return mf_fail(MF_UNSUPPORTED, "%s has no %s", device->info.name,
+                   config->cooperative ? "cooperative launches" : "thread-block clusters");
+}
+
 static mf_status pack_data(const mf_context *context, const mf_parameter *parameter,
                            const mf_arg *arg, char *at, mf_operand *operand)
 {
@@ -64,7 +121,8 @@ static mf_status pack_data(const mf_context *context, const mf_parameter *parame
     mf_type type = operand->datum->type;
     if (type == MF_TOKEN)
         return mf_fail(MF_INVALID_VALUE, "a token has no memory; list it in deps");
-    if (parameter->type != type && parameter->type != MF_TOKEN)
+    if (parameter->type != type && parameter->type != MF_TOKEN &&
+        !(parameter->plain_char && (type == MF_I8 || type == MF_U8)))
         return mf_fail(MF_INVALID_VALUE, "expected %s data, got %s", mf_type_name(parameter->type),
                        mf_type_name(type));
     /* The kernel cannot keep a promise to overwrite through a pointer to const. */
@@ -115,8 +173,8 @@ typedef struct packed_launch {
     char arguments[MF_MAX_ARGUMENT_BYTES];
 } packed_launch;
 
-static mf_status pack_arguments(const mf_context *context, const mf_kernel *kernel,
-                                const mf_arg *args, size_t count, packed_launch *out)
+static mf_status pack_arguments(mf_context *context, mf_kernel *kernel, const mf_arg *args,
+                                size_t count, packed_launch *out)
 {
     if (count != kernel->parameter_count)
         return mf_fail(MF_INVALID_VALUE, "%s takes %u argument%s, got %zu", kernel->name,
@@ -137,6 +195,10 @@ static mf_status pack_arguments(const mf_context *context, const mf_kernel *kern
         if (status != MF_OK)
             return mf_fail(status, "argument %zu of %s: %s", i + 1, kernel->name, mf_last_error());
     }
+    for (size_t i = 0; i < out->draft.task.use_count; i++) {
+        if (!mf_is_contiguous(out->operands[i].region))
+            return mf_check_tiles(context, kernel, args, out->arguments);
+    }
     return MF_OK;
 }
 
@@ -153,6 +215,7 @@ static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch
     draft->arguments = out->arguments;
     MF_TRY(MF_CHECK_RESERVED(config));
     MF_TRY(mf_scope_admit(scope, &config->task, &draft->detail.place));
+    MF_TRY(check_support(config, draft->detail.place->device));
     MF_TRY(pack_arguments(scope->context, kernel, args, count, out));
     if (config->task.dep_count) {
         MF_TRY(mf_operands_of_deps(scope->context, &config->task,
@@ -160,7 +223,8 @@ static inline mf_status pack(mf_scope *scope, mf_kernel *kernel, const mf_launch
         draft->task.use_count += (uint32_t)config->task.dep_count;
     }
     MF_TRY(mf_kernel_function(kernel, draft->detail.place->device, &out->function));
-    mf_status status = choose_shape(config, out->function, &draft->detail.shape);
+    mf_status status =
+        choose_shape(config, out->function, draft->detail.place, &draft->detail.shape);
     return status == MF_OK ? MF_OK
                            : mf_fail(status, "launch of %s: %s", kernel->name, mf_last_error());
 }

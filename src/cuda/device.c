@@ -71,6 +71,9 @@ mf_status mf_cuda_open(mf_device *device)
     MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                          &gpu.shared_bytes));
+    MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &gpu.has_clusters));
+    MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH,
+                         &gpu.has_cooperative_launch));
     MF_TRY(MF_DRIVER_PLAIN(DevicePrimaryCtxRetain, &gpu.context, gpu.handle));
     join_opened(device->ordinal, &gpu);
     device->state = &opened[device->ordinal];

@@ -51,10 +51,12 @@
     X(GraphExecKernelNodeSetParams, 12000)                                                         \
     X(GraphGetNodes, 10000)                                                                        \
     X(GraphInstantiateWithFlags, 11040)                                                            \
+    X(GraphKernelNodeSetAttribute, 11000)                                                          \
     X(GraphLaunch, 10000)                                                                          \
     X(GraphMemcpyNodeGetParams, 10000)                                                             \
     X(GraphNodeGetType, 10000)                                                                     \
     X(GreenCtxCreate, 12040)                                                                       \
+    X(GreenCtxGetDevResource, 12040)                                                               \
     X(GreenCtxDestroy, 12040)                                                                      \
     X(Init, 2000)                                                                                  \
     X(KernelGetAttribute, 12000)                                                                   \
@@ -64,6 +66,7 @@
     X(KernelSetAttribute, 12000)                                                                   \
     X(LaunchHostFunc, 10000)                                                                       \
     X(LaunchKernel, 4000)                                                                          \
+    X(LaunchKernelEx, 11060)                                                                       \
     X(LibraryEnumerateKernels, 12040)                                                              \
     X(LibraryGetKernel, 12000)                                                                     \
     X(LibraryGetKernelCount, 12040)                                                                \
@@ -77,6 +80,9 @@
     X(MemsetD8Async, 3020)                                                                         \
     X(MemcpyAsync, 4000)                                                                           \
     X(ModuleGetGlobal, 3020)                                                                       \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
+    X(OccupancyMaxActiveClusters, 11070)                                                           \
+    X(OccupancyMaxPotentialClusterSize, 11070)                                                     \
     X(PointerGetAttribute, 4000)                                                                   \
     X(StreamBeginCapture, 10010)                                                                   \
     X(StreamCreate, 2000)                                                                          \
@@ -109,6 +115,8 @@ typedef struct mf_gpu {
     CUdevice handle;
     CUcontext context; /* the primary one, retained for good */
     int shared_bytes;  /* the most that a block can have */
+    int has_clusters;
+    int has_cooperative_launch;
 } mf_gpu;
 
 static inline const mf_gpu *mf_gpu_of(const mf_device *device)

@@ -1,6 +1,7 @@
 /* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_dag_body and an mf_capture are
  * CUgraphs. A patch changes the executable alone: the CUgraph keeps what it was built with. */
 #include "cuda/arguments.h"
+#include "cuda/residency.h"
 #include "cuda/table.h"
 
 struct mf_dag {
@@ -73,7 +74,7 @@ static mf_status find_spacer(mf_device *device, CUkernel *out)
 static mf_status describe_node(mf_device *device, const mf_node_spec *spec, CUcontext context,
                                mf_arguments *arguments, CUgraphNodeParams *node)
 {
-    static const mf_launch_shape one_thread = {{1, 1, 1}, {1, 1, 1}, 0};
+    static const mf_launch_shape one_thread = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
     memset(node, 0, sizeof *node);
     switch (spec->kind) {
     case MF_NODE_KERNEL:
@@ -113,6 +114,16 @@ static mf_status describe_node(mf_device *device, const mf_node_spec *spec, CUco
     return MF_OK;
 }
 
+static mf_status set_attributes(mf_device *device, CUgraphNode node, const mf_launch_shape *shape)
+{
+    CUlaunchAttribute attributes[MF_LAUNCH_ATTRIBUTES];
+    unsigned count = mf_launch_config_of(shape, attributes).numAttrs;
+    for (unsigned i = 0; i < count; i++)
+        MF_TRY(MF_DRIVER(device, GraphKernelNodeSetAttribute, node, attributes[i].id,
+                         &attributes[i].value));
+    return MF_OK;
+}
+
 mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
                           const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,
                           bool overlapped, mf_dag_node **out, mf_dag_body **inside)
@@ -126,6 +137,8 @@ mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
     MF_TRY(describe_node(device, spec, dag->context, &arguments, &node));
     MF_TRY(MF_DRIVER(device, GraphAddNode, (CUgraphNode *)out, body ? (CUgraph)body : dag->graph,
                      after_count ? (const CUgraphNode *)after : NULL, edges, after_count, &node));
+    if (spec->kind == MF_NODE_KERNEL)
+        MF_TRY(set_attributes(device, (CUgraphNode)*out, &spec->kernel.shape));
     if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
         *inside = (mf_dag_body *)node.conditional.phGraph_out[0];
     if (spec->kind == MF_NODE_WHILE)

@@ -7,6 +7,7 @@
 #include "cuda/arguments.h"
 #include "cuda/formats.h"
 #include "cuda/ptx.h"
+#include "cuda/residency.h"
 #include "cuda/table.h"
 
 enum {
@@ -204,6 +205,7 @@ static mf_status prepare(mf_device *device, const mf_image *image, CUkernel kern
                      dynamic_bytes, kernel, gpu->handle));
     out->max_threads = (uint32_t)threads;
     out->max_shared_bytes = (uint32_t)dynamic_bytes;
+    MF_TRY(mf_prepare_clusters(device, kernel, out->cluster));
     const char *name = "";
     MF_TRY(MF_DRIVER(device, KernelGetName, &name, kernel));
     out->symbols = &image->symbols;

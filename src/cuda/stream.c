@@ -3,6 +3,7 @@
  * the primary context and every green one. The primary context's CUfunction saves the driver a
  * search. */
 #include "cuda/arguments.h"
+#include "cuda/residency.h"
 #include "cuda/table.h"
 
 mf_status mf_cuda_stream_create(mf_device *device, mf_green *green, mf_stream **out)
@@ -93,6 +94,13 @@ mf_status mf_cuda_launch(mf_device *device, mf_stream *stream, const mf_kernel_c
     mf_arguments_of(call, &arguments);
     const mf_entry_point *entry = call->function->handle;
     CUfunction function = call->plain_stream ? entry->function : (CUfunction)entry->kernel;
+    if (mf_needs_residency(shape)) {
+        CUlaunchAttribute attributes[MF_LAUNCH_ATTRIBUTES];
+        CUlaunchConfig config = mf_launch_config_of(shape, attributes);
+        config.hStream = (CUstream)stream;
+        return MF_DRIVER(device, LaunchKernelEx, &config, function, arguments.parameters,
+                         arguments.extra);
+    }
     return MF_DRIVER_DIRECT(device, mf_knows_context(stream), LaunchKernel, function,
                             shape->grid[0], shape->grid[1], shape->grid[2], shape->block[0],
                             shape->block[1], shape->block[2], shape->shared_bytes, (CUstream)stream,

@@ -66,6 +66,7 @@ const mf_backend mf_cuda_backend = {
     .function = mf_cuda_function,
     .load_foreign = mf_cuda_load_foreign,
     .function_named = mf_cuda_function_named,
+    .check_residency = mf_cuda_check_residency,
     .dag_create = mf_cuda_dag_create,
     .dag_destroy = mf_cuda_dag_destroy,
     .dag_confine = mf_cuda_dag_confine,

@@ -53,6 +53,9 @@ MF_ENTRY(function);
 MF_ENTRY(load_foreign);
 MF_ENTRY(function_named);
 
+/* residency.c */
+MF_ENTRY(check_residency);
+
 /* graph.c */
 MF_ENTRY(dag_create);
 MF_ENTRY(dag_destroy);

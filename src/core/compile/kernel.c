@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/process.h"
 #include "core/compile/signature.h"
+#include "core/compile/tokens.h"
 #include "core/compile/unit.h"
 
 enum {
@@ -179,6 +180,27 @@ mf_status mf_kernel_generate(const char *source, const char *name, uint32_t argu
     mf_status status = find_or_add(source, hash, name, argument_bytes, out);
     pthread_mutex_unlock(&table_lock);
     return status;
+}
+
+static bool has_number(const char *text, uint64_t number)
+{
+    for (mf_token token; (token = mf_next_token(&text)).length;) {
+        if (mf_is_word_character(*token.text) && strtoull(token.text, NULL, 0) == number)
+            return true;
+    }
+    return false;
+}
+
+bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number)
+{
+    const mf_recipe *recipe = kernel->unit->recipe;
+    bool found = kernel->known_number == number || has_number(kernel->name, number) ||
+                 has_number(recipe->text.items, number);
+    for (size_t i = 0; !found && i < recipe->defines.count; i++)
+        found = has_number(recipe->defines.items[i], number);
+    if (found)
+        kernel->known_number = number;
+    return found;
 }
 
 const char *mf_kernel_name(const mf_kernel *kernel)

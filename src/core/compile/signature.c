@@ -55,6 +55,7 @@ typedef struct words {
     uint32_t size;        /* that they imply */
     uint32_t stars;
     bool is_float;
+    bool is_signed;
     bool is_unsigned;
     bool is_const; /* since the last star */
     bool points_to_const;
@@ -101,6 +102,7 @@ static void read_keyword(words *words, mf_token token)
 {
     words->keyword_count++;
     words->is_float |= mf_token_is(token, "float double");
+    words->is_signed |= mf_token_is(token, "signed");
     words->is_unsigned |= mf_token_is(token, "unsigned");
     if (mf_token_is(token, "char"))
         words->size = 1;
@@ -131,6 +133,11 @@ static bool read_token(words *words, mf_token token)
     return true;
 }
 
+static mf_parameter by_value(unsigned kind, mf_type type, uint32_t size, uint32_t alignment)
+{
+    return (mf_parameter){.kind = kind, .type = type, .size = size, .alignment = alignment};
+}
+
 /* With size 0 if the words name no type that is known. */
 static mf_parameter value_of(const words *words)
 {
@@ -138,21 +145,20 @@ static mf_parameter value_of(const words *words)
         uint32_t size = words->size ? words->size : 4;
         int integer = MF_I8 + 2 * __builtin_ctz(size) + words->is_unsigned;
         int real = size == 4 ? MF_F32 : MF_F64;
-        return (mf_parameter){MF_PARAMETER_NUMBER, words->is_float ? real : integer, size, size, 0};
+        return by_value(MF_PARAMETER_NUMBER, words->is_float ? real : integer, size, size);
     }
     bool is_bool = mf_token_is(words->name, "bool");
     for (size_t i = 0; i < MF_COUNT_OF(number_names); i++) {
         if (mf_token_is(words->name, number_names[i].names))
-            return (mf_parameter){is_bool ? MF_PARAMETER_BOOL : MF_PARAMETER_NUMBER,
-                                  number_names[i].type, number_names[i].size, number_names[i].size,
-                                  0};
+            return by_value(is_bool ? MF_PARAMETER_BOOL : MF_PARAMETER_NUMBER, number_names[i].type,
+                            number_names[i].size, number_names[i].size);
     }
     for (size_t i = 0; i < MF_COUNT_OF(struct_names); i++) {
         if (mf_token_is(words->name, struct_names[i].names))
-            return (mf_parameter){MF_PARAMETER_STRUCT, MF_TOKEN, struct_names[i].size,
-                                  struct_names[i].alignment, 0};
+            return by_value(MF_PARAMETER_STRUCT, MF_TOKEN, struct_names[i].size,
+                            struct_names[i].alignment);
     }
-    return (mf_parameter){MF_PARAMETER_STRUCT, MF_TOKEN, 0, 0, 0};
+    return by_value(MF_PARAMETER_STRUCT, MF_TOKEN, 0, 0);
 }
 
 static uint32_t read_size(const char **at, const char *closer)
@@ -170,7 +176,7 @@ static mf_parameter read_struct(const char **at)
     uint32_t size = read_size(at, ",");
     uint32_t alignment = read_size(at, ")");
     bool valid = alignment && !(alignment & (alignment - 1)) && size % alignment == 0;
-    return (mf_parameter){MF_PARAMETER_STRUCT, MF_TOKEN, valid ? size : 0, alignment, 0};
+    return by_value(MF_PARAMETER_STRUCT, MF_TOKEN, valid ? size : 0, alignment);
 }
 
 /* Reads up to and past the next comma. The result has size 0 if it makes no sense. */
@@ -195,9 +201,13 @@ static mf_parameter read_parameter(const char **at, bool *more)
         value = value_of(&words);
     if (!words.stars || (!value.size && !words.name.length))
         return value;
-    return (mf_parameter){words.points_to_const ? MF_PARAMETER_CONST_POINTER : MF_PARAMETER_POINTER,
-                          words.stars == 1 ? value.type : MF_TOKEN, sizeof(void *), sizeof(void *),
-                          0};
+    bool is_char = words.size == 1 && !words.is_signed && !words.is_unsigned;
+    return (mf_parameter){.kind = words.points_to_const ? MF_PARAMETER_CONST_POINTER
+                                                        : MF_PARAMETER_POINTER,
+                          .type = words.stars == 1 ? value.type : MF_TOKEN,
+                          .size = sizeof(void *),
+                          .alignment = sizeof(void *),
+                          .plain_char = words.stars == 1 && is_char};
 }
 
 static bool lists_nothing(const char *at)

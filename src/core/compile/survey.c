@@ -187,3 +187,29 @@ void mf_survey_source(const mf_source *source, mf_survey *out)
     mf_text_free(&included);
     mf_text_free(&joined);
 }
+
+static bool is_host_code(mf_token token, const char *rest)
+{
+    if (mf_token_is(token, "<"))
+        return strncmp(rest, "<<", 2) == 0;
+    return mf_token_is(token, "main cudaMalloc cudaMallocManaged cudaMemcpy cudaMemcpyToSymbol "
+                              "cudaDeviceSynchronize cudaGetLastError") &&
+           mf_token_is(mf_next_token(&rest), "(");
+}
+
+void mf_blame_host_code(const mf_source *source)
+{
+    const char *at = source->text;
+    mf_token token = mf_next_token(&at);
+    while (token.length && !is_host_code(token, at))
+        token = mf_next_token(&at);
+    if (!token.length)
+        return;
+    unsigned line = 1;
+    for (const char *before = source->text; before < token.text; before++)
+        line += *before == '\n';
+    mf_set_error(
+        "line %u looks like host code, which a module cannot hold. Leave out main, <<<...>>> "
+        "launches, calls of the CUDA runtime, and the headers that only they need.\n%s",
+        line, mf_last_error());
+}

@@ -14,4 +14,7 @@ typedef struct mf_survey {
 
 void mf_survey_source(const mf_source *source, mf_survey *out);
 
+/* After a compile_error: if the source seems to hold host code, says so ahead of the message. */
+void mf_blame_host_code(const mf_source *source);
+
 #endif

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "core/compile/disk_cache.h"
 #include "core/compile/includes.h"
+#include "core/compile/survey.h"
 
 enum {
     MANY_DEAD_UNITS = 256
@@ -51,6 +52,8 @@ static mf_status run_cached(mf_device *device, const mf_source *source, const ch
     bool cacheable = make_key(device, source, product, &key);
     if (!cacheable || !mf_disk_cache_read(&key, out)) {
         status = step(device, source, out);
+        if (status == MF_COMPILE_ERROR)
+            mf_blame_host_code(source);
         if (status == MF_OK)
             status = mf_text_status(out);
         /* An included file may have been saved while the compiler ran. */
