@@ -44,7 +44,7 @@
 #define GCC_FLAG "-fno-extern-tls-init"
 
 /* Device code needs no C++ library, and linking is quicker without it. */
-#define LINK_FLAGS "-shared -nodefaultlibs -Wl,-z,defs,-z,noexecstack,--gc-sections -lm -lc -lgcc "
+#define LINK_FLAGS "-shared -nodefaultlibs -Wl,-z,defs,-z,noexecstack,--gc-sections -lm -lgcc -lc "
 
 /* The prelude has all that these declare. */
 static const char *const empty_headers[] = {"builtin_types.h",

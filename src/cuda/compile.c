@@ -171,7 +171,7 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
         add_option(options, "--include-path=", job->stand_ins, "");
     if (toolkit->headers[0]) {
         add_option(options, "--include-path=", toolkit->headers, "");
-        add_option(options, "--include-path=", toolkit->headers, "/cccl");
+        add_option(options, "--include-path=", toolkit->cccl, "");
     }
     for (const char *const *flag = source->flags; *flag; flag++)
         add_option(options, modernise(*flag), "", "");
