@@ -120,5 +120,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(sort $(wildcard make/*.mk))
--include bench/bench.mk
 -include $(OBJECTS:.o=.d)
