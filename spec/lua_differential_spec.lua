@@ -95,13 +95,7 @@ local function instantiate(cases, rounding, arrays, selected, numbers)
   local chunk = assert(loadstring(table.concat(parts, "\n"), "=random"))
   -- The interpreter is the reference: traces differ from it, and between builds, on NaN and -0.
   jit.off(chunk, true)
-  -- Outside a kernel, an atomic would turn the error of a checked array into its own.
-  local library = rounding == "" and mf or setmetatable({
-    atomic_add = function(array, index, value)
-      local _ = array[index]
-      return mf.atomic_add(array, index, value)
-    end,
-  }, { __index = mf })
+  local library = rounding == "" and mf or twins.plain_mf
   return chunk(library, arrays, selected, LENGTH, numbers.k, numbers.a, WEIGHTS, true, false)
 end
 

@@ -1,6 +1,7 @@
 -- An array held twice, as data for kernels and in host memory for plain Lua, to compare the two.
 -- Each may be a view inside a margin, which is compared as well, so that a stray write shows.
 local ffi = require "ffi"
+local mf = require "moonflow"
 
 local twins = {}
 
@@ -53,6 +54,25 @@ function Twin:fill(value)
   self.whole:set(self.host)
 end
 
+-- The methods of data that a whole checked array has too.
+local METHODS = {}
+
+function METHODS.view(twin, ...)
+  local view = { host = twin.host, strides = twin.strides, first = twin.first, shape = {} }
+  for k, side in ipairs { ... } do
+    view.first, view.shape[k] = view.first + side[1] * twin.strides[k], side[2]
+  end
+  return Twin.checked(view)
+end
+
+function METHODS.fill(twin, value)
+  for k = 0, twin.count - 1 do
+    if select(2, twin:indices(k)) then
+      twin.host[k] = value
+    end
+  end
+end
+
 -- Userdata, because `#` ignores the metatable of a table.
 local function checked(twin, dimension, first)
   local array, rows = newproxy(true), {}
@@ -68,6 +88,10 @@ local function checked(twin, dimension, first)
   function meta.__index(_, index)
     if index == "shape" then
       return twin.shape
+    elseif METHODS[index] then
+      return function(_, ...)
+        return METHODS[index](twin, ...)
+      end
     elseif last then
       return twin.host[place(index)]
     end
@@ -78,6 +102,8 @@ local function checked(twin, dimension, first)
   function meta.__newindex(_, index, value)
     twin.host[place(index)] = value
   end
+  -- A trace rounds twice when it stores a large u64 as a float.
+  jit.off(meta.__newindex)
   function meta.__len()
     local count = 1
     for k = dimension, #twin.shape do
@@ -92,6 +118,27 @@ end
 function Twin:checked()
   return checked(self, 1, self.first)
 end
+
+--- The host's view as tables of pointers, which are much quicker, but only take good indices.
+function Twin:unchecked(dimension, first)
+  dimension, first = dimension or 1, first or self.first
+  if dimension == #self.shape then
+    return self.host + first
+  end
+  local rows = {}
+  for k = 0, self.shape[dimension] - 1 do
+    rows[k] = self:unchecked(dimension + 1, first + k * self.strides[dimension])
+  end
+  return rows
+end
+
+--- The `mf` of plain Lua. The real atomics would turn a checked array's error into their own.
+twins.plain_mf = setmetatable({
+  atomic_add = function(array, index, value)
+    local _ = array[index]
+    return mf.atomic_add(array, index, value)
+  end,
+}, { __index = mf })
 
 --- The indices in the view of element `k`, and whether it lies in the view.
 function Twin:indices(k)
