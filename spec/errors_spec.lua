@@ -135,6 +135,13 @@ fixtures.describe("errors", function(device, current)
     assert.same({ 0, 0, 0, 0 }, x:get())
   end)
 
+  it("name the call that waits inside a scope", function()
+    ctx:scope(function()
+      raises("invalid_state", "wait is not allowed", function() ctx:wait(x) end)
+      raises("invalid_state", "get is not allowed", function() x:get() end)
+    end)
+  end)
+
   it("refuse launch configurations that make no sense", function()
     for _, config in ipairs {
       -1, {}, { grid = 0 }, { grid = { 1, 1, 1, 1 } }, { grid = 1, threads = 1 },

@@ -2,8 +2,9 @@
  * at a time in program order.
  *
  * Errors.    A function that can fail returns a status and leaves a message in mf_last_error(). It
- *            then changes nothing, unless its comment says otherwise. A failure on the device is
- *            returned, once, by the next call that waits.
+ *            then changes nothing, unless its comment says otherwise. A task's later failure is
+ *            returned once: by the next wait of the thread that submitted it, by a wait on data
+ *            that it wrote or that was computed from that, or by mf_sync, mf_fence or mf_finalize.
  * Ownership. An object returned through an `out` parameter is the caller's, to be given to the
  *            matching release function; an object returned as a result is borrowed. Arguments are
  *            borrowed for the call: the runtime keeps what it still needs. A release function
@@ -179,18 +180,18 @@ typedef struct mf_context_options {
 } mf_context_options;
 
 typedef struct mf_stats {
-    uint64_t tasks;           /* tasks submitted or recorded */
-    uint64_t kernel_launches; /* kernels launched, after fusion; a device loop's body counts once */
-    uint64_t graph_launches;  /* automatic ones included */
-    uint64_t instantiations;  /* executable graphs built */
-    uint64_t cache_hits;      /* executable graphs found in the cache */
-    uint64_t bytes_in_use;    /* device memory that holds data */
-    uint64_t bytes_peak;      /* the most that bytes_in_use has been */
-    uint64_t bytes_copied;    /* between the host and devices, and between devices */
-    uint64_t bytes_reserved;  /* device memory taken from the driver, in use or pooled */
-    uint64_t cache_bytes;     /* the estimated size of the graph cache */
-    uint64_t nodes_patched;   /* graph nodes whose arguments or launch shape were updated */
-    uint64_t evictions;       /* data moved to the host to make room */
+    uint64_t tasks;            /* tasks submitted or recorded */
+    uint64_t kernel_launches;  /* after fusion; a device loop or branch counts its kernels once */
+    uint64_t graph_launches;   /* automatic ones included */
+    uint64_t instantiations;   /* executable graphs built */
+    uint64_t cache_hits;       /* executable graphs found in the cache */
+    uint64_t bytes_in_use;     /* device memory that holds data */
+    uint64_t bytes_peak;       /* the most that bytes_in_use has been */
+    uint64_t bytes_copied;     /* between the host and devices, and between devices */
+    uint64_t bytes_reserved;   /* device memory taken from the driver, in use or pooled */
+    uint64_t cache_bytes;      /* the estimated size of the graph cache */
+    uint64_t nodes_patched;    /* graph nodes whose arguments or launch shape were updated */
+    uint64_t evictions;        /* data moved to the host to make room */
     uint64_t automatic_graphs; /* graph launches that replaced tasks at the root */
     uint64_t fused_tasks;      /* tasks that ran inside another task's kernel */
     uint64_t overlapped_edges; /* kernels launched before their predecessor had ended */

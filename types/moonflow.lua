@@ -11,7 +11,7 @@
 
 ---@class moonflow
 ---@field version string
----@field on_warning? fun(message: string) Gets what the policy "notify" would print on stderr.
+---@field on_warning? fun(message: string) Gets warnings and "notify" failures in place of stderr.
 local mf = {}
 
 ---@class moonflow.ContextOptions
@@ -23,6 +23,7 @@ local mf = {}
 ---@field check? boolean Waits after each task, and names the one that failed.
 ---@field trace? boolean Remembers the tasks, for `ctx:dot()`.
 ---@field host_loops? boolean The host drives loops; for a GPU that other processes use too.
+---@field warnings? "on"|"off"|"error" For legal code that is almost surely a mistake; default "on".
 
 ---@param options? moonflow.ContextOptions
 ---@return moonflow.Context

@@ -29,7 +29,7 @@ function Context:finalize() end
 
 ---@class moonflow.Stats
 ---@field tasks integer
----@field kernel_launches integer
+---@field kernel_launches integer After fusion; a device loop or branch counts its kernels once.
 ---@field graph_launches integer
 ---@field instantiations integer
 ---@field cache_hits integer

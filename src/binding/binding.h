@@ -85,6 +85,10 @@ typedef mf_status (*mf_lua_attempt)(lua_State *L);
 __attribute__((cold)) void mf_lua_recover(lua_State *L, mf_lua_attempt attempt, int top,
                                           mf_status status);
 
+/* Gives the calling line the warnings that the core holds from mf_warn, as in warning.h. A NULL
+ * context means that of the call's first argument. mf_lua_try and mf_lua_leave end with this. */
+__attribute__((cold)) void mf_lua_give_warnings(lua_State *L, mf_lua_context *context);
+
 /* Runs `attempt` and raises its failure. Out of memory, it collects garbage and runs it again. */
 static inline void mf_lua_try(lua_State *L, mf_lua_attempt attempt)
 {
@@ -92,6 +96,8 @@ static inline void mf_lua_try(lua_State *L, mf_lua_attempt attempt)
     mf_status status = attempt(L);
     if (status != MF_OK)
         mf_lua_recover(L, attempt, top, status);
+    if (mf_held_warnings)
+        mf_lua_give_warnings(L, NULL);
 }
 
 /* ---- Handles ---- */

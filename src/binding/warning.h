@@ -12,10 +12,6 @@
 __attribute__((cold, format(printf, 4, 5))) void
 mf_lua_warn(lua_State *L, mf_lua_context *context, const char *where, const char *format, ...);
 
-/* Gives the calling line the warnings that the core holds from mf_warn. A NULL context means that
- * of the call's first argument. mf_lua_try and mf_lua_leave end with this. */
-__attribute__((cold)) void mf_lua_give_warnings(lua_State *L, mf_lua_context *context);
-
 /* Hands a whole message to whoever listens, every time. */
 void mf_lua_notify(lua_State *L, mf_lua_context *context, const char *message);
 

@@ -16,6 +16,7 @@
 enum {
     MAX_JOBS = 512,
     SHORT_SWEEP = 32,
+    PASSES_PER_SWEEP = 1024,
     EXACT_USES = 256,
     EARLY_FETCHES = 8,
     POLLS_PER_SPIN = 64,
@@ -183,9 +184,12 @@ mf_status mf_jobs_insert(mf_context *context, mf_list *list, mf_place *place, mf
     mf_job *job = NULL;
     if (list->parts.count == 0)
         return list->tasks.count ? insert(context, list, place, parent, &job) : MF_OK;
+    bool unblocked = parent || !mf_backlog_blocks(context, list);
     for (size_t count = 0; count < list->parts.count; count++) {
-        if (insert(context, list->parts.items[count], NULL, parent, &job) == MF_OK)
+        if (insert(context, list->parts.items[count], NULL, parent, &job) == MF_OK) {
+            job->clear |= unblocked && job->list->leads;
             continue;
+        }
         for (; count > 0; count--)
             mf_job_finish(context,
                           job_of(parent ? parent->in_backlog.previous : context->backlog.last));
@@ -237,13 +241,14 @@ static size_t sweep_reach(mf_context *context)
     return SIZE_MAX;
 }
 
-/* One sweep. Failures are deferred, since the jobs' own calls have long returned. */
+/* One sweep. Failures are deferred, since the jobs' own calls have long returned. A long loop
+ * is left unfinished, so that a wait can be interrupted and the lock is not held throughout. */
 static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *progress)
 {
     mf_job *job = job_of(context->backlog.first);
-    while (job && reach) {
+    for (uint64_t passes = 0; job && reach;) {
         MF_TRY(mf_context_check(context));
-        if (job->running || job->children ||
+        if (job->running || job->children || (job->pass && passes >= PASSES_PER_SWEEP) ||
             !(job->cancelled || is_clear(job) || may_fetch_early(job))) {
             job = job_of(job->in_backlog.next);
             reach--;
@@ -259,10 +264,11 @@ static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *
         mf_use_account(outer);
         job->running = false;
         if (status != MF_OK) {
-            mf_charge_failure(context, job->account, mf_cause(job->submission), status);
+            mf_charge_failure(context, job->account, mf_submission_cause(job->submission), status);
             cancel(context, job->submission);
             over = true;
         }
+        passes += job->pass - pass;
         *progress |= over || job->pass != pass || job->called != was_called;
         /* A loop's new pass lies just before it. */
         mf_link *next = job->children ? &job->in_backlog : job->in_backlog.next;

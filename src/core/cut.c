@@ -111,6 +111,56 @@ static mf_status add_run(mf_list *list, size_t first, size_t end, bool overlap)
     return add_part(list, tail, end, false);
 }
 
+/* Spans that cover what the parts so far do with a slot. */
+typedef struct reach {
+    mf_span used;
+    mf_span written;
+} reach;
+
+static void widen(mf_span *span, mf_span other)
+{
+    span->first = span->end ? mf_min(span->first, other.first) : other.first;
+    span->end = mf_max(span->end, other.end);
+}
+
+static reach *reach_of(const mf_list *list, reach *reaches, const mf_operand *operand)
+{
+    return &reaches[mf_list_find(list, operand->datum) - list->slots.items];
+}
+
+/* A token has no elements, yet orders its tasks. */
+static mf_span extent_of(const mf_operand *operand)
+{
+    return operand->region ? operand->region->span : (mf_span){0, UINT64_MAX};
+}
+
+/* Without this the backlog would compare each such part with all the earlier ones. */
+static mf_status find_leading_parts(mf_list *list)
+{
+    reach *reaches;
+    MF_TRY(MF_NEW(reaches, list->slots.count + 1));
+    for (size_t i = 0; i < list->parts.count; i++) {
+        mf_list *part = list->parts.items[i];
+        part->leads = !part->runner;
+        for (size_t k = 0; k < part->uses.count; k++) {
+            mf_operand operand = mf_use_operand(part, &part->uses.items[k]);
+            const reach *before = reach_of(list, reaches, &operand);
+            mf_span rival = operand.mode & MF_WRITE ? before->used : before->written;
+            mf_span own = extent_of(&operand);
+            part->leads &= own.end <= rival.first || rival.end <= own.first;
+        }
+        for (size_t k = 0; k < part->uses.count; k++) {
+            mf_operand operand = mf_use_operand(part, &part->uses.items[k]);
+            reach *after = reach_of(list, reaches, &operand);
+            widen(&after->used, extent_of(&operand));
+            if (operand.mode & MF_WRITE)
+                widen(&after->written, extent_of(&operand));
+        }
+    }
+    free(reaches);
+    return MF_OK;
+}
+
 mf_status mf_cut(mf_list *list, bool singly, bool overlap)
 {
     size_t run = 0;
@@ -125,5 +175,6 @@ mf_status mf_cut(mf_list *list, bool singly, bool overlap)
         if (alone)
             MF_TRY(add_part(list, task, end, true));
     }
-    return add_run(list, run, list->tasks.count, overlap);
+    MF_TRY(add_run(list, run, list->tasks.count, overlap));
+    return find_leading_parts(list);
 }

@@ -79,7 +79,7 @@ static volatile mf_fault *find_fault(const mf_context *context, size_t record, u
     for (uint64_t devices = context->faulting_devices; devices; devices &= devices - 1) {
         volatile mf_fault *fault = &context->stations[__builtin_ctzll(devices)]->faults[record];
         uint64_t site = __atomic_load_n(&fault->site, __ATOMIC_ACQUIRE);
-        if (site && site != MF_SITE_STOP && mf_cause(site >> 32) & causes)
+        if (site && site != MF_SITE_STOP && mf_kernel_cause(site >> 32) & causes)
             return fault;
     }
     return NULL;

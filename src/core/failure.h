@@ -37,14 +37,19 @@ typedef struct mf_failure {
     char message[2048];
 } mf_failure;
 
-/* `causes` tell an account's tasks apart, as bits of a hash: one for each kernel's table of sites,
- * one for each submission to the backlog, and this one for all host tasks from C. */
-#define MF_CAUSE_HOST ((uint64_t)1 << 63)
-
-static inline uint64_t mf_cause(uint64_t number)
+/* `causes` tell an account's tasks apart, as the bits of a hash: one for each kernel's table of
+ * sites, one for each submission to the backlog, and one for all host tasks from C. */
+static inline uint64_t mf_kernel_cause(uint64_t sites)
 {
-    return (uint64_t)1 << number % 63;
+    return (uint64_t)1 << sites % 32;
 }
+
+static inline uint64_t mf_submission_cause(uint64_t submission)
+{
+    return (uint64_t)1 << (32 + submission % 31);
+}
+
+#define MF_CAUSE_HOST ((uint64_t)1 << 63)
 
 typedef struct mf_account {
     mf_object

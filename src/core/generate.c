@@ -45,7 +45,7 @@ static uint32_t even_share(uint64_t items, uint64_t size, uint64_t most)
 mf_launch_shape mf_generated_shape(const mf_device *device, const mf_piece *lead, bool gathers)
 {
     uint64_t total = lead->words[MF_WORD_TOTAL];
-    mf_launch_shape shape = {{1, 1, 1}, {1, 1, 1}, 0};
+    mf_launch_shape shape = {.grid = {1, 1, 1}, .block = {1, 1, 1}};
     if (device->backend->host_addressable) {
         shape.grid[0] = (uint32_t)mf_min(mf_max(total / CPU_GRAIN, 1), CPU_BLOCKS);
         return shape;

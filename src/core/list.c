@@ -130,7 +130,7 @@ static void note_runner(mf_list *list, mf_runner *runner)
 uint64_t mf_task_causes(const mf_task *task)
 {
     if (task->body)
-        return task->body->checks ? mf_cause(task->body->sites) : 0;
+        return task->body->checks ? mf_kernel_cause(task->body->sites) : 0;
     return task->kind == MF_TASK_HOST ? MF_CAUSE_HOST : 0;
 }
 

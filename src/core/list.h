@@ -87,6 +87,7 @@ typedef struct mf_list {
     uint64_t causes; /* of the failures that its tasks may report; see failure.h */
     bool disjoint;   /* so `regions` is not part of the recipe; set when sealed */
     bool direct;     /* a part that goes straight to a stream */
+    bool leads;      /* a part that conflicts with no earlier part of its list */
     uint64_t hash;
     MF_ARRAY(struct mf_list *) parts; /* owned: what a sealed list is cut into, if it is */
 } mf_list;

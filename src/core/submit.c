@@ -76,7 +76,7 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
             mf_backlog_blocks(context, list)) {
             *urgency = mf_fetch_wrapped(context, list);
             status = mf_backlog_add(context, list, place);
-            causes = mf_cause(context->submissions);
+            causes = mf_submission_cause(context->submissions);
             break;
         }
         if (list->direct) {
