@@ -24,8 +24,9 @@ support.describe("Random programs", function(device)
   it("give the model's results with the passes on and off, and reach every mechanism", function()
     local totals = assert_agree(device, 1, 500, device == "cuda" and "--reuse" or nil)
     assert.is_true(totals.redrawn < 50)
+    assert.is_true(totals.warned < 20)
     for _, name in ipairs { "cache_hits", "nodes_patched", "evictions", "automatic_graphs",
-      "fused_tasks", "unrolled_loops" } do
+      "fused_tasks", "unrolled_loops", "changes", "aliases", "variables", "failures" } do
       assert.is_true(totals[name] > 100, name)
     end
   end)

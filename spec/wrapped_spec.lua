@@ -95,7 +95,7 @@ fixtures.describe("wrapped memory that the script changes", function(device, cur
     small:finalize()
   end)
 
-  it("gets a warning if it is page-locked and a copy is in flight, and none after a wait", function()
+  it("gets a warning under a copy of page-locked memory, and none after a wait", function()
     local d, host = ctx:pinned("f64", 1)
     fixtures.behind_gate(ctx, function(gate, closed)
       ctx:launch(kernels.gated, fixtures.ONE, gate, d)
@@ -124,6 +124,20 @@ fixtures.describe("wrapped memory that the script changes", function(device, cur
       end
     end)
     assert.matches("an earlier task had yet to use it", warnings()[1])
+  end)
+
+  it("gets a warning if queued work evicts it over the change", function()
+    local small = mf.context { device = device, memory_bytes = 512 }
+    local host, x, y = ffi.new("double[1]"), small:zeros("f64", 1), small:zeros("f64", 1)
+    local d = small:wrap("f64", host, 1)
+    small:launch(kernels.add, 1, 1, 1, d)
+    small:host_launch(function() end, x)
+    small:launch(kernels.axpy, 1, 1, 1, d, x)
+    small:launch(kernels.axpy, 1, 1, 1, x, y)
+    host[0] = 5
+    d:touch()
+    assert.matches("an earlier task had yet to use it", warnings()[1])
+    small:finalize()
   end)
 
   it("gets a warning in a scope that has used those elements", function()

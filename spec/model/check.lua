@@ -19,6 +19,9 @@ local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 
   memory_reuse = 4 }
 local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "evictions",
   "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
+-- Statements whose effect no counter of the runtime's shows.
+local STATEMENTS = { changes = "kit%.change", aliases = "%f[%w]alias%d+[:,]",
+  variables = "kit%.cuda%.%a+_[vh]", failures = "kit%.case" }
 -- The clock and the collector have a say in the order too, so a program is tried in several.
 local SHRINK_ORDERS = 6
 local REPEAT_ORDERS = 100
@@ -37,7 +40,13 @@ local MODEL = {
   array = ffi.typeof("double[?]"),
   places = { own = 1, other = 2, third = 3, host = 4, stream = 5 },
   stream = 6,
+  is_model = true,
 }
+
+function MODEL.variable(model, name)
+  model:wrap("i32", kernels.variables.hidden, 1) -- so that it knows of all memory
+  return model:wrap("i32", kernels.variables[name], 24)
+end
 
 local Check = {}
 Check.__index = Check
@@ -48,7 +57,7 @@ Check.__index = Check
 function Check.new(settings)
   local on_cpu = settings.device:find("^cpu") ~= nil
   local self = setmetatable({ settings = settings, contexts = {}, pools = {}, totals = {} }, Check)
-  self.refused = 0
+  self.refused, self.warned = 0, 0
   self.hostile = on_cpu and not settings.threads
   if self.hostile then
     ffi.C.setenv("MOONFLOW_CPU_SEED", "1", 0)
@@ -64,6 +73,9 @@ function Check.new(settings)
   self.world = { compiled = {}, element = "int", array = ffi.typeof("int[?]"), stream = stream }
   self.world.places = { own = own, host = mf.place.host(), stream = mf.place.stream(stream),
     other = mf.place.device(on_cpu and "cpu:1" or "cpu:0"), third = mf.place.device("cpu:2") }
+  function self.world.variable(ctx, name)
+    return module:variable(ctx, name, "i32", 24)
+  end
   for name in pairs(kernels.twins) do
     self.world.compiled[name] = module:kernel(name)
   end
@@ -85,7 +97,6 @@ function Check:open(options, optimize)
     cache_bytes = options.cache_bytes,
     check = options.check,
     trace = options.trace,
-    warnings = "off",
   }, key
 end
 
@@ -107,7 +118,7 @@ local function difference(expected, actual)
       return ("look %d saw %d values, not %d"):format(label, #seen, #values)
     end
     for k, value in ipairs(values) do
-      if value == value and seen[k] ~= value then
+      if value % 1 == 0 and seen[k] ~= value then
         return ("value %d of look %d is %d, not %d"):format(k, label, seen[k], value)
       end
     end
@@ -117,13 +128,17 @@ end
 function Check:run(body, options, optimize, expected)
   local ctx, key = self:open(options, optimize)
   local kit = new_kit(ctx, self.world)
+  local on_warning, warning = mf.on_warning, nil
+  function mf.on_warning(text)
+    warning = warning or not text:find("that nothing has written") and text
+  end
   local ok, failure = pcall(function()
     body(ctx, kit)
     ctx:sync()
     if options.trace then
       ctx:dot()
     end
-    if self.settings.reuse and not options.trace then
+    if self.settings.reuse and not options.trace and not warning then -- it warns once a line
       repeat -- graphs from pop_prologue outlive their handles
       until not pcall(ctx.pop_epilogue, ctx)
       self.contexts[key] = ctx
@@ -131,13 +146,19 @@ function Check:run(body, options, optimize, expected)
       self:finalize(ctx)
     end
   end)
+  mf.on_warning = on_warning
   if not ok then
     repeat
     until not pcall(ctx.discard, ctx)
     pcall(ctx.finalize, ctx)
     return tostring(failure)
   end
-  return difference(expected, kit.log)
+  -- Short of memory, queued work may have to read wrapped memory late, but never in silence.
+  if warning and options.memory_bytes and warning:find("had yet to use it") then
+    self.warned = self.warned + 1
+    return nil
+  end
+  return warning or difference(expected, kit.log)
 end
 
 --- Gives what went wrong, if anything; or false if the program's result is not defined.
@@ -200,6 +221,10 @@ function Check:seed(seed, options)
   end
   assert(failure ~= false, "the model refuses every program")
   if not failure then
+    local text = script.body(program)
+    for name, pattern in pairs(STATEMENTS) do
+      self.totals[name] = (self.totals[name] or 0) + select(2, text:gsub(pattern, ""))
+    end
     return nil
   end
   if failure:find("device_lost") then -- nothing more can run in this process
@@ -222,10 +247,11 @@ function Check:close()
   for _, ctx in pairs(self.contexts) do
     self:finalize(ctx)
   end
-  local words = { "redrawn=" .. self.refused }
-  for k, name in ipairs(COUNTERS) do
-    words[k + 1] = ("%s=%d"):format(name, self.totals[name] or 0)
+  local words = { "redrawn=" .. self.refused, "warned=" .. self.warned }
+  for name, total in pairs(self.totals) do
+    words[#words + 1] = ("%s=%d"):format(name, total)
   end
+  table.sort(words)
   return table.concat(words, " ")
 end
 

@@ -6,6 +6,7 @@ local Draw = {}
 Draw.__index = Draw
 
 Draw.MOST_PASSES = 40 -- of one statement
+Draw.BLOCK_BYTES = 256 -- what one small datum takes
 
 local SIZES = { 2, 2, 3, 4, 4, 6, 6, 8, 12, 24 }
 local MODULUS = 2 ^ 31 - 1

@@ -3,7 +3,7 @@
 local Draw = require "spec.model.draw"
 local tasks = require "spec.model.tasks"
 
-local BLOCK_BYTES = 256 -- what one small datum takes
+local BLOCK_BYTES = Draw.BLOCK_BYTES
 local MOST_DEPTH = 4
 local MOST_PASSES = Draw.MOST_PASSES
 
@@ -21,6 +21,13 @@ local function total_weight(kinds)
   return total
 end
 
+--- A kind may stand anywhere, or only outside scopes ("root"), there and with no failure pending
+--- ("waits"), or outside all blocks ("top").
+local function fits(draw, where)
+  return not where or draw.depth == 0
+    or draw.scopes == 0 and (where == "root" or where == "waits" and not draw.in_case)
+end
+
 local function statement(draw)
   while true do
     local kinds = draw.depth < MOST_DEPTH and draw:chance(26 - 4 * draw.depth) and nests
@@ -30,9 +37,7 @@ local function statement(draw)
       index = index + 1
       left = left - kinds[index].weight
     until left < 0
-    local where = kinds[index].where
-    local fits = not where or where == "root" and draw.scopes == 0 or draw.depth == 0
-    local result = fits and kinds[index].draw(draw)
+    local result = fits(draw, kinds[index].where) and kinds[index].draw(draw)
     if result then
       return result
     end
@@ -68,7 +73,7 @@ end)
 
 kind(1, function(draw)
   return { "do ctx:push()", scope(draw), "ctx:pop{wait = true} end" }
-end, "root")
+end, "waits")
 
 kind(2, function(draw)
   return draw:chance(50) and { "do ctx:push()", scope(draw), "ctx:discard() end" }
@@ -161,7 +166,7 @@ end)
 
 kind(6, function(draw)
   local max = draw:between(0, 4)
-  if max * draw.passes > MOST_PASSES then
+  if draw.failing or max * draw.passes > MOST_PASSES then
     return nil
   end
   local prepare, test, renew = condition(draw)
@@ -205,6 +210,61 @@ kind(8, function(draw)
   return { ("for turn = 1, %d do"):format(turns), body, "ctx:flush() end" }
 end, "root")
 
+-- Failures
+
+--- The parts of a statement with one task that fails on `y`, and whether that runs only once. A
+--- failure may end its scope's conditional loops at any pass, so a `failing` scope has none.
+local function failing_parts(draw, y)
+  if draw.host_tasks and draw:chance(25) then
+    return { ("kit.bad_host_task(%s)"):format(y) }, true
+  end
+  local task = ("%s kit.bad_index(%s);%s"):format(gap(draw), y, gap(draw))
+  if draw:chance(35) then
+    return { task }, true
+  end
+  local around = draw:pick {
+    { "ctx:scope(function()", "end)" }, { "ctx:record(function()", "end):launch()" },
+    { "ctx:loop(3, function()" .. gap(draw), "end)", 3 },
+  }
+  return draw:inside({ failing = true }, function()
+    return { around[1] .. " do", scope(draw, around[3]), "end" .. task .. " do",
+      scope(draw, around[3]), "end " .. around[2] }
+  end), not around[3]
+end
+
+kind(6, function(draw)
+  local target = draw:datum()
+  draw.blocks, draw.has_failure = draw.blocks + 2, true
+  local y = draw:name("spoiled")
+  local parts = { ("do local %s = %s; local case = kit.case(%d, function() do"):format(y,
+    draw:slice(target, draw:size()).text, draw:label()) }
+  local once = draw:inside({ in_case = true }, function()
+    local before = block(draw, {}, 0, 2)
+    local failing, runs_once = failing_parts(draw, y)
+    for _, part in ipairs { before, "end", unpack(failing) } do
+      table.insert(parts, part)
+    end
+    for _, part in ipairs { "do", block(draw, {}, 0, 3), "end end, function()",
+      block(draw, {}, 0, 4), "end)" } do
+      table.insert(parts, part)
+    end
+    return runs_once
+  end)
+  local read = draw:view(draw:chance(40) and target or draw:datum(), draw:pick { 6, 24 }).text
+  table.insert(parts, ("case.%s; case.close(%s) end"):format(
+    draw:chance(25) and ("resume(%s)"):format(y) or ("read(%s)"):format(read), once))
+  -- What the failure has spoiled gets values again, so that later conditions are defined.
+  local healing = {}
+  for _, datum in ipairs(draw.data) do
+    if draw.used[datum] then
+      table.insert(healing, ("kit.see(%d, %s:get()); %s:set(kit.values(%d, %s))"):format(
+        draw:label(), datum.name, datum.name, datum.size, draw:number()))
+    end
+  end
+  table.insert(parts, healing)
+  return parts
+end, "top")
+
 -- Whole programs
 
 --- There are few distinct sets of options, so that contexts can be kept for later programs.
@@ -214,7 +274,8 @@ local function draw_options(draw, blocks)
     { cache_bytes = 1 },
   }
   if draw:chance(6) then
-    options = draw:pick { { check = true }, { trace = true } }
+    -- Under `check` a failure is raised by its own call.
+    options = { [draw.has_failure and "trace" or draw:pick { "check", "trace" }] = true }
   end
   if draw.tight then
     local step = blocks <= 12 and 2 or 2 ^ math.floor(math.log(blocks, 2) - 1)

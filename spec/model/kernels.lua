@@ -1,5 +1,7 @@
 -- The few kernels that random programs use. Each CUDA C kernel has a twin in Lua for the model; the
 -- Lua kernels are their own twins. All arithmetic is exact, and no two updates commute.
+local ffi = require "ffi"
+
 local kernels = {}
 
 kernels.SOURCE = [[
@@ -30,7 +32,28 @@ __global__ void add(int n, int k, int *y) { EACH(i, n) atomicAdd(y + i, k); }
 __global__ void count(int *y, const long long *n) { EACH(i, 1) *y = (3u * *y + *n) % 10007; }
 __global__ void test(int *flag, const int *x) { EACH(i, 1) *flag = *x % 3; }
 __global__ void nothing() {}
+
+// Programs take the first two as data, and reach the third only through kernels.
+__device__ int variable[24];
+__constant__ int weights[24];
+__device__ int hidden;
+
+__global__ void to_variable(int n, int k, const int *x) {
+  EACH(i, n) { dawdle(k); variable[i] = (3u * variable[i] + x[i] + k) % 10007; }
+}
+__global__ void from_variable(int n, int k, int *y) {
+  EACH(i, n) { dawdle(k); y[i] = (3u * y[i] + variable[i] + weights[i] + k) % 10007; }
+}
+__global__ void to_hidden(int k, int keep, const int *x) {
+  EACH(i, 1) { dawdle(k); hidden = (keep ? 3u * hidden + *x + k : k) % 10007; }
+}
+__global__ void from_hidden(int k, int *y) { EACH(i, 1) *y = (3u * *y + hidden + k) % 10007; }
 ]]
+
+-- The model's memory for the variables, which outlives a context as the module's does.
+local variable, weights = ffi.new("double[24]"), ffi.new("double[24]")
+local hidden = ffi.new("double[1]")
+kernels.variables = { variable = variable, weights = weights, hidden = hidden }
 
 local function offset(i, rows, columns, plane, row)
   local line = math.floor(i / columns)
@@ -52,6 +75,18 @@ kernels.twins = {
     flag[0] = x[0] % 3
   end,
   nothing = function() end,
+  to_variable = function(i, _, k, x)
+    variable[i] = (3 * variable[i] + x[i] + k) % 10007
+  end,
+  from_variable = function(i, _, k, y)
+    y[i] = (3 * y[i] + variable[i] + weights[i] + k) % 10007
+  end,
+  to_hidden = function(_, k, keep, x)
+    hidden[0] = (keep == 1 and 3 * hidden[0] + x[0] + k or k) % 10007
+  end,
+  from_hidden = function(_, k, y)
+    y[0] = (3 * y[0] + hidden[0] + k) % 10007
+  end,
 }
 
 kernels.lua = {
@@ -77,6 +112,9 @@ kernels.lua = {
   end,
   add_passes = function(i, y, passes, k)
     y[i] = (3 * y[i] + tonumber(passes[0]) + k) % 10007
+  end,
+  scatter = function(i, y, at)
+    y[at[i]] = 1
   end,
   digest = function(i, x)
     return x[i] % 101

@@ -1,6 +1,7 @@
 -- What a random program has besides its context: kernels, places, and a log of what it sees. The
 -- same code serves the model and the runtime, so it uses the context as any script would.
 local ffi = require "ffi"
+local add_failures = require "spec.model.failures"
 local kernels = require "spec.model.kernels"
 
 ffi.cdef 'int model_copy(void *, const void *, size_t, void *) __asm__("cuMemcpyDtoDAsync_v2");'
@@ -104,6 +105,15 @@ local function add_log(kit)
     append(kit.log[label], values)
   end
 
+  --- Sees a view of `count` elements. It may be refused, but only if all of them are undefined.
+  function kit.get(label, view, count)
+    local ok, values = pcall(view.get, view)
+    assert(ok or values:find("is read before any write to it"), values)
+    for _ = 1, ok and 1 or count do
+      kit.see(label, ok and values or -1)
+    end
+  end
+
   function kit.see_memory(label, memory, first, count)
     local values = {}
     for i = 1, count do
@@ -113,7 +123,8 @@ local function add_log(kit)
   end
 end
 
---- `world` has the `compiled` kernels, the `element` type of memory, `places` and a `stream`.
+--- `world` has the `compiled` kernels, the `element` type of memory, `places`, a `stream`,
+--- and `variable(ctx, name)`.
 return function(ctx, world)
   local kit = {
     cuda = world.compiled,
@@ -127,6 +138,15 @@ return function(ctx, world)
   add_kernels(kit, ctx, world.compiled)
   add_host_tasks(kit, ctx)
   add_log(kit)
+  add_failures(kit, ctx, world.is_model)
+
+  --- Starts the module's variables afresh, and gives the one that kernels change.
+  function kit.variables(k)
+    kit.weights = world.variable(ctx, "weights"):set(kit.values(24, k + 1))
+    local variable = world.variable(ctx, "variable"):set(kit.values(24, k))
+    ctx:launch(world.compiled.to_hidden, 1, k, 0, variable)
+    return variable
+  end
 
   function kit.values(count, k)
     local values = {}
@@ -141,6 +161,12 @@ return function(ctx, world)
       memory[first + i - 1] = value
     end
     return memory
+  end
+
+  --- Changes the memory under a slice, and says so.
+  function kit.change(view, memory, first, count, k)
+    kit.write(memory, first, count, k)
+    view:touch()
   end
 
   function kit.memory(count, k)

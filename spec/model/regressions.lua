@@ -24,3 +24,14 @@ repeat_program({ device = device, seed = 1, check = true }, function(ctx, kit)
   end):launch { place = kit.places.stream }
   kit.see(1, y:get())
 end)
+
+-- A failure is passed on by a library task, and from one wrap of some memory to another.
+repeat_program({ device = device, seed = 1 }, function(ctx, kit)
+  local x, memory = ctx:from("i32", kit.values(24, 1)), kit.memory(24, 2)
+  local first, second = ctx:wrap("i32", memory, 24), ctx:wrap("i32", memory, 24)
+  local case = kit.case(1, function() kit.bad_index(x) end, function()
+    kit.library_copy(24, first, x)
+  end)
+  case.read(second)
+  case.close(true)
+end)

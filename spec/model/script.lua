@@ -1,6 +1,8 @@
 -- Programs as text, and making a failing one shorter.
 local script = {}
 
+local BLOCK_BYTES = require("spec.model.draw").BLOCK_BYTES
+
 local function write_block(lines, block, indent)
   for _, statement in ipairs(block) do
     for _, part in ipairs(type(statement) == "table" and statement or { statement }) do
@@ -64,6 +66,18 @@ local function shrink_block(block, fails)
   return shrunk
 end
 
+--- Under a lower cap, fewer data are enough to run short of memory.
+local function lower_cap(options, fails)
+  local cap = options.memory_bytes
+  for lower = 2 * BLOCK_BYTES, (cap or 0) - 1, BLOCK_BYTES do
+    options.memory_bytes = lower
+    if fails() then
+      return true
+    end
+  end
+  options.memory_bytes = cap
+end
+
 --- Takes out of the program all that `fails()` can do without.
 function script.shrink(program, fails)
   for _, key in ipairs { "memory_bytes", "cache_bytes", "check", "trace", "streams" } do
@@ -74,7 +88,7 @@ function script.shrink(program, fails)
     end
   end
   repeat
-  until not shrink_block(program.statements, fails)
+  until not (shrink_block(program.statements, fails) or lower_cap(program.options, fails))
 end
 
 return script

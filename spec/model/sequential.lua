@@ -4,6 +4,7 @@ local ffi = require "ffi"
 local View = require "spec.model.view"
 
 local MOST_ELEMENTS = 48 -- programs use only the start of a large temp
+local TAINT = 2 ^ -30
 
 local Context = {}
 Context.__index = Context
@@ -52,11 +53,36 @@ function Context:submit(views, task)
   end
 end
 
-function Context:sync()
+--- Raises the pending failure to its submitter, or to anyone if `concerned`.
+function Context:wait(_, concerned)
   assert(not head(self), "a wait inside a scope")
-  return true
+  if not self.failed or not (concerned or self.failed == coroutine.running()) then
+    return true
+  end
+  self.failed = nil
+  for _, store in ipairs(self.stores) do
+    for i = 0, store.count - 1 do
+      store.values[i] = store.values[i] % 1 == 0 and store.values[i] or View.UNDEFINED
+    end
+  end
+  error("moonflow: task_failed: as planned")
 end
-Context.fence, Context.wait = Context.sync, Context.sync
+
+function Context:sync()
+  return self:wait(nil, true)
+end
+Context.fence = Context.sync
+
+--- A task that fails, and so spoils the view. It must come from a coroutine.
+function Context:fail(view)
+  local submitter, pointer = assert(coroutine.running()), view:pointer()
+  self:submit({ view }, function()
+    self.failed = submitter
+    for i = 0, view.count - 1 do
+      pointer[i] = pointer[i] + TAINT
+    end
+  end)
+end
 
 for name in ("flush poll push_affinity pop_affinity"):gmatch("%S+") do
   Context[name] = function()

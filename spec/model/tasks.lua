@@ -1,5 +1,5 @@
 -- The statements that hold no other. Each kind has a `weight`, perhaps a place `where` alone it may
--- stand, and a function that draws its text, or gives nil if it does not fit.
+-- stand (see generate.lua), and a function that draws its text, or gives nil if it does not fit.
 local tasks = {}
 
 local LARGE = 300000 -- elements: temps share memory only once they are large
@@ -92,6 +92,26 @@ kind(8, function(draw)
     draw:pick { "rw", "write" })
 end)
 
+-- The module's variables. Each device has its own copy of one that is not taken as data.
+kind(14, function(draw)
+  if not draw.variable then
+    return nil
+  end
+  local count = draw:size()
+  local view = draw:slice(draw:datum(draw.variable), count).text
+  draw.blocks = draw.blocks + 2
+  if not draw.several_places and draw:chance(35) then
+    return draw:pick {
+      ("ctx:launch(kit.cuda.to_hidden, 1, %s, 1, %s)"):format(draw:number(), view),
+      ("ctx:launch(kit.cuda.from_hidden, 1, %s, %s)"):format(draw:number(), view),
+    }
+  elseif draw:chance(15) then
+    return draw:apart(("kit.weights:set(kit.values(24, %s))"):format(draw:number()))
+  end
+  return ("ctx:launch(kit.cuda.%s_variable, %d, %d, %s, %s)"):format(draw:pick { "to", "from" },
+    count, count, draw:number(), view)
+end)
+
 -- Generated kernels
 
 local function parallel_for(draw, count, name, y, x)
@@ -166,6 +186,9 @@ end)
 
 -- A loop whose body has no gap, so that it can be unrolled though it has a condition.
 generated(4, function(draw)
+  if draw.failing then
+    return nil
+  end
   local count = draw:size()
   local target = draw:datum()
   local y, x = draw:slice(target, count).text, draw:slice(draw:datum(target), count).text
@@ -241,9 +264,16 @@ local function declare_wrapped(draw, datum)
   if datum.pinned then
     return ("local %s, %s = ctx:pinned('i32', %d)"):format(datum.name, datum.memory, datum.size)
   end
-  return ("local %s = kit.memory(%d, %s); local %s = ctx:wrap('i32', %s, %d%s)"):format(
-    datum.memory, datum.size, draw:number(), datum.name, datum.memory, datum.size,
-    draw:chance(25) and ", {place = kit.places.other}" or "")
+  local placed = draw:chance(25)
+  local wrap = ("ctx:wrap('i32', %s, %d%s)"):format(datum.memory, datum.size,
+    placed and ", {place = kit.places.other}" or "")
+  -- The host changes restless memory at any time, with no wait.
+  datum.restless = not placed and draw:chance(60)
+  datum.alias = draw:chance(40) and { name = draw:name("alias"), size = datum.size }
+  return ("local %s = kit.memory(%d, %s); local %s = %s%s%s"):format(datum.memory, datum.size,
+    draw:number(), datum.name, wrap, datum.restless and ":touch()" or "",
+    datum.alias and ("; local %s = %s%s"):format(datum.alias.name, wrap,
+      datum.restless and ":touch()" or "") or "")
 end
 
 --- It may be written only in part, and is then undefined in the rest.
@@ -263,7 +293,10 @@ end
 function tasks.declare(draw)
   local datum = { name = draw:name("d"), size = draw:pick { 24, 24, 48 } }
   local text
-  if draw.depth == 0 and draw:chance(30) then
+  if draw.depth == 0 and not draw.variable and draw:chance(8) then
+    datum.size, draw.variable = 24, datum
+    text = ("local %s = kit.variables(%s)"):format(datum.name, draw:number())
+  elseif draw.depth == 0 and draw:chance(30) then
     text = declare_wrapped(draw, datum)
   elseif #draw.data == 0 or draw:chance(20) then
     text = ("local %s = ctx:from('i32', kit.values(%d, %s))"):format(datum.name, datum.size,
@@ -301,7 +334,7 @@ end, "top")
 kind(3, function(draw)
   local a = draw:datum()
   local b = draw:datum(a)
-  return not (a.memory or b.memory) and a.size == b.size
+  return not (a.memory or b.memory or a == draw.variable or b == draw.variable) and a.size == b.size
     and ("%s, %s = %s, %s"):format(a.name, b.name, b.name, a.name)
 end, "root")
 
@@ -314,24 +347,24 @@ end)
 kind(5, function(draw)
   local view = draw:view(draw:datum(), draw:size())
   draw.blocks = draw.blocks + 1
-  return ("kit.see(%d, %s:get())"):format(draw:label(), view.text)
-end, "root")
+  return ("kit.get(%d, %s, %d)"):format(draw:label(), view.text, view.shape.count)
+end, "waits")
 
 kind(3, function(draw)
   return ("ctx:%s()"):format(draw:pick { "flush", "flush", "poll", "poll", "fence", "sync" })
-end, "root")
+end, "waits")
 
 kind(2, function(draw)
   local token = draw:pick(draw.tokens)
   return token and ("ctx:wait(%s); kit.see_memory(%d, %s, 0, 4)"):format(token.name, draw:label(),
     token.memory)
-end, "root")
+end, "waits")
 
 kind(4, function(draw)
-  return ("%s:%s"):format(draw:view(draw:datum(), draw:size()).text, draw:pick {
-    "prefetch()", "prefetch(kit.places.other)", "prefetch(kit.places.host)", "flush()", "ready()",
-    "acquire(kit.stream)", "release(kit.stream)",
-  })
+  local view = draw:view(draw:datum(), draw:size())
+  local calls = { "prefetch()", "prefetch(kit.places.other)", "ready()", "release(kit.stream)",
+    "prefetch(kit.places.host)", "flush()", "acquire(kit.stream)" } -- these start a write-back
+  return ("%s:%s"):format(view.text, calls[draw:between(1, view.datum.restless and 4 or #calls)])
 end, "root")
 
 kind(10, function(draw)
@@ -342,7 +375,7 @@ kind(10, function(draw)
   local view = draw:slice(draw:use(datum), draw:size())
   local span = ("%s, %d, %d"):format(datum.memory, view.shape.origin, view.shape.count)
   local see = ("kit.see_memory(%d, %s)"):format(draw:label(), span)
-  local change = ("kit.write(%s, %s); %s:touch()"):format(span, draw:number(), view.text)
+  local change = ("kit.change(%s, %s, %s)"):format(view.text, span, draw:number())
   local settle = ("%s:flush(); kit.await(%s)"):format(view.text, datum.name)
   return draw:pick {
     ("%s:get(); %s"):format(view.text, see),
@@ -350,13 +383,38 @@ kind(10, function(draw)
     ("%s; %s"):format(settle, see),
     ("%s; %s"):format(settle, change),
   }
+end, "waits")
+
+kind(90, function(draw)
+  local datum = draw:pick(draw.data)
+  if not datum.restless then
+    return nil
+  end
+  local view = draw:slice(datum.alias and draw:chance(30) and datum.alias or datum, draw:size())
+  return ("kit.change(%s, %s, %d, %d, %s)"):format(view.text, datum.memory, view.shape.origin,
+    view.shape.count, draw:number())
+end, "root")
+
+-- A second wrap of the same memory, which one scope could not mix with the first.
+kind(90, function(draw)
+  local datum = draw:pick(draw.data)
+  if not datum.alias then
+    return nil
+  end
+  local count = draw:size()
+  local views = { draw:view(draw:use(datum.alias), count).text,
+    draw:view(draw:datum(datum), count).text }
+  local target = draw:between(1, 2)
+  local on_host = draw.host_tasks and draw:chance(30)
+  return ("kit.%s(%d, %s, %s, %s%s)"):format(on_host and "host_mix" or "mix", count, views[target],
+    views[3 - target], draw:number(), on_host and ", 1" or "")
 end, "root")
 
 -- Launchable graphs
 
 kind(14, function(draw)
   local graph = draw:pick(draw.graphs)
-  if not graph or graph.passes * draw.passes > draw.MOST_PASSES then
+  if not graph or draw.failing or graph.passes * draw.passes > draw.MOST_PASSES then
     return nil
   end
   draw.blocks = draw.blocks + graph.blocks

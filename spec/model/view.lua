@@ -1,5 +1,6 @@
 -- The model's data: a window on an array of doubles, with the methods of the real thing. A value
--- that the interface leaves undefined is NaN, which arithmetic spreads and comparisons ignore.
+-- that the interface leaves undefined is NaN, which arithmetic spreads and comparisons ignore. One
+-- that comes from a failed task has a fraction, which spreads too, until the failure is raised.
 local ffi = require "ffi"
 
 local UNDEFINED = 0 / 0
@@ -12,7 +13,7 @@ function View.__index(view, key)
     return methods[key]
   end
   local value = view:pointer()[0]
-  assert(value == value, "a condition is undefined")
+  assert(value % 1 == 0, "a condition is undefined")
   return value
 end
 
@@ -44,6 +45,7 @@ function View.new(context, shape, values, most)
     view.count = math.min(view.count, most)
     view.store.values = ffi.new("double[?]", view.count, UNDEFINED)
   end
+  view.store.count = view.count
   if context then
     table.insert(context.stores, view.store) -- tasks hold bare pointers
   end
@@ -105,11 +107,12 @@ function methods:split(parts)
 end
 
 function methods:get()
-  self.context:sync()
-  local values, pointer = {}, self:pointer()
+  local values, pointer, tainted = {}, self:pointer(), false
   for i = 1, self.count do
     values[i] = pointer[self:offset(i - 1)]
+    tainted = tainted or values[i] % 1 > 0
   end
+  self.context:wait(self, tainted)
   return values
 end
 

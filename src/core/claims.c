@@ -25,6 +25,18 @@ static mf_status end_turn(mf_context *context, mf_datum *alias, mf_mode mode)
     return status;
 }
 
+/* A failure that concerns the alias's values now concerns the datum's. */
+static void inherit_suspects(mf_datum *datum, mf_datum *alias)
+{
+    if (!datum->home || !alias->home)
+        return;
+    mf_region from = mf_region_of_span(mf_alias_span(alias, datum, mf_span_of(datum, NULL)));
+    mf_region to = mf_region_of_span(mf_alias_span(datum, alias, from.span));
+    mf_operand operands[] = {{.datum = alias, .region = &from, .mode = MF_READ},
+                             {.datum = datum, .region = &to, .mode = MF_READ_WRITE}};
+    mf_track_draft(&(mf_draft){.task = {.use_count = 2}, .operands = operands}, NULL);
+}
+
 mf_status mf_claim(mf_context *context, mf_datum *datum, mf_mode mode)
 {
     if (!(datum->barred & mode))
@@ -38,6 +50,8 @@ mf_status mf_claim(mf_context *context, mf_datum *datum, mf_mode mode)
     for (size_t i = 0; i < aliases.count; i++) {
         if (status == MF_OK)
             status = end_turn(context, aliases.items[i], mode);
+        if (datum->barred & MF_READ)
+            inherit_suspects(datum, aliases.items[i]);
         mf_release_later(context, aliases.items[i]);
     }
     free((void *)aliases.items);

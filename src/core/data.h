@@ -59,6 +59,7 @@ typedef struct mf_datum {
     uint8_t barred;           /* the modes of access that need a claim first; see core/claims.h */
     bool touched;             /* the caller has changed `home` at some time */
     mf_span awaited;          /* holds what jobs of the backlog have yet to use in `home` itself */
+    uint64_t evictions;       /* of any of its instances */
     uint64_t unwritten;       /* at least as many elements as no task has written */
     mf_tracker written_parts; /* see core/unwritten.h; empty once `unwritten` is 0 */
     MF_ARRAY(mf_validity) validity;

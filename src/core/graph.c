@@ -177,6 +177,8 @@ static mf_status export(mf_context *context, contents *self, mf_goal goal)
             status = mf_run_step(context, &run);
     }
     mf_run_end(context, &run);
+    if (status == MF_OK)
+        mf_track_list(context, self->list, NULL, 0);
     if (status == MF_OK && !self->held.exported)
         mf_list_anchor(self->list, 1);
     self->held.exported |= status == MF_OK;

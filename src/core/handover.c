@@ -63,6 +63,7 @@ static mf_status detach(mf_context *context, const mf_operand *operand, mf_stati
     (void)station;
     (void)argument;
     MF_TRY(mf_check_wrapped(operand->datum));
+    MF_TRY(mf_claim(context, operand->datum, MF_READ));
     MF_TRY(mf_backlog_settle(context, operand, true));
     MF_TRY(let_go(context, operand->datum, true));
     return mf_take_failure_of(context, operand);
@@ -206,6 +207,7 @@ static mf_status flush(mf_context *context, const mf_operand *operand, mf_statio
                        void *argument)
 {
     (void)station;
+    MF_TRY(mf_claim(context, operand->datum, MF_READ));
     const mf_instance *home = operand->datum->home;
     bool held = mf_backlog_holds(context, operand);
     context->epoch++;

@@ -182,6 +182,7 @@ static mf_status end_on_lane(mf_context *context, mf_library_task *task)
     mf_job_finish(context, task->job);
     context->stats.tasks++;
     context->root.task_count++;
+    mf_track_list(context, list, NULL, 0);
     mf_trace_list(context, list);
     if (status == MF_OK && context->check)
         status = mf_check_task(context, list, 0, mark);

@@ -395,6 +395,7 @@ static mf_status evict(mf_context *context, mf_instance *instance)
     mf_status status = instance->datum->buried ? MF_OK : rescue(context, instance);
     if (status != MF_OK && !(status == MF_INVALID_STATE && instance->datum->buried))
         return status;
+    instance->datum->evictions++;
     if (instance->datum->backlog)
         instance->datum->awaited = mf_span_of(instance->datum, NULL);
     drop_instance(context, instance);

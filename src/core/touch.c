@@ -116,6 +116,19 @@ static mf_status find_copy(mf_context *context, const mf_operand *change, bool *
     return MF_OK;
 }
 
+static mf_status warn_of_change(const mf_datum *datum, const char *when)
+{
+    return mf_warn(datum->context, NULL,
+                   "the memory of %s was changed while %s; wait for the data first (ready, get or "
+                   "sync), or use set",
+                   mf_datum_label(datum).text, when);
+}
+
+static mf_status warn_of_queued_work(const mf_datum *datum)
+{
+    return warn_of_change(datum, "an earlier task had yet to use it");
+}
+
 /* Warns if earlier work may see the change, or undo it. */
 static mf_status warn_of_earlier_work(mf_scope *scope, const mf_operand *change)
 {
@@ -136,13 +149,9 @@ static mf_status warn_of_earlier_work(mf_scope *scope, const mf_operand *change)
         !mf_span_is_empty(awaited.span) &&
         mf_backlog_holds(
             context, &(mf_operand){.datum = change->datum, .region = &awaited, .mode = MF_WRITE});
-    if (!copying && !queued)
-        return MF_OK;
-    return mf_warn(context, NULL,
-                   "the memory of %s was changed while %s; wait for the data first (ready, get or "
-                   "sync), or use set",
-                   mf_datum_label(datum).text,
-                   copying ? "a copy of it was in flight" : "an earlier task had yet to use it");
+    if (copying)
+        return warn_of_change(datum, "a copy of it was in flight");
+    return queued ? warn_of_queued_work(datum) : MF_OK;
 }
 
 /* Makes the home the only holder of the span. */
@@ -205,12 +214,24 @@ static mf_status settle_all_wraps(mf_context *context, const mf_operand *change)
     return MF_OK;
 }
 
+static uint64_t evictions_of_all_wraps(const mf_datum *datum)
+{
+    uint64_t count = datum->evictions;
+    for (const mf_datum *alias = NULL; (alias = mf_next_alias(datum, alias));)
+        count += alias->evictions;
+    return count;
+}
+
 static mf_status touch(mf_scope *scope, const mf_data *data, const mf_operand *change)
 {
     MF_TRY(mf_check_wrapped(data->datum));
     MF_TRY(warn_for_all_wraps(scope, change));
+    uint64_t evictions = evictions_of_all_wraps(data->datum);
     MF_TRY(settle_all_wraps(scope->context, change));
     MF_TRY(mf_check_wrapped(data->datum));
+    /* The jobs that have just run may have pushed the data out, over the change. */
+    if (mf_wraps_host_memory(data->datum) && evictions_of_all_wraps(data->datum) > evictions)
+        MF_TRY(warn_of_queued_work(data->datum));
     return take_rows(scope->context, data);
 }
 
