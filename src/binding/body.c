@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "binding/ignored_options.h"
+
 /* The upvalues of the functions that `bodies` makes. */
 #define PLANS lua_upvalueindex(1)    /* a list of plans for each bytecode */
 #define COMPILE lua_upvalueindex(2)  /* function(request): mf.compiler.Plan */
@@ -122,6 +124,8 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
     call->form.loop_passes = self->handle.state->limits.loop_passes;
     for (uint32_t k = 0; k < call->form.rank; k++)
         call->form.empty |= call->range.first[k] == call->range.end[k];
+    if (call->last > function && lua_istable(L, call->last))
+        mf_lua_warn_of_ignored_options(L, function, call->form.rank, call->last);
     find_body(L, call);
 
     /* Finding the body may have run Lua, so the handles are taken only now. */
