@@ -24,10 +24,11 @@ local CLUSTER = [[
     auto cluster = cooperative_groups::this_cluster();
     mine = cluster.block_rank() + 1;
     cluster.sync();
-    if (threadIdx.x == 0) atomicAdd(total, *cluster.map_shared_rank(&mine, cluster.num_blocks() - 1));
+    int last = *cluster.map_shared_rank(&mine, cluster.num_blocks() - 1);
+    if (threadIdx.x == 0) atomicAdd(total, last);
     cluster.sync();
   }
-  __global__ void any(int *total) { exchange(total); }
+  __global__ void sized(int *total) { exchange(total); }
   __global__ void __cluster_dims__(4) four(int *total) { exchange(total); }]]
 
 describe("On the CPU", function()
@@ -100,6 +101,10 @@ describe("On a GPU", function()
     local most = most_blocks(green)
     assert.is_true(most < most_blocks())
     assert.equal(4, added(function() cooperate(4, 1, green) end))
+    local small = ctx:record(function() cooperate(4, 1) end)
+    local large = ctx:record(function() cooperate(most + 1, 1) end)
+    assert.equal(4, added(function() small:launch { place = green } end))
+    raises("invalid_value", "resident", function() large:launch { place = green } end)
   end)
 
   support.gpu_it("a cached graph follows each launch's grid, and whether it cooperates", function()
@@ -130,8 +135,9 @@ describe("On a GPU", function()
   end
 
   support.gpu_it("the blocks of a cluster share memory, in graphs and loops too", function()
-    for _, case in ipairs { { 8, 2, 16 }, { 16, 2, 32 }, { { 4, 2 }, { 2, 2 }, 32 }, { 16, 16, 256 } } do
-      local function body() launch("any", { grid = case[1], cluster = case[2] }) end
+    local cases = { { 8, 2, 16 }, { 16, 2, 32 }, { { 4, 2 }, { 2, 2 }, 32 }, { 16, 16, 256 } }
+    for _, case in ipairs(cases) do
+      local function body() launch("sized", { grid = case[1], cluster = case[2] }) end
       assert.equal(case[3], added(body))
       assert.equal(2 * case[3], added(function()
         ctx:scope(function()
@@ -144,7 +150,7 @@ describe("On a GPU", function()
   end)
 
   support.gpu_it("a thread count is rounded up to whole clusters", function()
-    assert.equal(4 * 2, added(function() launch("any", { threads = 3 * 256, cluster = 2 }) end))
+    assert.equal(4 * 2, added(function() launch("sized", { threads = 3 * 256, cluster = 2 }) end))
     assert.equal(8 * 4, added(function() launch("four", 5 * 256) end))
     assert.equal(4 * 4, added(function() ctx:record(function() launch("four", 1) end):launch() end))
   end)
@@ -159,8 +165,8 @@ describe("On a GPU", function()
     for message, case in pairs {
       ["6 x 1 x 1 does not divide into clusters of 4"] = { "four", { grid = 6 } },
       ["__cluster_dims__ are 4 x 1 x 1"] = { "four", { grid = 8, cluster = 2 } },
-      ["cluster of 64 such blocks is too large: at most [1-9]"] = { "any", { grid = 64, cluster = 64 } },
-      ["too large"] = { "any", { grid = 512, cluster = 512 } },
+      ["64 such blocks is too large: at most [1-9]"] = { "sized", { grid = 64, cluster = 64 } },
+      ["too large"] = { "sized", { grid = 512, cluster = 512 } },
     } do
       raises("invalid_value", message, function() launch(unpack(case)) end)
     end

@@ -10,7 +10,7 @@ end
 local CASES = {
   { "uses_nothing", "", 'printf("%f", sinf(*x));' },
   { "loads", "reads value", "*x = value;" },
-  { "indexes", "reads table, reads weights", "for (int k = 0; k < i; k++) *x += table[k] * weights[k];" },
+  { "indexes", "reads table, reads weights", "while (i--) *x += table[i] * weights[i];" },
   { "hashes", "reads wide", "*(long *)x = wide[i] ^ wide[i + 1] * 3;" },
   { "stores", "reads value, writes table", "table[i] = value;" },
   { "adds", "writes value", "atomicAdd(&value, 1);" },

@@ -198,6 +198,21 @@ support.describe("CUDA C", function(device)
       assert.equal(2, result(mf.load_module(programs.write(folder .. "/k.cuh", TWO)):kernel "two"))
     end)
 
+    it("reads a file with any line ends, a byte order mark, no-break spaces or UTF-16", function()
+      local source = '// one\n#define N sizeof "\194\160"\n__global__ void k(int *x) { *x = N; }\n'
+      for _, text in ipairs {
+        "\239\187\191" .. source:gsub("\n", "\r\n"),
+        (source:gsub("\n", "\r")),
+        (source:gsub("void ", "void\194\160")),
+        "\255\254" .. source:gsub("\194", ""):gsub(".", "%0\0"),
+      } do
+        assert.equal(3, result(mf.load_module(programs.write(folder .. "/k.cu", text)):kernel "k"))
+      end
+      raises("invalid_value", "k.cu is empty", function()
+        mf.load_module(programs.write(folder .. "/k.cu", "")):kernel "k"
+      end)
+    end)
+
     it("says that host code must be left out", function()
       raises("compile_error", "line 3 looks like host code.*Leave out main", function()
         mf.module(TWO .. "\nvoid run(int *x) { one<<<1, 1>>>(x); }")
@@ -301,8 +316,11 @@ support.describe("CUDA C", function(device)
       local source = "__global__ void k(float *x, int n, int2 size) { x[n] = WIDTH; }"
       local kernel, int2 = mf.kernel(source, { defines = { WIDTH = 1 } }), ffi.typeof "int[2]"
       local size = ffi.typeof("struct { $ both; }", int2)
-      raises("invalid_value", "argument 1 of k is a tile whose rows are 7 elements apart", function()
+      raises("invalid_value", "argument 1 of k is a tile whose rows are 7 elements", function()
         strict:launch(kernel, 1, tile, 4, size())
+      end)
+      raises("invalid_value", "is a tile", function()
+        strict:streams(2):launch_uniform(kernel, 1, tile, 4, size())
       end)
       strict:launch(kernel, 1, tile, 7, size())
       strict:launch(kernel, 1, tile, 0, size { { 2, 7 * 4 } })

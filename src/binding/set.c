@@ -1,6 +1,7 @@
 /* Stream sets. A launch whose arguments are refused here counts as one that fails in the core: the
  * earlier ones run, the later ones do not, and the error gives its index. */
 #include "binding/internal.h"
+#include "binding/warning.h"
 
 typedef struct stream_set {
     size_t count;
@@ -100,6 +101,8 @@ static void launch_first(lua_State *L, mf_set_launch *launches, size_t count)
     mf_status status = mf_launch_set(scope, kernel, launches, count, &launched);
     if (status != MF_OK)
         mf_lua_fail(L, status, "launch %zu of the set: %s", launched + 1, mf_last_error());
+    if (mf_held_warnings)
+        mf_lua_give_warnings(L, handle->context);
 }
 
 /* set:launch_uniform(kernel, config, args...) */

@@ -169,15 +169,13 @@ static void put_kernel_table(mf_text *text, const char *const *kernels)
 
 static mf_status write_source(const mf_cpu_workshop *shop, const mf_source *source, bool listing)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     mf_text text = {0};
     if (source->path) {
         mf_text_put(&text, "#line 1 ");
         put_literal(&text, source->path);
         mf_text_put(&text, "\n");
     }
-    size_t skipped = strncmp(source->text, byte_order_mark, 3) == 0 ? 3 : 0;
-    mf_text_put(&text, source->text + skipped);
+    mf_text_put(&text, source->text);
     if (!listing)
         put_kernel_table(&text, source->kernels);
     return write_text(shop, "kernel.cu", &text);

@@ -165,9 +165,9 @@ static bool is_overaligned(const mf_parameter *parameters, size_t count)
 static mf_status get_entry(mf_device *device, mf_image *image, CUkernel kernel,
                            const mf_parameter *parameters, size_t count, void **out)
 {
-    count = is_overaligned(parameters, count) ? count : 0;
+    bool overaligned = is_overaligned(parameters, count);
     mf_entry_point *entry = image->entries;
-    while (entry && (count || entry->offset_count || entry->kernel != kernel))
+    while (entry && (overaligned || entry->overaligned || entry->kernel != kernel))
         entry = entry->next;
     if (!entry) {
         CUfunction function = NULL;
@@ -177,6 +177,7 @@ static mf_status get_entry(mf_device *device, mf_image *image, CUkernel kernel,
             return MF_OUT_OF_MEMORY;
         entry->kernel = kernel;
         entry->function = function;
+        entry->overaligned = overaligned;
         entry->offset_count = count;
         for (size_t i = 0; i < count; i++)
             entry->offsets[i] = parameters[i].offset;

@@ -10,6 +10,7 @@
 
 #include "base/process.h"
 #include "core/compile/discover.h"
+#include "core/compile/plain_text.h"
 #include "core/compile/recent.h"
 #include "core/compile/tokens.h"
 
@@ -180,6 +181,9 @@ static mf_status serve_on(const request *request, mf_device *device)
         (*request->out)->variables = mf_retain(module->variables);
         return MF_OK;
     }
+    if (module->recipe->text.count == 0)
+        return mf_fail(MF_INVALID_VALUE, "%s is empty",
+                       module->recipe->path.count ? module->recipe->path.items : "the source");
     MF_TRY(choose(&unit->kernels, request->name, &index));
     *request->out = recall(module, unit->kernels.items[index]);
     return *request->out ? MF_OK : make_kernel(module, unit, index, device, request->out);
@@ -270,7 +274,10 @@ static mf_status open_module(const char *text, size_t size, const char *path,
     mf_units_collect_if_many();
     MF_TRY(mf_recipe_create(text, size, path, options, &recipe));
     recipe->compiled = path && is_compiled_file(path);
-    mf_status status = find_or_create(recipe, device, hidden, out);
+    mf_status status =
+        recipe->compiled ? MF_OK : mf_make_plain_text(&recipe->text, path ? path : "the source");
+    if (status == MF_OK)
+        status = find_or_create(recipe, device, hidden, out);
     mf_release(recipe);
     return status;
 }
@@ -304,8 +311,6 @@ mf_status mf_module_load(const char *path, const mf_compile_options *options, mf
                        path);
     mf_text contents = {0};
     mf_status status = mf_text_read_file(&contents, path);
-    if (status == MF_OK && !is_compiled_file(path) && strlen(contents.items) != contents.count)
-        status = mf_fail(MF_COMPILE_ERROR, "%s is not text: it has a zero byte", path);
     if (status == MF_OK)
         status = compile_module(contents.items, contents.count, path, options, out);
     mf_text_free(&contents);
