@@ -119,6 +119,30 @@ fixtures.describe("coroutines", function(_, current)
     end
   end)
 
+  it("find the right scope among many that are suspended in scopes", function()
+    local crowd = {}
+    for k = 1, 500 do
+      crowd[k] = coroutine.create(function()
+        ctx:scope(function()
+          coroutine.yield()
+          assert(coroutine.resume(coroutine.create(function() coroutine.wrap(add)(k) end)))
+          assert.same({ 1, 1 }, { ctx:depth(), ctx:task_count() })
+        end)
+      end)
+      assert(coroutine.resume(crowd[k]))
+    end
+    ctx:scope(function()
+      coroutine.wrap(function()
+        ctx:scope(function() assert.equal(2, coroutine.wrap(ctx.depth)(ctx)) end)
+      end)()
+    end)
+    assert.same({ false, 0 }, { ctx:has_head(), x:get() })
+    for _, thread in ipairs(crowd) do
+      assert(coroutine.resume(thread))
+    end
+    assert.equal(500 * 501 / 2, x:get())
+  end)
+
   it("are told if the context was finalized while they slept", function()
     local sleeper = coroutine.wrap(function()
       ctx:scope(coroutine.yield)

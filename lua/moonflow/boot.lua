@@ -11,8 +11,7 @@ local GLOBALS = {
 }
 local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table" }
 local SHARED_LIBRARIES = { "io", "jit", "os" }
-local PRELOADED_LIBRARIES = { "jit.util", "table.clear", "table.new" }
-local PARTS = { "scopes", "control", "tasks", "sources", "storage", "kernels" }
+local PARTS = { "hosts", "scopes", "control", "tasks", "sources", "storage", "kernels" }
 
 ---@param library table?
 ---@return table?
@@ -93,13 +92,11 @@ return function(mf, Context, native, loaded, preload)
   for _, name in ipairs(SHARED_LIBRARIES) do
     modules[name], globals[name] = loaded[name], loaded[name]
   end
-  for _, name in ipairs(PRELOADED_LIBRARIES) do
-    modules[name] = loaded[name] or preload[name] and preload[name](name)
-  end
-  modules["jit.util"] = copy(modules["jit.util"])
+  local open_util = preload["jit.util"]
+  modules["jit.util"] = copy(loaded["jit.util"] or open_util and open_util("jit.util"))
   modules.ffi = copy(open_ffi(native, loaded, preload))
 
-  native.script_require = require
+  native.script_require, native.loaded = require, loaded
   local require = private_require(modules, globals, native)
   for _, part in ipairs(PARTS) do
     require("moonflow." .. part).install(mf, Context, native)

@@ -5,6 +5,11 @@ local kernels = require "moonflow.kernels"
 
 local control = {}
 
+local SWAP_IN_LOOP = "the loop's body swaps variables that hold data, but it is called only once, "
+  .. "to be recorded, so every pass uses the same data; record two steps and loop half as often"
+local SWAP_IN_BRANCH = "an arm of the branch swaps variables that hold data, but it is called to "
+  .. "be recorded, whichever arm the device takes; copy the data in the arm instead"
+
 ---@param Context table
 ---@param native table
 function control.install(_, Context, native)
@@ -18,6 +23,15 @@ function control.install(_, Context, native)
     if not ok then
       native.abandon(context, frame)
       error(failure, 0)
+    end
+  end
+
+  --- Calls `body`, and warns if it swaps variables.
+  local function call_watching(context, warning, body, ...)
+    local noted = native.note_variables(body)
+    body(...)
+    if noted then
+      native.check_swaps(context, body, noted, warning)
     end
   end
 
@@ -58,7 +72,11 @@ function control.install(_, Context, native)
   local function record_loop(context, body, max, flag, update, stop_when_true)
     local counter = data(context, "i64")
     guarded(context, body, function(frame)
-      body(counter)
+      if max and max <= 1 then
+        body(counter)
+      else
+        call_watching(context, SWAP_IN_LOOP, body, counter)
+      end
       if update then
         update()
       end
@@ -101,10 +119,10 @@ function control.install(_, Context, native)
     with_condition(self, condition, function(flag, update)
       update()
       guarded(self, yes, function(first)
-        yes()
+        call_watching(self, SWAP_IN_BRANCH, yes)
         local second = no and native.open_beside(self, first)
         if no then
-          no()
+          call_watching(self, SWAP_IN_BRANCH, no)
         end
         native.close_branch(self, flag, first, second)
       end)

@@ -34,9 +34,10 @@ local function install_launchable_scope(Context, native)
   local function release(self, ...)
     check_self(self)
     native.check_none(...)
-    native.abandon(self.context, self.frame)
     if self.recorded then
       self.recorded:reset()
+    else
+      native.abandon(self.context, self.frame)
     end
     self.context, self.recorded = nil, nil
   end

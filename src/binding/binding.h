@@ -12,6 +12,7 @@
 #include <lua.h>
 
 #include "base/alloc.h"
+#include "binding/coroutine.h"
 #include "moonflow_private.h"
 
 /* The type that LuaJIT reports for cdata, which its headers do not name. */
@@ -24,11 +25,10 @@ typedef struct mf_lua_release_later {
     void *object;
 } mf_lua_release_later;
 
-typedef struct mf_lua_context mf_lua_context;
 typedef struct mf_lua_mailbox mf_lua_mailbox;
 
 /* It lies in a userdata that the registry holds, so it outlives every handle. */
-typedef struct mf_lua_state {
+struct mf_lua_state {
     bool restricted;
     mf_lua_limits limits; /* zero unless restricted */
     bool closed;          /* lua_close has finalized the state */
@@ -48,7 +48,8 @@ typedef struct mf_lua_state {
     int pinned;  /* registry reference: environments of contexts that must not be collected */
     int weak;    /* registry reference: a table with weak keys and values */
     int helpers; /* registry reference: the table of moonflow.cdata */
-} mf_lua_state;
+    mf_lua_host host;
+};
 
 /* The state of an open module. */
 mf_lua_state *mf_lua_state_of(lua_State *L);
@@ -153,33 +154,10 @@ static inline void *mf_lua_object(lua_State *L, int index, const mf_lua_class *c
 
 /* ---- Contexts and heads ---- */
 
-/* The coroutine that something belongs to. It is not kept alive, so `thread` may dangle. */
-typedef struct mf_lua_owner {
-    lua_State *thread;
-    uint64_t serial; /* its key in the weak table; 0 for the main thread */
-} mf_lua_owner;
-
-/* A coroutine's head is the scope of its last frame. */
-typedef struct mf_lua_frame {
-    mf_lua_owner owner;
-    mf_scope *scope; /* one reference */
-    uint64_t id;     /* 0 if set_head made the frame, which then does not own the scope */
-    uint64_t passes; /* the most that the loops recorded so far repeat any one task */
-    bool has_body;   /* only the call that runs the body may close it */
-} mf_lua_frame;
-
-typedef struct mf_lua_section {
-    mf_lua_owner owner;
-    char *label; /* owned */
-    uint64_t id;
-    uint64_t range;
-} mf_lua_section;
-
 struct mf_lua_context {
     mf_lua_handle handle; /* of an mf_context */
     mf_scope *root;       /* borrowed; NULL once the context is closed */
-    MF_ARRAY(mf_lua_frame) frames;
-    MF_ARRAY(mf_lua_section) sections;
+    mf_lua_coroutines coroutines;
     bool wants_positions;
     uint64_t serial; /* the key of its environment in the weak table */
     mf_lua_context *next_dying;

@@ -1,108 +1,17 @@
 /* Heads and the scope tree. A coroutine's head is the scope of its last frame; one without frames
- * takes the head of the coroutines that resumed it. Lua does not say who resumed whom, so if their
- * heads do not lie inside one another, that is an error. Frames of dead and collected coroutines
- * are dropped whenever a search passes over them. */
+ * takes the head of the coroutines that resumed it. Their order is not always known, so if their
+ * heads do not lie inside one another, that is an error. */
 #include "binding/internal.h"
 
-/* ---- Coroutines ---- */
-
-mf_lua_owner mf_lua_identify(lua_State *L, mf_lua_state *state)
-{
-    mf_lua_owner owner = {L, 0};
-    if (lua_pushthread(L)) {
-        lua_pop(L, 1);
-        return owner;
-    }
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
-    lua_insert(L, -2);
-    lua_rawget(L, -2);
-    owner.serial = (uint64_t)lua_tonumber(L, -1);
-    if (!owner.serial) {
-        owner.serial = ++state->serial;
-        lua_pushnumber(L, (double)owner.serial);
-        lua_pushthread(L);
-        lua_rawset(L, -4);
-        lua_pushthread(L);
-        lua_pushnumber(L, (double)owner.serial);
-        lua_rawset(L, -4);
-    }
-    lua_pop(L, 2);
-    return owner;
-}
-
-mf_lua_standing mf_lua_standing_of(lua_State *L, mf_lua_state *state, const mf_lua_owner *owner)
-{
-    if (!owner->serial)
-        return owner->thread == L ? MF_LUA_RUNNING : MF_LUA_RESUMER;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
-    lua_pushnumber(L, (double)owner->serial);
-    lua_rawget(L, -2);
-    lua_State *thread = lua_tothread(L, -1);
-    lua_pop(L, 2);
-    if (thread == L)
-        return MF_LUA_RUNNING;
-    if (!thread)
-        return MF_LUA_GONE;
-    if (lua_status(thread) == LUA_YIELD)
-        return MF_LUA_SUSPENDED;
-    lua_Debug call;
-    return lua_status(thread) == 0 && lua_getstack(thread, 0, &call) ? MF_LUA_RESUMER : MF_LUA_GONE;
-}
-
-/* ---- Frames ---- */
+/* ---- Heads ---- */
 
 MF_LUA_RELEASER(release_scope, mf_scope_release)
 
-mf_lua_frame mf_lua_take_frame(mf_lua_context *context, size_t index)
+static mf_lua_frame *last_frame(const mf_lua_coroutine *coroutine)
 {
-    mf_lua_frame *frames = context->frames.items;
-    mf_lua_frame frame = frames[index];
-    memmove(&frames[index], &frames[index + 1], (--context->frames.count - index) * sizeof frame);
-    return frame;
-}
-
-void mf_lua_drop_frame(mf_lua_context *context, size_t index)
-{
-    mf_lua_frame frame = mf_lua_take_frame(context, index);
-    if (frame.id && mf_scope_is_open(frame.scope))
-        (void)mf_scope_discard(frame.scope);
-    mf_lua_release(context->handle.state, release_scope, frame.scope);
-}
-
-void mf_lua_drop_frames(mf_lua_context *context)
-{
-    while (context->frames.count)
-        mf_lua_drop_frame(context, context->frames.count - 1);
-}
-
-void mf_lua_forget_coroutines(mf_lua_context *context)
-{
-    mf_lua_drop_frames(context);
-    free(context->frames.items);
-    mf_lua_drop_sections(context);
-}
-
-void mf_lua_sweep_frames(lua_State *L, mf_lua_context *context)
-{
-    for (size_t k = context->frames.count; k-- > 0;) {
-        const mf_lua_owner *owner = &context->frames.items[k].owner;
-        if (mf_lua_standing_of(L, context->handle.state, owner) == MF_LUA_GONE)
-            mf_lua_drop_frame(context, k);
-    }
-}
-
-static inline mf_lua_frame *own_head(lua_State *L, mf_lua_context *context)
-{
-    for (size_t k = context->frames.count; k-- > 0;) {
-        mf_lua_frame *frame = &context->frames.items[k];
-        if (frame->owner.thread != L)
-            continue;
-        /* The address may be that of a collected coroutine. */
-        if (!frame->owner.serial ||
-            mf_lua_standing_of(L, context->handle.state, &frame->owner) == MF_LUA_RUNNING)
-            return frame;
-    }
-    return NULL;
+    if (!coroutine || !coroutine->frames.count)
+        return NULL;
+    return &coroutine->frames.items[coroutine->frames.count - 1];
 }
 
 static bool lies_within(const mf_scope *scope, const mf_scope *outer)
@@ -112,24 +21,13 @@ static bool lies_within(const mf_scope *scope, const mf_scope *outer)
     return scope != NULL;
 }
 
-static bool is_last_of_owner(const mf_lua_context *context, size_t index)
-{
-    const mf_lua_frame *frames = context->frames.items;
-    for (size_t k = index + 1; k < context->frames.count; k++) {
-        if (frames[k].owner.serial == frames[index].owner.serial)
-            return false;
-    }
-    return true;
-}
-
 static mf_lua_frame *inherited_head(lua_State *L, mf_lua_context *context)
 {
-    mf_lua_sweep_frames(L, context);
     mf_lua_frame *best = NULL;
-    for (size_t k = 0; k < context->frames.count; k++) {
-        mf_lua_frame *frame = &context->frames.items[k];
-        if (mf_lua_standing_of(L, context->handle.state, &frame->owner) != MF_LUA_RESUMER ||
-            !is_last_of_owner(context, k))
+    for (mf_lua_coroutine *each = mf_lua_resumers(L, context); each; each = each->next_resumer) {
+        mf_lua_frame *frame = last_frame(each);
+        /* Of two frames of one scope, that of set_head is the later. */
+        if (!frame || (best && frame->scope == best->scope && frame->id))
             continue;
         if (!best || lies_within(frame->scope, best->scope))
             best = frame;
@@ -144,9 +42,9 @@ static mf_lua_frame *inherited_head(lua_State *L, mf_lua_context *context)
 mf_lua_frame *mf_lua_head(lua_State *L, mf_lua_context *context)
 {
     mf_lua_enter(L, context);
-    if (!context->frames.count)
+    if (!context->coroutines.frame_count)
         return NULL;
-    mf_lua_frame *frame = own_head(L, context);
+    mf_lua_frame *frame = last_frame(mf_lua_running(L, context));
     return frame ? frame : inherited_head(L, context);
 }
 
@@ -160,7 +58,7 @@ mf_scope *mf_lua_task_scope(lua_State *L, mf_lua_context *context, mf_task_optio
                             char position[MF_LUA_POSITION_SIZE])
 {
     mf_scope *scope = mf_lua_scope(L, context);
-    if (context->sections.count)
+    if (context->coroutines.section_count)
         options->section = mf_lua_section_label(L, context);
     if (context->wants_positions) {
         mf_lua_position(L, position);
@@ -273,17 +171,18 @@ static int children(lua_State *L)
 static int set_head(lua_State *L)
 {
     mf_lua_context *context = usable_self(L, 2);
+    mf_lua_coroutine *running = mf_lua_add_running(L, context);
     mf_scope *scope = lua_isnil(L, 2) ? NULL : check_scope(L, 2, context);
-    mf_lua_owner owner = mf_lua_identify(L, context->handle.state);
-    mf_lua_check(L, MF_RESERVE(context->frames, 1));
-    const mf_lua_frame *last = own_head(L, context);
+    mf_lua_check(L, MF_RESERVE(running->frames, 1));
+    mf_lua_frame *last = last_frame(running);
     if (last && !last->id) {
-        mf_lua_drop_frame(context, (size_t)(last - context->frames.items));
-        last = own_head(L, context);
+        mf_lua_drop_frame(context, last);
+        last = last_frame(running);
     }
     if (scope && !(last && last->scope == scope))
-        context->frames.items[context->frames.count++] =
-            (mf_lua_frame){.owner = owner, .scope = mf_scope_retain(scope), .passes = 1};
+        mf_lua_add_frame(
+            context,
+            (mf_lua_frame){.coroutine = running, .scope = mf_scope_retain(scope), .passes = 1});
     return 0;
 }
 

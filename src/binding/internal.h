@@ -182,33 +182,8 @@ void mf_lua_leave(lua_State *L, mf_lua_context *context, mf_status status);
 
 /* ---- head.c ---- */
 
-typedef enum mf_lua_standing {
-    MF_LUA_RUNNING,
-    MF_LUA_RESUMER, /* it has resumed the running coroutine, directly or not */
-    MF_LUA_SUSPENDED,
-    MF_LUA_GONE /* dead or collected */
-} mf_lua_standing;
-
-mf_lua_owner mf_lua_identify(lua_State *L, mf_lua_state *state);
-mf_lua_standing mf_lua_standing_of(lua_State *L, mf_lua_state *state, const mf_lua_owner *owner);
-
 /* The frame that is the running coroutine's head, or NULL. Valid until the frames change. */
 mf_lua_frame *mf_lua_head(lua_State *L, mf_lua_context *context);
-
-/* Removes a frame, whose reference becomes the caller's. */
-mf_lua_frame mf_lua_take_frame(mf_lua_context *context, size_t index);
-
-/* Removes a frame, and discards its scope if it owns one that is still open. */
-void mf_lua_drop_frame(mf_lua_context *context, size_t index);
-
-/* Drops the frames of every coroutine. */
-void mf_lua_drop_frames(mf_lua_context *context);
-
-/* Drops all frames and sections, and frees the memory that held them. */
-void mf_lua_forget_coroutines(mf_lua_context *context);
-
-/* Drops the frames of coroutines that are gone. */
-void mf_lua_sweep_frames(lua_State *L, mf_lua_context *context);
 
 /* ---- scope.c ---- */
 
@@ -222,7 +197,6 @@ void mf_lua_note_passes(mf_lua_context *context, const mf_scope *scope, uint64_t
 
 /* The label of the running coroutine's innermost section, or NULL. */
 const char *mf_lua_section_label(lua_State *L, mf_lua_context *context);
-void mf_lua_drop_sections(mf_lua_context *context);
 
 /* These stand around a call that takes no options, to put its tasks in that section. Nothing
  * between them may raise. The second gives its argument. */

@@ -3,6 +3,8 @@
 #include "base/embedded.h"
 #include "base/object.h"
 #include "binding/internal.h"
+#include "binding/interpreter.h"
+#include "binding/swap.h"
 
 #include <lualib.h>
 
@@ -220,6 +222,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_define(L, &mf_lua_buffer_class, NULL);
     mf_lua_define(L, &mf_lua_text_class, NULL);
     mf_lua_open_contexts(L, tables);
+    mf_lua_open_coroutines(L, tables->native);
     mf_lua_open_creation(L, tables);
     mf_lua_open_data(L, tables);
     mf_lua_open_errors(L, tables);
@@ -232,6 +235,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_scopes(L, tables);
     mf_lua_open_sections(L, tables);
     mf_lua_open_sets(L, tables);
+    mf_lua_open_swaps(L, tables->native);
     mf_lua_open_tasks(L, tables);
     lua_pushvalue(L, tables->native);
     mf_lua_open_bodies(L);
@@ -272,6 +276,9 @@ static int build(lua_State *L)
 
 mf_lua_state *mf_lua_open(lua_State *L)
 {
+    /* The host's own calls, such as mf_lua_push_context, have no way to fail without Lua. */
+    if (!mf_lua_check_interpreter(L))
+        exit(EXIT_FAILURE);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     mf_lua_state *state = mf_lua_state_of(L);
     if (!state)
@@ -285,6 +292,8 @@ mf_lua_state *mf_lua_open(lua_State *L)
 
 int luaopen_moonflow(lua_State *L)
 {
+    if (!mf_lua_check_interpreter(L))
+        return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, mf_lua_open(L)->module);
     return 1;
 }
@@ -296,6 +305,8 @@ MF_API int luaopen_moonflow_npy(lua_State *L);
 
 static int open_submodule(lua_State *L, const char *module)
 {
+    if (!mf_lua_check_interpreter(L))
+        return 0;
     mf_lua_open(L);
     lua_pushstring(L, module);
     lua_pushcclosure(L, load_for_script, 1);

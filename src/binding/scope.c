@@ -7,64 +7,79 @@
 
 /* ---- Finding frames ---- */
 
-#define NO_FRAME SIZE_MAX
-
-static size_t frame_with_id(lua_State *L, const mf_lua_context *context, int index)
+/* The frame that owns `scope` or has that id; the other of the two is zero. */
+static mf_lua_frame *find_in(const mf_lua_coroutine *coroutine, const mf_scope *scope, uint64_t id)
 {
-    double id = lua_tonumber(L, index);
-    for (size_t k = context->frames.count; id > 0 && k-- > 0;) {
-        if ((double)context->frames.items[k].id == id)
-            return k;
+    for (size_t k = coroutine ? coroutine->frames.count : 0; k-- > 0;) {
+        mf_lua_frame *frame = &coroutine->frames.items[k];
+        if (frame->id && (frame->id == id || frame->scope == scope))
+            return frame;
     }
-    return NO_FRAME;
+    return NULL;
 }
 
-static size_t frame_owning(const mf_lua_context *context, const mf_scope *scope)
+/* The same among all coroutines, starting with `likeliest`, which may be NULL. */
+static mf_lua_frame *find_frame(const mf_lua_context *context, const mf_lua_coroutine *likeliest,
+                                const mf_scope *scope, uint64_t id)
 {
-    for (size_t k = context->frames.count; k-- > 0;) {
-        if (context->frames.items[k].scope == scope && context->frames.items[k].id)
-            return k;
-    }
-    return NO_FRAME;
+    mf_lua_frame *frame = find_in(likeliest, scope, id);
+    for (mf_lua_coroutine *each = NULL; !frame && (each = mf_lua_next_coroutine(context, each));)
+        frame = find_in(each, scope, id);
+    return frame;
+}
+
+static mf_lua_frame *frame_with_id(lua_State *L, mf_lua_context *context, int index)
+{
+    double id = lua_tonumber(L, index);
+    if (!(id >= 1 && id <= (double)context->handle.state->serial))
+        return NULL;
+    return find_frame(context, mf_lua_running(L, context), NULL, (uint64_t)id);
+}
+
+static mf_lua_frame *owner_of(const mf_lua_context *context, mf_lua_frame *head)
+{
+    return head->id ? head : find_frame(context, head->coroutine, head->scope, 0);
+}
+
+static mf_lua_frame *last_frame_beside(const mf_lua_frame *frame)
+{
+    return &frame->coroutine->frames.items[frame->coroutine->frames.count - 1];
 }
 
 /* Drops the frames that the same coroutine made after this one. */
-static void drop_later_frames(mf_lua_context *context, size_t index)
+static void drop_later_frames(mf_lua_context *context, const mf_lua_frame *frame)
 {
-    for (size_t k = context->frames.count; --k > index;) {
-        if (context->frames.items[k].owner.serial == context->frames.items[index].owner.serial)
-            mf_lua_drop_frame(context, k);
-    }
+    while (last_frame_beside(frame) != frame)
+        mf_lua_drop_frame(context, last_frame_beside(frame));
 }
 
-static bool has_later_scope(const mf_lua_context *context, size_t index)
+static bool has_later_scope(const mf_lua_frame *frame)
 {
-    const mf_lua_frame *frames = context->frames.items;
-    for (size_t k = index + 1; k < context->frames.count; k++) {
-        if (frames[k].id && frames[k].owner.serial == frames[index].owner.serial)
+    for (const mf_lua_frame *later = last_frame_beside(frame); later != frame; later--) {
+        if (later->id)
             return true;
     }
     return false;
 }
 
 /* The frame whose id is at `index`, which must be the innermost that its coroutine has opened. */
-static size_t check_frame(lua_State *L, mf_lua_context *context, int index)
+static mf_lua_frame *check_frame(lua_State *L, mf_lua_context *context, int index)
 {
     mf_context *core = mf_lua_enter(L, context);
-    size_t at = frame_with_id(L, context, index);
-    if (at == NO_FRAME) {
+    mf_lua_frame *frame = frame_with_id(L, context, index);
+    if (!frame) {
         mf_lua_check(L, mf_context_check(core));
         mf_lua_fail(L, MF_INVALID_STATE, "the scope has been closed already");
     }
-    bool unbalanced = has_later_scope(context, at);
-    if (unbalanced && !context->frames.items[at].has_body)
+    bool unbalanced = has_later_scope(frame);
+    if (unbalanced && !frame->has_body)
         mf_lua_fail(L, MF_INVALID_STATE, "a scope inside this one is still open");
-    drop_later_frames(context, at);
+    drop_later_frames(context, frame);
     if (unbalanced) {
-        mf_lua_drop_frame(context, at);
+        mf_lua_drop_frame(context, frame);
         mf_lua_fail(L, MF_INVALID_STATE, "the body pushed a scope and did not pop it");
     }
-    return at;
+    return frame;
 }
 
 /* The head, which must be a scope that `call` may close. */
@@ -75,8 +90,8 @@ static mf_lua_frame *check_head(lua_State *L, mf_lua_context *context, const cha
         mf_lua_check(L, mf_context_check(context->handle.object));
         mf_lua_fail(L, MF_INVALID_STATE, "%s at the root: no scope is open", call);
     }
-    size_t owner = frame_owning(context, head->scope);
-    if (owner != NO_FRAME && context->frames.items[owner].has_body)
+    const mf_lua_frame *owner = owner_of(context, head);
+    if (owner && owner->has_body)
         mf_lua_fail(L, MF_INVALID_STATE, "%s inside a body: its scope closes when it returns",
                     call);
     return head;
@@ -85,12 +100,12 @@ static mf_lua_frame *check_head(lua_State *L, mf_lua_context *context, const cha
 /* Moves the head to its parent. The caller gets the old frame and its reference. */
 static mf_lua_frame take_head(mf_lua_context *context, mf_lua_frame *head)
 {
-    if (head->id)
-        return mf_lua_take_frame(context, (size_t)(head - context->frames.items));
+    mf_lua_frame *owner = owner_of(context, head);
+    if (owner == head)
+        return mf_lua_take_frame(context, head);
     mf_lua_frame taken = *head;
     head->scope = mf_scope_retain(mf_scope_parent(taken.scope));
-    size_t owner = frame_owning(context, taken.scope);
-    if (owner == NO_FRAME)
+    if (!owner)
         return taken;
     mf_scope_release(taken.scope);
     return mf_lua_take_frame(context, owner);
@@ -98,10 +113,14 @@ static mf_lua_frame take_head(mf_lua_context *context, mf_lua_frame *head)
 
 void mf_lua_note_passes(mf_lua_context *context, const mf_scope *scope, uint64_t passes)
 {
-    for (size_t k = 0; passes > 1 && k < context->frames.count; k++) {
-        mf_lua_frame *frame = &context->frames.items[k];
-        if (frame->scope == scope)
-            frame->passes = mf_max(frame->passes, passes);
+    if (passes <= 1 || scope == context->root)
+        return;
+    for (mf_lua_coroutine *each = NULL; (each = mf_lua_next_coroutine(context, each));) {
+        for (size_t k = 0; k < each->frames.count; k++) {
+            mf_lua_frame *frame = &each->frames.items[k];
+            if (frame->scope == scope)
+                frame->passes = mf_max(frame->passes, passes);
+        }
     }
 }
 
@@ -111,11 +130,11 @@ static int open_under(lua_State *L, mf_lua_context *context, mf_scope *parent, b
 {
     mf_lua_state *state = context->handle.state;
     mf_lua_frame frame = {.passes = 1, .has_body = has_body};
-    frame.owner = mf_lua_identify(L, state);
+    frame.coroutine = mf_lua_add_running(L, context);
     frame.id = ++state->serial;
-    mf_lua_check(L, MF_RESERVE(context->frames, 1));
+    mf_lua_check(L, MF_RESERVE(frame.coroutine->frames, 1));
     mf_lua_check(L, mf_scope_open(parent, &frame.scope));
-    context->frames.items[context->frames.count++] = frame;
+    mf_lua_add_frame(context, frame);
     lua_pushnumber(L, (double)frame.id);
     return 1;
 }
@@ -150,8 +169,7 @@ static int open_graph(lua_State *L)
 static int open_beside(lua_State *L)
 {
     mf_lua_context *context = mf_lua_self(L);
-    size_t first = check_frame(L, context, 2);
-    return open_under(L, context, mf_scope_parent(context->frames.items[first].scope), true);
+    return open_under(L, context, mf_scope_parent(check_frame(L, context, 2)->scope), true);
 }
 
 /* ---- Closing ---- */
@@ -200,18 +218,18 @@ static int close_body(lua_State *L)
 static int abandon(lua_State *L)
 {
     mf_lua_context *context = mf_lua_test(L, 1, &mf_lua_context_class);
-    size_t at = context ? frame_with_id(L, context, 2) : NO_FRAME;
-    if (at != NO_FRAME) {
-        drop_later_frames(context, at);
-        mf_lua_drop_frame(context, at);
+    mf_lua_frame *frame = context ? frame_with_id(L, context, 2) : NULL;
+    if (frame) {
+        drop_later_frames(context, frame);
+        mf_lua_drop_frame(context, frame);
     }
     return 0;
 }
 
 mf_graph *mf_lua_close_graph(lua_State *L, mf_lua_context *context, int index, uint64_t *passes)
 {
-    size_t at = index ? check_frame(L, context, index) : NO_FRAME;
-    mf_lua_frame *head = index ? &context->frames.items[at] : check_head(L, context, "a prologue");
+    mf_lua_frame *head =
+        index ? check_frame(L, context, index) : check_head(L, context, "a prologue");
     if (mf_scope_depth(head->scope) > 1)
         mf_lua_fail(L, MF_INVALID_STATE,
                     "only a top-level scope can become a graph, and this one is nested");
@@ -249,13 +267,12 @@ static int close_loop(lua_State *L)
         loop.max = mf_lua_check_count(L, 4, INT64_MAX, "the number of passes");
     if (!lua_isnoneornil(L, 5))
         loop.condition = mf_lua_object(L, 5, &mf_lua_data_class, "the condition");
-    size_t at = check_frame(L, context, 2);
+    mf_lua_frame *body = check_frame(L, context, 2);
     if (cap) {
-        const mf_lua_frame *body = &context->frames.items[at];
         loop.max = capped_passes(L, cap, loop.max, body->passes);
         mf_lua_note_passes(context, mf_scope_parent(body->scope), loop.max * body->passes);
     }
-    mf_lua_frame frame = mf_lua_take_frame(context, at);
+    mf_lua_frame frame = mf_lua_take_frame(context, body);
     mf_lua_label_begin(L, context);
     mf_status status = mf_lua_label_end(mf_scope_close_loop(frame.scope, &loop));
     mf_scope_release(frame.scope);
@@ -269,9 +286,9 @@ static int close_branch(lua_State *L)
     mf_lua_context *context = mf_lua_self(L);
     mf_data *condition = mf_lua_object(L, 2, &mf_lua_data_class, "the condition");
     bool has_no = !lua_isnoneornil(L, 4);
-    size_t last = check_frame(L, context, has_no ? 4 : 3);
-    size_t first = frame_with_id(L, context, 3);
-    if (first > last || (has_no && first == last))
+    mf_lua_frame *last = check_frame(L, context, has_no ? 4 : 3);
+    mf_lua_frame *first = find_in(last->coroutine, NULL, (uint64_t)lua_tonumber(L, 3));
+    if (!first || (has_no && first == last))
         mf_lua_fail(L, MF_INVALID_STATE, "the first arm has been closed already");
     mf_lua_frame no = has_no ? mf_lua_take_frame(context, last) : (mf_lua_frame){0};
     mf_lua_frame yes = mf_lua_take_frame(context, first);

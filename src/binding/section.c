@@ -4,36 +4,26 @@
 
 #include "binding/internal.h"
 
-static void drop_section(mf_lua_context *context, size_t index)
+static const mf_lua_section *last_section(const mf_lua_coroutine *coroutine)
 {
-    mf_lua_section *sections = context->sections.items;
-    mf_section_end(sections[index].range);
-    free(sections[index].label);
-    memmove(&sections[index], &sections[index + 1],
-            (--context->sections.count - index) * sizeof *sections);
-}
-
-void mf_lua_drop_sections(mf_lua_context *context)
-{
-    while (context->sections.count)
-        drop_section(context, context->sections.count - 1);
-    free(context->sections.items);
+    if (!coroutine || !coroutine->sections.count)
+        return NULL;
+    return &coroutine->sections.items[coroutine->sections.count - 1];
 }
 
 const char *mf_lua_section_label(lua_State *L, mf_lua_context *context)
 {
-    const char *inherited = NULL;
-    for (size_t k = context->sections.count; k-- > 0;) {
-        const mf_lua_section *section = &context->sections.items[k];
-        mf_lua_standing standing = mf_lua_standing_of(L, context->handle.state, &section->owner);
-        if (standing == MF_LUA_RUNNING)
-            return section->label;
-        if (standing == MF_LUA_RESUMER && !inherited)
-            inherited = section->label;
-        if (standing == MF_LUA_GONE)
-            drop_section(context, k);
+    if (!context->coroutines.section_count)
+        return NULL;
+    const mf_lua_section *latest = last_section(mf_lua_running(L, context));
+    if (latest)
+        return latest->label;
+    for (mf_lua_coroutine *each = mf_lua_resumers(L, context); each; each = each->next_resumer) {
+        const mf_lua_section *section = last_section(each);
+        if (section && (!latest || section->id > latest->id))
+            latest = section;
     }
-    return inherited;
+    return latest ? latest->label : NULL;
 }
 
 void mf_lua_label_begin(lua_State *L, mf_lua_context *context)
@@ -54,18 +44,20 @@ static int begin_section(lua_State *L)
     mf_lua_state *state = context->handle.state;
     const char *name = mf_lua_check_text(L, 2, "the section's name");
     mf_lua_check(L, mf_context_check(mf_lua_enter(L, context)));
-    mf_lua_section section = {.owner = mf_lua_identify(L, state)};
     const char *outer = mf_lua_section_label(L, context);
+    mf_lua_coroutine *running = mf_lua_add_running(L, context);
+    mf_lua_section section;
     size_t start = outer ? strlen(outer) + 1 : 0;
     size_t size = start + strlen(name) + 1;
-    mf_lua_check(L, MF_RESERVE(context->sections, 1));
+    mf_lua_check(L, MF_RESERVE(running->sections, 1));
     mf_lua_check(L, MF_NEW(section.label, size));
     snprintf(section.label, size, "%s%s%s", outer ? outer : "", outer ? "\n" : "", name);
     for (char *at = section.label + start; (at = strchr(at, '\n'));)
         *at = ' ';
     section.id = ++state->serial;
     section.range = mf_section_begin(name);
-    context->sections.items[context->sections.count++] = section;
+    running->sections.items[running->sections.count++] = section;
+    context->coroutines.section_count++;
     lua_pushnumber(L, (double)section.id);
     return 1;
 }
@@ -74,12 +66,10 @@ static int begin_section(lua_State *L)
 static int end_section(lua_State *L)
 {
     mf_lua_context *context = mf_lua_test(L, 1, &mf_lua_context_class);
-    for (size_t k = context ? context->sections.count : 0; k-- > 0;) {
-        if ((double)context->sections.items[k].id == lua_tonumber(L, 2)) {
-            drop_section(context, k);
-            break;
-        }
-    }
+    mf_lua_coroutine *running = context ? mf_lua_running(L, context) : NULL;
+    /* Sections inside it are still there only if Lua ran out of memory before it could end them. */
+    while (last_section(running) && (double)last_section(running)->id >= lua_tonumber(L, 2))
+        mf_lua_drop_section(context, running);
     return 0;
 }
 
