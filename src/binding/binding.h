@@ -39,6 +39,7 @@ struct mf_lua_state {
     mf_lua_context *dying;     /* contexts collected meanwhile */
     mf_runner *runner;         /* owned; NULL until the first host task */
     lua_State *spare;          /* the coroutine that runs host tasks; the registry holds it */
+    lua_State *main_thread;    /* NULL until it has made a call */
     mf_lua_mailbox *mailbox;   /* one reference */
     uint64_t serial;           /* the last number given to a coroutine, frame, context or anchor */
     uint64_t declared_bytes;   /* of the data that has a handle */

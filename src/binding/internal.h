@@ -169,8 +169,11 @@ static inline mf_context *mf_lua_enter(lua_State *L, mf_lua_context *context)
         mf_lua_fail(L, MF_INVALID_STATE, "the context has been collected");
     if (state->runner)
         mf_runner_claim(state->runner);
-    mf_set_submitter(lua_pushthread(L) ? NULL : L);
-    lua_pop(L, 1);
+    if (!state->main_thread) {
+        state->main_thread = lua_pushthread(L) ? L : NULL;
+        lua_pop(L, 1);
+    }
+    mf_set_submitter(L == state->main_thread ? NULL : L);
     return context->handle.object;
 }
 

@@ -138,6 +138,7 @@ mf_status mf_check_interrupt(mf_context *context);
 
 /* What this thread is in the middle of. */
 typedef struct mf_thread_state {
+    uint64_t number; /* 0 until mf_thread_number is called */
     unsigned in_host_node;
     unsigned in_task;      /* the bodies of runners' tasks and of library tasks */
     const char *section;   /* see mf_section_adopt */

@@ -115,8 +115,10 @@ void mf_set_submitter(const void *coroutine)
 /* Odd for a thread, so that it is no coroutine's address. */
 static uint64_t current_submitter(void)
 {
-    const void *coroutine = mf_this_thread.coroutine;
-    return coroutine ? (uintptr_t)coroutine : 2 * mf_thread_number() + 1;
+    mf_thread_state *thread = &mf_this_thread;
+    if (thread->coroutine)
+        return (uintptr_t)thread->coroutine;
+    return 2 * (thread->number ? thread->number : mf_thread_number()) + 1;
 }
 
 bool mf_account_failed(mf_context *context, const mf_account *account)
@@ -216,7 +218,7 @@ static void gather(mf_account **gathered, mf_account *account, uint64_t causes)
     account->gathered |= causes;
 }
 
-static void gather_input(mf_account **gathered, const mf_operand *operand)
+static inline void gather_input(mf_account **gathered, const mf_operand *operand)
 {
     for (size_t i = 0; operand->mode & MF_READ && i < operand->datum->suspects.count; i++) {
         const mf_suspect *suspect = &operand->datum->suspects.items[i];
@@ -265,14 +267,26 @@ static bool replaces_values(const mf_operand *operand)
     return operand->mode == MF_WRITE && mf_is_contiguous(operand->region);
 }
 
+/* Whether the datum's one suspect is just what marking all of it would leave. So it mostly is, when
+ * a script repeats its tasks. */
+static inline bool is_marked(const mf_account *gathered, const mf_operand *operand)
+{
+    const mf_datum *datum = operand->datum;
+    const mf_suspect *only = datum->suspects.items;
+    if (!gathered || datum->suspects.count != 1)
+        return !gathered && datum->suspects.count == 0;
+    return only->account == gathered && !gathered->next_gathered && is_current(only) &&
+           only->causes == gathered->gathered && only->span.end - only->span.first == datum->count;
+}
+
 void mf_track_draft(const mf_draft *draft, mf_account *account)
 {
     mf_account *gathered = NULL;
-    gather(&gathered, account, mf_task_causes(&draft->task));
+    gather(&gathered, account, account ? mf_kernel_cause(draft->task.body->sites) : 0);
     for (size_t i = 0; i < draft->task.use_count; i++)
         gather_input(&gathered, &draft->operands[i]);
     for (size_t i = 0; i < draft->task.use_count; i++)
-        if (draft->operands[i].mode & MF_WRITE)
+        if (draft->operands[i].mode & MF_WRITE && !is_marked(gathered, &draft->operands[i]))
             mark_output(gathered, &draft->operands[i], replaces_values(&draft->operands[i]));
     forget_gathered(gathered);
 }

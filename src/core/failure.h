@@ -90,7 +90,8 @@ mf_account *mf_account_open(mf_context *context, uint64_t loops);
 /* The account for a list that the caller submits, or NULL if it needs none. */
 mf_account *mf_account_for_list(mf_context *context, const struct mf_list *list);
 
-/* Passes on the suspects of what a submission reads, and its own account, to what it writes. */
+/* Passes on the suspects of what a submission reads, and its own account, to what it writes.
+ * A draft has an account only if it is a kernel with checks. */
 void mf_track_draft(const struct mf_draft *draft, mf_account *account);
 void mf_track_list(mf_context *context, const struct mf_list *list, mf_account *account,
                    uint64_t causes);

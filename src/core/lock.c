@@ -8,10 +8,9 @@ _Thread_local mf_thread_state mf_this_thread;
 uint64_t mf_thread_number(void)
 {
     static atomic_uint_least64_t threads;
-    static _Thread_local uint64_t number;
-    if (!number)
-        number = ++threads;
-    return number;
+    if (!mf_this_thread.number)
+        mf_this_thread.number = ++threads;
+    return mf_this_thread.number;
 }
 
 mf_status mf_context_check(const mf_context *context)

@@ -138,10 +138,9 @@ static mf_status submit_alone(mf_context *context, const mf_draft *draft)
 
 static mf_status issue_charged(mf_context *context, const mf_draft *draft, mf_account *account)
 {
-    mf_account *outer = mf_use_account(mf_retain(account));
+    mf_account *outer = mf_use_account(account);
     mf_status status = mf_issue_draft(context, draft);
     mf_use_account(outer);
-    mf_release(account);
     return status;
 }
 
