@@ -67,12 +67,20 @@ local Module = {}
 ---@return moonflow.Kernel
 function Module:kernel(name, signature) end
 
+--- A `__device__` or `__constant__` variable as data. The size must be the variable's.
+---@param ctx moonflow.Context
+---@param name string
+---@param type moonflow.Type
+---@param ... integer|integer[]
+---@return moonflow.Data
+function Module:variable(ctx, name, type, ...) end
+
 ---@param source string
 ---@param options? moonflow.CompileOptions
 ---@return moonflow.Module
 function mf.module(source, options) end
 
---- Reads a .cu, .ptx, .cubin or .fatbin file.
+--- Reads a .cu, .cuh, .ptx, .cubin or .fatbin file.
 ---@param path string
 ---@param options? moonflow.CompileOptions
 ---@return moonflow.Module

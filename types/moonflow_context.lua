@@ -121,6 +121,8 @@ function Context:load(path) end
 ---@field threads? moonflow.Number Rounded up to whole blocks.
 ---@field block? integer|integer[]
 ---@field shared? integer Bytes of dynamic shared memory.
+---@field cluster? integer|integer[] Blocks per thread-block cluster.
+---@field cooperative? boolean All blocks are resident, so the grid may synchronise.
 ---@field place? moonflow.Place
 ---@field name? string
 ---@field deps? moonflow.Dependency[]
