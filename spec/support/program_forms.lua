@@ -3,7 +3,7 @@
 -- indices. random_programs.lua draws from these, and lists the arrays that they name.
 --
 -- <<p|q>> is one of the alternatives, and $row is the head of a loop of j over a row. An "@" stands
--- where f32 arithmetic rounds. `types` are the element types to take by turns, and `bins` the
+-- where f32 arithmetic rounds. `types` are the choices of element type, and `bins` the
 -- choices of k. `approximate` programs call a function that is not exact. `exact` ones have no
 -- tolerance under fast arithmetic either. `spoiled` names the arrays that may get bad indices, and
 -- `guarded` programs never use those. `pending` gives the reason why a back end fails a form.

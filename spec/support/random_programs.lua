@@ -132,18 +132,20 @@ function random_programs.draw(seed)
   local generator = random_functions.generator(seed)
   local position, round = (seed - 1) % #forms, math.floor((seed - 1) / #forms)
   local form = forms[position + 1]
+  -- The first round is each form at its plainest, and the second has one of its other types.
+  local function pick(list)
+    return round == 0 and list[1] or generator:pick(list)
+  end
   local text = form.text:gsub("<<(.-)>>", function(alternatives)
     local list = {}
     for alternative in (alternatives .. "|"):gmatch("(.-)|") do
       list[#list + 1] = alternative
     end
-    return generator:pick(list)
+    return pick(list)
   end):gsub("%$row", function()
-    return ("for j = %s do"):format(generator:pick(ROW_LOOPS))
+    return ("for j = %s do"):format(pick(ROW_LOOPS))
   end):gsub("\n *\n", "\n")
-  -- Two rounds give every form f32 and one other type.
-  local turn = round + 2 * position
-  local type_name = form.types[turn % #form.types + 1]
+  local type_name = round == 1 and form.types[2 + position % (#form.types - 1)] or pick(form.types)
   return setmetatable({ seed = seed, form = form, text = text, turn = position + 3 * round,
     T = type_name, R = RESULT_TYPES[type_name] or type_name }, Program)
 end
