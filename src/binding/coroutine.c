@@ -103,6 +103,7 @@ static void drop_record(mf_lua_context *context, mf_lua_coroutine *coroutine)
 mf_lua_coroutine *mf_lua_next_coroutine(const mf_lua_context *context, mf_lua_coroutine *previous)
 {
     mf_link *link = previous ? previous->in_all.next : context->coroutines.all.first;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a record leaves the chain before it is freed */
     return link ? MF_MEMBER(link, mf_lua_coroutine, in_all) : NULL;
 }
 
