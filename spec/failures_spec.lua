@@ -209,7 +209,9 @@ support.describe("a script", function(device)
     ffi.cdef "int getpid(void);"
     local x = ctx:scalar("f64", 1)
     local function step() ctx:parallel_for(1, function() x[0] = x[0] + 1 end) end
-    local function interrupt() os.execute(("(sleep 0.3; kill -INT %d) &"):format(ffi.C.getpid())) end
+    local function interrupt()
+      os.execute(("(sleep 0.3; kill -INT %d) &"):format(ffi.C.getpid()))
+    end
   ]]
 
   local function run(script)

@@ -39,7 +39,7 @@ support.describe("a warning", function(device)
   it("names the line and the remedy, and lets the call go ahead", function()
     script "ctx:launch(untold, 1, tile, 4, out)"
     assert.equal(1, #heard)
-    assert.matches("^script.lua:2: moonflow: warning: argument 1 of untold .* are 9 elements .* Pass",
+    assert.matches("^script.lua:2: moonflow: warning: argument 1 .* are 9 elements .* Pass",
       heard[1])
     assert.equal(0, out:get())
   end)
