@@ -103,6 +103,10 @@ typedef struct mf_source {
 
 #define MF_GENERATED_NAME "mf_generated"
 
+/* Generated source that starts with this line is in its GPU form. The CPU back end runs it as it
+ * does CUDA C, so that specs reach that form without a GPU. */
+#define MF_EMULATED_MARK "#define MF_EMULATED\n"
+
 typedef enum mf_node_kind {
     MF_NODE_KERNEL,
     MF_NODE_HOST,

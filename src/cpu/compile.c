@@ -302,6 +302,11 @@ static mf_status compile_cuda(const mf_cpu_workshop *shop, const mf_source *sour
 static mf_status compile_generated(const mf_cpu_workshop *shop, const mf_source *source,
                                    mf_text *out)
 {
+    if (strncmp(source->text, MF_EMULATED_MARK, strlen(MF_EMULATED_MARK)) == 0) {
+        mf_source emulated = *source;
+        emulated.flags = (const char *const[]){"--fmad=false", NULL};
+        return compile_cuda(shop, &emulated, out);
+    }
     MF_TRY(mf_cpu_workshop_write(shop, "generated.cc", source->text, strlen(source->text)));
     mf_text arguments = {0};
     mf_cpu_add_file(&arguments, shop, "generated.cc");
