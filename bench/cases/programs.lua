@@ -96,7 +96,8 @@ local function add_on_gpu(builder, entry)
   }
   for _, peer in ipairs { { "Warp", "warp" }, { "torch.compile", "torch" } } do
     if entry.without ~= peer[2] then
-      local job = builder:job(peer[2], work, timing(builder, 10))
+      local batch = entry.apart and ("%s, %s"):format(name, peer[2]) or nil
+      local job = builder:job(peer[2], work, timing(builder, 10), batch)
       rows[#rows + 1] = row(peer[1], job, { optional = true })
     end
   end

@@ -55,7 +55,8 @@ end
 ---@param job { file: string?, side: integer? }
 ---@return bench.Matrix
 function inputs.linear_system(job)
-  return job.file and require("moonflow.mtx").read(job.file) or poisson(job.side)
+  local matrix = job.file and require("moonflow.mtx").read(job.file) or poisson(job.side)
+  return matrix --[[@as bench.Matrix]]
 end
 
 ---The places of a matrix's entries. Those of a row are in order, and spread over all columns.

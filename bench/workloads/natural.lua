@@ -256,7 +256,8 @@ function programs.conjugate(setting, job)
   local values = ctx:data("f64", matrix.count):set(matrix.values)
   local multiply = multiplier(ctx, values, setting:upload(matrix))
   local x, r, p = ctx:data("f64", n), ctx:data("f64", n), ctx:data("f64", n)
-  local rr, rz, steps = ctx:scalar("f64"), ctx:scalar("f64"), nil
+  local rr, rz = ctx:scalar("f64"), ctx:scalar("f64")
+  local steps
   local function dot(out, u, v)
     ctx:reduce(out, "sum", n, function(i) return u[i] * v[i] end)
   end
@@ -285,7 +286,8 @@ end
 -- Jacobi's method: a sweep with its largest change, a copy back and a test.
 function programs.plate(setting, job)
   local ctx, mf, n = setting.ctx, setting.mf, job.n
-  local start, change, steps = setting:uniform("f64", { n, n }, 1, 0, 1), ctx:scalar("f64"), nil
+  local start, change = setting:uniform("f64", { n, n }, 1, 0, 1), ctx:scalar("f64")
+  local steps
   local u, v = ctx:data("f64", n, n), ctx:data("f64", n, n)
   local inner = mf.box({ 1, n - 1 }, { 1, n - 1 })
   local function solve()
