@@ -287,6 +287,17 @@ fixtures.describe("logical data", function(device, current)
       assert.same({ { 2, 4 } }, d:view({ 7, 1 }, { 3, 2 }):get())
     end)
 
+    it("still tells them apart when the same views come many times", function()
+      local rows = d:split(8)
+      rows[1]:fill(1)
+      for _ = 1, 200 do
+        rows[3]:copy(rows[1])
+        rows[1]:copy(rows[3])
+      end
+      refuses(rows[2])
+      assert.equal(1, rows[2]:copy(rows[3]):get()[1][8])
+    end)
+
     it("counts a kernel that is given all of it as writing all", function()
       d:slice(0, 1):fill(1)
       ctx:launch(kernels.assign, 64, 64, ctx:zeros("f64", 64), d)

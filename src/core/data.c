@@ -25,6 +25,7 @@ static void destroy_datum(void *self)
     }
     free(datum->validity.items);
     mf_tracker_free(&datum->written_parts);
+    free(datum->known_views);
     free(datum->suspects.items);
     mf_release(datum->context);
     free(datum);

@@ -62,6 +62,8 @@ typedef struct mf_datum {
     uint64_t evictions;       /* of any of its instances */
     uint64_t unwritten;       /* at least as many elements as no task has written */
     mf_tracker written_parts; /* see core/unwritten.h; empty once `unwritten` is 0 */
+    uint64_t *known_views;    /* owned; NULL until `written_parts` has had many `searches` */
+    unsigned searches;
     MF_ARRAY(mf_validity) validity;
     uint64_t epoch;
     bool untidy;                          /* neighbours in `validity` may be equal */
