@@ -59,8 +59,8 @@ static mf_status locate_variables(mf_device *device, mf_image *image)
 {
     for (size_t i = 0; i < image->symbols.count; i++) {
         mf_symbol *symbol = &image->symbols.items[i];
-        CUdeviceptr address;
-        size_t bytes;
+        CUdeviceptr address = 0;
+        size_t bytes = 0;
         if (symbol->kind == MF_SYMBOL_CODE || !*symbol->name)
             continue;
         CUresult result = MF_DRIVER_RESULT(device, ModuleGetGlobal, &address, &bytes, image->module,

@@ -51,7 +51,7 @@ static mf_status count_in_clusters(mf_device *device, CUcontext context, CUkerne
                                    mf_launch_shape shape, uint64_t *blocks)
 {
     CUlaunchAttribute attributes[MF_LAUNCH_ATTRIBUTES];
-    CUfunction function;
+    CUfunction function = NULL;
     int size = shape.cluster[0] * shape.cluster[1] * shape.cluster[2];
     int count = 0;
     shape.cooperative = false;
