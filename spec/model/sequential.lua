@@ -41,7 +41,25 @@ local function record(context, body, ...)
   return scope
 end
 
-function Context:submit(views, task)
+--- Sets the fraction of every value that has one.
+local function set_taints(context, fraction)
+  for _, store in ipairs(context.stores) do
+    local values = store.values
+    for i = 0, store.count - 1 do
+      if values[i] % 1 > 0 then
+        values[i] = math.floor(values[i]) + fraction
+      end
+    end
+  end
+end
+
+function Context:submit(views, work)
+  local function task()
+    work()
+    if self.failed then
+      set_taints(self, TAINT) -- or it would grow into a whole number
+    end
+  end
   for _, view in ipairs(views) do
     assert(not view.store.freed, "the data is freed")
   end
@@ -60,11 +78,7 @@ function Context:wait(_, concerned)
     return true
   end
   self.failed = nil
-  for _, store in ipairs(self.stores) do
-    for i = 0, store.count - 1 do
-      store.values[i] = store.values[i] % 1 == 0 and store.values[i] or View.UNDEFINED
-    end
-  end
+  set_taints(self, View.UNDEFINED)
   error("moonflow: task_failed: as planned")
 end
 
