@@ -1,9 +1,9 @@
-// Runs the `Work` that src/core/generate.c writes, over its range, on the GPU or the host.
+// Runs the `Work` that src/core/tasks/generate.c writes, over its range, on the GPU or the host.
 //
 // Each index loads its cells, runs the pieces and stores. Then one thread delivers the reductions
 // and runs the serial pieces: in the last block to finish if they need every block (`gathers`), and
 // else in the first. Blocks are folded in the order of their numbers, never of their finishing, so
-// a reduction gives the same bits on every run. The words are laid out as in src/core/body.h.
+// a reduction gives the same bits on every run. The words are laid out as in src/core/tasks/body.h.
 
 enum {
     mf_word_fault,

@@ -71,7 +71,7 @@ struct mf_direct {
 
 // Reports a failed check to the host, which reads the record at its next wait.
 struct mf_guard {
-    volatile u64 *record; // mf_fault, in src/core/station.h
+    volatile u64 *record; // mf_fault, in src/core/streams/device_state.h
     u64 sites;
 
     // A negative extent reports a loop that ran for more than `index` passes. Threads that fail at

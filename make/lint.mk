@@ -22,12 +22,15 @@ tidy/kernels/lua.cuh: TIDY_FLAGS = -x c++ -std=c++17 -DMF_CPU -Wno-inline-new-de
 tidy/kernels/lua.cuh: TIDY_OPTIONS = \
 	--checks=-bugprone-macro-parentheses,-misc-definitions-in-headers,-cert-err58-cpp
 
-.PHONY: lint lint-format lint-tidy lint-lua lint-types
+.PHONY: lint lint-format lint-layers lint-tidy lint-lua lint-types
 
-lint: lint-format lint-lua lint-types lint-tidy
+lint: lint-format lint-layers lint-lua lint-types lint-tidy
 
 lint-format:
 	@$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_FILES)
+
+lint-layers: $(OBJECTS)
+	@tools/check-layers $(BUILD)/obj $^
 
 lint-tidy: $(TIDIED:%=tidy/%)
 

@@ -36,7 +36,8 @@ $(BUILD)/mpi/flags: $(BUILD)/flags FORCE
 	@$(call remember,$(MPI_COMPILE))
 
 # `-z nodelete` keeps the handlers that run at exit and in MPI_Finalize.
-$(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/foreign_task.h src/moonflow.h $(BUILD)/mpi/flags
+$(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/objects/foreign_task.h \
+		src/moonflow.h src/base/element_types.h $(BUILD)/mpi/flags
 	@mkdir -p $(@D)
 	$(MPI_COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -o $@
 

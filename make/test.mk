@@ -1,4 +1,4 @@
-# `make test` runs every spec under LuaJIT; `make test SPECS=spec/mtx_spec.lua` runs some.
+# `make test` runs every spec under LuaJIT; `make test SPECS=spec/files/mtx_spec.lua` runs some.
 # Programs that the specs start are prerequisites of `test-programs`.
 
 .PHONY: test test-programs embed

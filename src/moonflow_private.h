@@ -74,35 +74,35 @@ void mf_body_release(mf_body *body);
 mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, const mf_arg *args,
                       size_t arg_count, const mf_access *result, const mf_task_options *options);
 
-/* ---- Runners ----
+/* ---- Executors ----
  *
- * A runner stands for a lua_State. Its tasks run only on the thread that last claimed it, inside a
- * call of that thread that waits, fences, polls or submits, and with no lock held. */
+ * An executor stands for a lua_State. Its tasks run only on the thread that last claimed it, inside
+ * a call of that thread that waits, fences, polls or submits, and with no lock held. */
 
-typedef struct mf_runner mf_runner;
+typedef struct mf_executor mf_executor;
 
-/* A runner's function may clear *done to be called again, after other ready tasks have had a turn.
- * A failure's message is taken from mf_last_error(). */
-typedef mf_status (*mf_runner_function)(void *payload, void *const *pointers, bool *done);
+/* An executor's function may clear *done to be called again, after other ready tasks have had a
+ * turn. A failure's message is taken from mf_last_error(). */
+typedef mf_status (*mf_executor_function)(void *payload, void *const *pointers, bool *done);
 
-mf_status mf_runner_create(mf_runner **out);
-void mf_runner_claim(mf_runner *runner);
+mf_status mf_executor_create(mf_executor **out);
+void mf_executor_claim(mf_executor *executor);
 
 /* Drops the caller's reference. Tasks that are left fail instead of running. */
-void mf_runner_close(mf_runner *runner);
+void mf_executor_close(mf_executor *executor);
 
 /* A task on `options->deps`, whose pointers lie in the memory of `options->place`: the host's if
  * that is NULL. The data is complete when the function is called. */
-mf_status mf_runner_launch(mf_scope *scope, mf_runner *runner, mf_runner_function function,
-                           const mf_payload *payload, const mf_task_options *options);
+mf_status mf_executor_launch(mf_scope *scope, mf_executor *executor, mf_executor_function function,
+                             const mf_payload *payload, const mf_task_options *options);
 
-/* Waits until the context has no task of this runner left. */
-mf_status mf_runner_drain(mf_context *context, mf_runner *runner);
+/* Waits until the context has no task of this executor left. */
+mf_status mf_executor_drain(mf_context *context, mf_executor *executor);
 
 /* ---- Failures ---- */
 
 /* Names the coroutine that this thread's next calls come from; NULL stands for the thread itself.
- * A task's failure is raised to whoever submitted it (core/failure.h). */
+ * A task's failure is raised to whoever submitted it (core/tasks/account.h). */
 void mf_set_submitter(const void *coroutine);
 
 /* Prints on stderr, and so takes, every failure that has happened. It waits for nothing. */
@@ -114,8 +114,8 @@ void mf_abandon_if_interrupted(mf_context *context);
 
 /* ---- Warnings ----
  *
- * The steps of mf_warn (core/warning.h), for a binding that knows the line and has a listener of
- * its own. Where a context may be NULL, that stands for the process. */
+ * The steps of mf_warn (core/state/warning.h), for a binding that knows the line and has a listener
+ * of its own. Where a context may be NULL, that stands for the process. */
 
 #define MF_WARNING_MESSAGE_SIZE 1200
 

@@ -1,5 +1,5 @@
--- What the C API cannot do with cdata: tell its kinds apart, and make it. src/binding/value.c calls
--- these and then reads or writes the bytes itself.
+-- What the C API cannot do with cdata: tell its kinds apart, and make it.
+-- src/binding/support/value.c calls these and then reads or writes the bytes itself.
 local bit = require "bit"
 local ffi = require "ffi"
 

@@ -1,5 +1,5 @@
 -- Recognises the hosts that schedule Lua themselves, so that a scope stays with the request or
--- fiber that opened it. src/binding/coroutine.c acts on what is found here.
+-- fiber that opened it. src/binding/lifetime/coroutine.c acts on what is found here.
 local hosts = {}
 
 ---@class moonflow.Host

@@ -1,5 +1,6 @@
 -- Kernels written in Lua: the calls, and the cache of what has been compiled. The calls themselves
--- are in src/binding/body.c, and come here only when no plan fits. The compiler loads on first use.
+-- are in src/binding/kernels/body.c, and come here only when no plan fits. The compiler loads on
+-- first use.
 
 local kernels = {}
 

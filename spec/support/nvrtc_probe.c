@@ -1,4 +1,4 @@
-/* Drives the parts of the CUDA back end that need no GPU, for spec/nvrtc_spec.lua.
+/* Drives the parts of the CUDA back end that need no GPU, for spec/backends/nvrtc_spec.lua.
  *
  *     compile CAPABILITY SOURCE KERNEL   prints the kernel's parameters, and "cubin" or "ptx"
  *     identify                           prints the NVRTC and the headers that are chosen
@@ -7,6 +7,7 @@
  *     cut SOURCE KERNEL                  prints how many truncations of the cubin are accepted */
 #include <stdio.h>
 
+#include "core/compile/kernel.h"
 #include "core/compile/signature.h"
 #include "cuda/formats.h"
 

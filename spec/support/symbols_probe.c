@@ -3,6 +3,7 @@
  *     symbols_probe FILE KERNEL   one line: "reads a, writes b" */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cuda/formats.h"
 
 static mf_text code;

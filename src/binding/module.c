@@ -1,29 +1,38 @@
 /* luaopen_moonflow and the module's state. Opening builds the natives, then lets moonflow.boot add
  * the parts that are written in Lua. It happens once per lua_State, and touches no device. */
-#include "base/embedded.h"
-#include "base/object.h"
-#include "binding/internal.h"
-#include "binding/interpreter.h"
-#include "binding/swap.h"
+#include "binding/module.h"
 
 #include <lualib.h>
 
-/* Its address is the state's key in the registry. */
-static const char state_key;
+#include "base/embedded.h"
+#include "base/object.h"
+#include "binding/kernels/body.h"
+#include "binding/lifetime/anchor.h"
+#include "binding/lifetime/closing.h"
+#include "binding/lifetime/context_handle.h"
+#include "binding/lifetime/guard.h"
+#include "binding/objects/context.h"
+#include "binding/objects/creation.h"
+#include "binding/objects/data.h"
+#include "binding/objects/graph.h"
+#include "binding/objects/kernel.h"
+#include "binding/objects/launch.h"
+#include "binding/objects/place.h"
+#include "binding/objects/resources.h"
+#include "binding/objects/scope.h"
+#include "binding/objects/scope_tree.h"
+#include "binding/objects/section.h"
+#include "binding/objects/stream_set.h"
+#include "binding/objects/swap.h"
+#include "binding/objects/task.h"
+#include "binding/objects/warning.h"
+#include "binding/support/interpreter.h"
+#include "binding/support/value.h"
 
 /* Where C modules such as moonflow.mpi find the natives. */
 static const char natives_key[] = "moonflow.native";
 
 #define NAME_SIZE 128
-
-mf_lua_state *mf_lua_state_of(lua_State *L)
-{
-    lua_pushlightuserdata(L, (void *)&state_key);
-    lua_rawget(L, LUA_REGISTRYINDEX);
-    mf_lua_state *state = lua_touserdata(L, -1);
-    lua_pop(L, 1);
-    return state;
-}
 
 /* The state is older than every handle, so lua_close finalizes it after them. */
 static int close_state(lua_State *L)
@@ -31,9 +40,9 @@ static int close_state(lua_State *L)
     mf_lua_state *state = lua_touserdata(L, 1);
     mf_lua_settle(L, state);
     state->closed = true;
-    if (state->runner)
-        mf_runner_close(state->runner);
-    state->runner = NULL;
+    if (state->executor)
+        mf_executor_close(state->executor);
+    state->executor = NULL;
     mf_release(state->mailbox);
     state->mailbox = NULL;
     free(state->held.items);
@@ -43,14 +52,9 @@ static int close_state(lua_State *L)
 
 static mf_lua_state *new_state(lua_State *L)
 {
-    lua_pushlightuserdata(L, (void *)&state_key);
-    mf_lua_state *state = lua_newuserdata(L, sizeof *state);
-    *state = (mf_lua_state){.serial = MF_LUA_FIRST_SERIAL, .module = LUA_NOREF};
-    lua_newtable(L);
-    lua_pushcfunction(L, close_state);
-    lua_setfield(L, -2, "__gc");
-    lua_setmetatable(L, -2);
-    lua_rawset(L, LUA_REGISTRYINDEX);
+    mf_lua_state *state = mf_lua_new_state(L, close_state);
+    state->serial = MF_LUA_FIRST_SERIAL;
+    state->settle = mf_lua_run_deferred;
 
     lua_newtable(L);
     lua_newtable(L);
@@ -197,14 +201,6 @@ static int check_none(lua_State *L)
 
 /* ---- Opening ---- */
 
-void mf_lua_register(lua_State *L, int table, const luaL_Reg *functions)
-{
-    for (; functions->name; functions++) {
-        lua_pushcfunction(L, functions->func);
-        lua_setfield(L, table, functions->name);
-    }
-}
-
 static void open_natives(lua_State *L, mf_lua_tables *tables)
 {
     static const luaL_Reg natives[] = {
@@ -227,16 +223,17 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_data(L, tables);
     mf_lua_open_errors(L, tables);
     mf_lua_open_graphs(L, tables);
-    mf_lua_open_heads(L, tables);
+    mf_lua_open_scope_tree(L, tables);
     mf_lua_open_kernels(L, tables);
     mf_lua_open_launch(L, tables);
     mf_lua_open_places(L, tables);
     mf_lua_open_resources(L, tables);
     mf_lua_open_scopes(L, tables);
     mf_lua_open_sections(L, tables);
-    mf_lua_open_sets(L, tables);
+    mf_lua_open_stream_sets(L, tables);
     mf_lua_open_swaps(L, tables->native);
     mf_lua_open_tasks(L, tables);
+    mf_lua_open_warnings(L, tables->native);
     lua_pushvalue(L, tables->native);
     mf_lua_open_bodies(L);
     lua_pop(L, 1);
@@ -252,6 +249,8 @@ static int build(lua_State *L)
     lua_pushliteral(L, MF_VERSION);
     lua_setfield(L, tables.module, "version");
     mf_lua_open_anchors(L, state);
+    mf_lua_open_guards(L);
+    mf_lua_open_closing(L);
     open_natives(L, &tables);
 
     lua_pushcfunction(L, load_embedded);

@@ -32,7 +32,7 @@ typedef struct warp {
 typedef struct mf_cpu_processor {
     mf_cpu_block block; /* first, so that the kernel's pointer leads here */
     const mf_cpu_kernel *kernel;
-    mf_cpu_failure *failure; /* borrowed from the executor */
+    mf_cpu_failure *failure; /* borrowed from the worker */
     uint64_t blocks_left;
     void *worker;    /* where to go back to */
     void *abandoned; /* takes the state of a fiber that will not resume */
@@ -299,8 +299,8 @@ MF_ON_FIBER static const mf_cpu_votes *gather(mf_cpu_block *block, unsigned rank
 }
 
 /* The threads of a block all note the time before the first one sleeps, so they sleep together. */
-MF_ON_FIBER static unsigned long long let_time_pass(mf_cpu_block *block, unsigned rank,
-                                                    unsigned nanoseconds)
+MF_ON_FIBER static unsigned long long sleep_thread(mf_cpu_block *block, unsigned rank,
+                                                   unsigned nanoseconds)
 {
     processor *self = interleaved(block, rank);
     uint64_t now = mf_nanoseconds();
@@ -328,27 +328,27 @@ static void describe_launch(processor *self, const mf_kernel_call *call, uint64_
     self->block = (mf_cpu_block){.arguments = call->arguments,
                                  .barrier = barrier,
                                  .gather = gather,
-                                 .pause = let_time_pass,
+                                 .pause = sleep_thread,
                                  .fail = fail};
     memcpy(self->block.grid_size, shape->grid, sizeof shape->grid);
     memcpy(self->block.size, shape->block, sizeof shape->block);
     locate(first, self->block.grid_size, self->block.index);
 }
 
-bool mf_cpu_run_blocks(mf_cpu_executor *executor, const mf_kernel_call *call, uint64_t first,
-                       uint64_t end)
+bool mf_cpu_run_blocks(mf_cpu_worker_state *worker_state, const mf_kernel_call *call,
+                       uint64_t first, uint64_t end)
 {
-    if (!executor->processor)
-        executor->processor = mf_allocate(1, sizeof(processor));
-    processor *self = executor->processor;
+    if (!worker_state->processor)
+        worker_state->processor = mf_allocate(1, sizeof(processor));
+    processor *self = worker_state->processor;
     char *stack = self ? mf_cpu_stack_take(&self->stacks) : NULL;
     if (!stack) {
-        executor->failure =
+        worker_state->failure =
             (mf_cpu_failure){MF_OUT_OF_MEMORY, "the host cannot allocate a kernel's stack"};
         return false;
     }
     describe_launch(self, call, first);
-    self->failure = &executor->failure;
+    self->failure = &worker_state->failure;
     self->blocks_left = end - first;
     mf_cpu_fiber_start(&self->worker, stack, run_fiber, self);
     if (self->blocks_left)

@@ -14,11 +14,11 @@
 #include "../../kernels/cpu/abi.h"
 #include "base/embedded.h"
 #include "base/hash.h"
+#include "cpu/build_directory.h"
 #include "cpu/cpu.h"
 #include "cpu/machine.h"
 #include "cpu/object.h"
 #include "cpu/options.h"
-#include "cpu/workshop.h"
 
 #define LISTING_ALIGNMENT 4096
 #define QUOTED(value) #value
@@ -116,34 +116,35 @@ mf_status mf_cpu_identify(mf_device *device, mf_text *out)
 }
 
 /* Frees the text. */
-static mf_status write_text(const mf_cpu_workshop *shop, const char *name, mf_text *text)
+static mf_status write_text(const mf_cpu_build_directory *directory, const char *name,
+                            mf_text *text)
 {
     mf_status status = mf_text_status(text);
     if (status == MF_OK)
-        status = mf_cpu_workshop_write(shop, name, text->items, text->count);
+        status = mf_cpu_build_directory_write(directory, name, text->items, text->count);
     mf_text_free(text);
     return status;
 }
 
 /* Frees the arguments, and appends the product to `out`. */
-static mf_status make(const mf_cpu_workshop *shop, mf_text *arguments, const char *product,
-                      mf_text *out)
+static mf_status make(const mf_cpu_build_directory *directory, mf_text *arguments,
+                      const char *product, mf_text *out)
 {
-    mf_status status = mf_cpu_workshop_run(shop, arguments, product);
+    mf_status status = mf_cpu_build_directory_run(directory, arguments, product);
     mf_text_free(arguments);
-    return status == MF_OK ? mf_cpu_workshop_read(shop, product, out) : status;
+    return status == MF_OK ? mf_cpu_build_directory_read(directory, product, out) : status;
 }
 
-static mf_status write_prelude(const mf_cpu_workshop *shop)
+static mf_status write_prelude(const mf_cpu_build_directory *directory)
 {
     for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
         if (is_prelude(file))
-            MF_TRY(mf_cpu_workshop_write(shop, file->path, file->text, file->size));
+            MF_TRY(mf_cpu_build_directory_write(directory, file->path, file->text, file->size));
     }
     for (size_t i = 0; i < MF_COUNT_OF(empty_headers); i++) {
         char name[128];
         snprintf(name, sizeof name, "kernels/cpu/include/%s", empty_headers[i]);
-        MF_TRY(mf_cpu_workshop_write(shop, name, "", 0));
+        MF_TRY(mf_cpu_build_directory_write(directory, name, "", 0));
     }
     return MF_OK;
 }
@@ -167,7 +168,8 @@ static void put_kernel_table(mf_text *text, const char *const *kernels)
     mf_text_put(text, "{}};\n");
 }
 
-static mf_status write_source(const mf_cpu_workshop *shop, const mf_source *source, bool listing)
+static mf_status write_source(const mf_cpu_build_directory *directory, const mf_source *source,
+                              bool listing)
 {
     mf_text text = {0};
     if (source->path) {
@@ -178,67 +180,68 @@ static mf_status write_source(const mf_cpu_workshop *shop, const mf_source *sour
     mf_text_put(&text, source->text);
     if (!listing)
         put_kernel_table(&text, source->kernels);
-    return write_text(shop, "kernel.cu", &text);
+    return write_text(directory, "kernel.cu", &text);
 }
 
 /* The source's macros come after the prelude, which one named T would break. */
-static void add_includes(mf_text *arguments, const mf_cpu_workshop *shop)
+static void add_includes(mf_text *arguments, const mf_cpu_build_directory *directory)
 {
     mf_cpu_add_words(arguments, "-include");
-    mf_cpu_add_file(arguments, shop, "kernels/cpu/prelude.h");
+    mf_cpu_add_file(arguments, directory, "kernels/cpu/prelude.h");
     mf_cpu_add_words(arguments, "-include");
-    mf_cpu_add_file(arguments, shop, "kernels/cpu/macros.h");
+    mf_cpu_add_file(arguments, directory, "kernels/cpu/macros.h");
     mf_cpu_add_words(arguments, "-I");
-    mf_cpu_add_file(arguments, shop, "kernels/cpu/include");
+    mf_cpu_add_file(arguments, directory, "kernels/cpu/include");
     mf_cpu_add_words(arguments, "-idirafter");
     mf_cpu_add_word(arguments, mf_cpu_toolkit(), "/include");
     mf_cpu_add_words(arguments, "-idirafter");
     mf_cpu_add_word(arguments, mf_cpu_toolkit(), "/include/cccl");
 }
 
-static mf_status apply_options(const mf_cpu_workshop *shop, const mf_source *source,
+static mf_status apply_options(const mf_cpu_build_directory *directory, const mf_source *source,
                                mf_text *arguments)
 {
     mf_text macros = {0};
     mf_status status = mf_cpu_add_options(arguments, &macros, source);
     mf_text_put(&macros, "#include \"assertion.h\"\n");
     if (status == MF_OK)
-        return write_text(shop, "kernels/cpu/macros.h", &macros);
+        return write_text(directory, "kernels/cpu/macros.h", &macros);
     mf_text_free(&macros);
     return status;
 }
 
-static mf_status run_compiler(const mf_cpu_workshop *shop, const mf_source *source,
+static mf_status run_compiler(const mf_cpu_build_directory *directory, const mf_source *source,
                               const char *stage_flags, const char *own_flags, mf_text *object)
 {
     mf_text arguments = {0};
     mf_cpu_add_words(&arguments, CUDA_FLAGS);
     mf_cpu_add_words(&arguments, stage_flags);
     mf_cpu_add_words(&arguments, own_flags);
-    add_includes(&arguments, shop);
-    mf_status status = apply_options(shop, source, &arguments);
+    add_includes(&arguments, directory);
+    mf_status status = apply_options(directory, source, &arguments);
     if (status != MF_OK) {
         mf_text_free(&arguments);
         return status;
     }
-    mf_cpu_add_file(&arguments, shop, "kernel.cu");
-    return make(shop, &arguments, "kernel.o", object);
+    mf_cpu_add_file(&arguments, directory, "kernel.cu");
+    return make(directory, &arguments, "kernel.o", object);
 }
 
 /* No name tells for sure which compiler it is, but one that is not GCC refuses its flag at once. */
-static mf_status make_object(const mf_cpu_workshop *shop, const mf_source *source, bool listing,
-                             mf_text *object)
+static mf_status make_object(const mf_cpu_build_directory *directory, const mf_source *source,
+                             bool listing, mf_text *object)
 {
     const char *stage_flags = listing ? LISTING_FLAGS : KERNEL_FLAGS;
-    MF_TRY(write_prelude(shop));
-    MF_TRY(write_source(shop, source, listing));
-    mf_status status = run_compiler(shop, source, stage_flags, GCC_FLAG, object);
+    MF_TRY(write_prelude(directory));
+    MF_TRY(write_source(directory, source, listing));
+    mf_status status = run_compiler(directory, source, stage_flags, GCC_FLAG, object);
     if (status == MF_COMPILE_ERROR && strstr(mf_last_error(), GCC_FLAG))
-        status = run_compiler(shop, source, stage_flags, "", object);
+        status = run_compiler(directory, source, stage_flags, "", object);
     return status;
 }
 
-static mf_status write_shared_memory(const mf_cpu_workshop *shop, const mf_text *symbols)
+static mf_status write_shared_memory(const mf_cpu_build_directory *directory,
+                                     const mf_text *symbols)
 {
     mf_text text = {0};
     mf_text_put(&text, ".section .tbss, \"awT\", %nobits\n.balign 1024\n");
@@ -247,7 +250,7 @@ static mf_status write_shared_memory(const mf_cpu_workshop *shop, const mf_text 
         mf_text_format(&text, ".globl %.*s\n.hidden %.*s\n%.*s:\n", size, at, size, at, size, at);
     }
     mf_text_format(&text, ".zero %d\n", MF_CPU_MAX_SHARED_BYTES);
-    return write_text(shop, "shared.s", &text);
+    return write_text(directory, "shared.s", &text);
 }
 
 /* A variable that no kernel uses is kept too, since it can still be taken as data. */
@@ -257,18 +260,18 @@ static void keep_variables(mf_text *arguments, char *variables)
         mf_cpu_add_word(arguments, "-Wl,-u,", strsep(&variables, "\n"));
 }
 
-static mf_status link_object(const mf_cpu_workshop *shop, const mf_text *shared, mf_text *variables,
-                             mf_text *out)
+static mf_status link_object(const mf_cpu_build_directory *directory, const mf_text *shared,
+                             mf_text *variables, mf_text *out)
 {
     mf_text arguments = {0};
     if (shared->count) {
-        MF_TRY(write_shared_memory(shop, shared));
-        mf_cpu_add_file(&arguments, shop, "shared.s");
+        MF_TRY(write_shared_memory(directory, shared));
+        mf_cpu_add_file(&arguments, directory, "shared.s");
     }
-    mf_cpu_add_file(&arguments, shop, "kernel.o");
+    mf_cpu_add_file(&arguments, directory, "kernel.o");
     mf_cpu_add_words(&arguments, LINK_FLAGS);
     keep_variables(&arguments, variables->items);
-    return make(shop, &arguments, "kernel.so", out);
+    return make(directory, &arguments, "kernel.so", out);
 }
 
 static mf_status append_object(const mf_text *object, mf_text *out)
@@ -279,18 +282,19 @@ static mf_status append_object(const mf_text *object, mf_text *out)
     return mf_text_status(out);
 }
 
-static mf_status compile_cuda(const mf_cpu_workshop *shop, const mf_source *source, mf_text *out)
+static mf_status compile_cuda(const mf_cpu_build_directory *directory, const mf_source *source,
+                              mf_text *out)
 {
     mf_text object = {0};
     mf_text shared = {0};
     mf_text variables = {0};
-    mf_status status = make_object(shop, source, false, &object);
+    mf_status status = make_object(directory, source, false, &object);
     if (status == MF_OK)
         status = mf_cpu_undefined_thread_locals(&object, &shared);
     if (status == MF_OK)
         status = mf_cpu_global_variables(&object, &variables);
     if (status == MF_OK)
-        status = link_object(shop, &shared, &variables, out);
+        status = link_object(directory, &shared, &variables, out);
     if (status == MF_OK)
         status = append_object(&object, out);
     mf_text_free(&variables);
@@ -299,44 +303,45 @@ static mf_status compile_cuda(const mf_cpu_workshop *shop, const mf_source *sour
     return status;
 }
 
-static mf_status compile_generated(const mf_cpu_workshop *shop, const mf_source *source,
+static mf_status compile_generated(const mf_cpu_build_directory *directory, const mf_source *source,
                                    mf_text *out)
 {
     if (strncmp(source->text, MF_EMULATED_MARK, strlen(MF_EMULATED_MARK)) == 0) {
         mf_source emulated = *source;
         emulated.flags = (const char *const[]){"--fmad=false", NULL};
-        return compile_cuda(shop, &emulated, out);
+        return compile_cuda(directory, &emulated, out);
     }
-    MF_TRY(mf_cpu_workshop_write(shop, "generated.cc", source->text, strlen(source->text)));
+    MF_TRY(mf_cpu_build_directory_write(directory, "generated.cc", source->text,
+                                        strlen(source->text)));
     mf_text arguments = {0};
-    mf_cpu_add_file(&arguments, shop, "generated.cc");
+    mf_cpu_add_file(&arguments, directory, "generated.cc");
     mf_cpu_add_words(&arguments, GENERATED_FLAGS LINK_FLAGS);
-    MF_TRY(make(shop, &arguments, "kernel.so", out));
+    MF_TRY(make(directory, &arguments, "kernel.so", out));
     return append_object(&(mf_text){0}, out);
 }
 
 mf_status mf_cpu_compile(mf_device *device, const mf_source *source, mf_text *out)
 {
     (void)device;
-    mf_cpu_workshop shop = {0};
-    mf_status status = mf_cpu_workshop_open(&shop);
+    mf_cpu_build_directory directory = {0};
+    mf_status status = mf_cpu_build_directory_open(&directory);
     if (status == MF_OK)
-        status = (source->generated ? compile_generated : compile_cuda)(&shop, source, out);
-    mf_cpu_workshop_close(&shop);
+        status = (source->generated ? compile_generated : compile_cuda)(&directory, source, out);
+    mf_cpu_build_directory_close(&directory);
     return status;
 }
 
 mf_status mf_cpu_list_kernels(mf_device *device, const mf_source *source, mf_text *out)
 {
     (void)device;
-    mf_cpu_workshop shop = {0};
+    mf_cpu_build_directory directory = {0};
     mf_text object = {0};
-    mf_status status = mf_cpu_workshop_open(&shop);
+    mf_status status = mf_cpu_build_directory_open(&directory);
     if (status == MF_OK)
-        status = make_object(&shop, source, true, &object);
+        status = make_object(&directory, source, true, &object);
     if (status == MF_OK)
         status = mf_cpu_aligned_functions(&object, LISTING_ALIGNMENT, out);
     mf_text_free(&object);
-    mf_cpu_workshop_close(&shop);
+    mf_cpu_build_directory_close(&directory);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The entries of the CPU back end's table, which core/backend.h describes. */
+/* The entries of the CPU back end's table, which core/device/backend.h describes. */
 #ifndef MF_CPU_CPU_H
 #define MF_CPU_CPU_H
 
@@ -34,9 +34,9 @@ void mf_cpu_stream_append(mf_stream *stream, mf_cpu_task *task, mf_cpu_task **la
 mf_status mf_cpu_dag_create(mf_device *device, mf_dag **out);
 void mf_cpu_dag_destroy(mf_device *device, mf_dag *dag);
 mf_status mf_cpu_dag_condition(mf_device *device, mf_dag *dag, uint64_t *condition);
-mf_status mf_cpu_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
+mf_status mf_cpu_dag_add(mf_device *device, mf_dag *dag, mf_subgraph *body,
                          const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,
-                         bool overlapped, mf_dag_node **out, mf_dag_body **inside);
+                         bool overlapped, mf_dag_node **out, mf_subgraph **inside);
 mf_status mf_cpu_dag_instantiate(mf_device *device, mf_dag *dag);
 mf_status mf_cpu_dag_patch(mf_device *device, mf_dag *dag, mf_dag_node *node,
                            const mf_node_spec *spec);

@@ -51,25 +51,25 @@ static void copy_blocks(const mf_cpu_task *task, uint64_t first, uint64_t end)
     memmove(work->copy.target + from, work->copy.source + from, to - from);
 }
 
-static bool run_blocks(mf_cpu_executor *executor, const mf_kernel_call *call, uint64_t first,
-                       uint64_t end)
+static bool run_blocks(mf_cpu_worker_state *worker_state, const mf_kernel_call *call,
+                       uint64_t first, uint64_t end)
 {
     const mf_cpu_function *function = call->function->handle;
     if (function->kernel)
-        return mf_cpu_run_blocks(executor, call, first, end);
+        return mf_cpu_run_blocks(worker_state, call, first, end);
     for (uint64_t block = first; block < end; block++)
         function->generated(call->arguments, block, call->shape.grid[0]);
     return true;
 }
 
-bool mf_cpu_execute(mf_cpu_executor *executor, mf_cpu_task *task)
+bool mf_cpu_execute(mf_cpu_worker_state *worker_state, mf_cpu_task *task)
 {
     for (uint64_t first, end; claim(task, &first, &end);) {
         if (task->kind == MF_CPU_HOST) {
             task->work.host.function(task->work.host.argument);
         } else if (task->kind == MF_CPU_COPY) {
             copy_blocks(task, first, end);
-        } else if (!run_blocks(executor, &task->work.kernel, first, end)) {
+        } else if (!run_blocks(worker_state, &task->work.kernel, first, end)) {
             atomic_store_explicit(&task->next_block, task->block_count, memory_order_relaxed);
             return false;
         }

@@ -17,16 +17,16 @@ typedef struct mf_cpu_failure {
 } mf_cpu_failure;
 
 /* What a thread keeps from one task to the next, for good. It starts zeroed. */
-typedef struct mf_cpu_executor {
+typedef struct mf_cpu_worker_state {
     struct mf_cpu_processor *processor;
     mf_cpu_failure failure;
-} mf_cpu_executor;
+} mf_cpu_worker_state;
 
 /* Divides a task that is about to run into blocks. */
 void mf_cpu_plan(mf_cpu_task *task);
 
-/* Claims and runs blocks until none is left. False, with the executor's failure set, if one fails;
+/* Claims and runs blocks until none is left. False, with the worker's failure set, if one fails;
  * the unclaimed ones are then dropped. */
-bool mf_cpu_execute(mf_cpu_executor *executor, mf_cpu_task *task);
+bool mf_cpu_execute(mf_cpu_worker_state *worker_state, mf_cpu_task *task);
 
 #endif

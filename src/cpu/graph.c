@@ -5,7 +5,7 @@
 #include "cpu/scheduler.h"
 
 struct mf_dag {
-    mf_dag_body top;
+    mf_subgraph top;
     MF_ARRAY(mf_cpu_task *) nodes; /* owned, with their bodies */
     MF_ARRAY(uint32_t *) conditions;
     mf_cpu_task *latest_launch; /* retained */
@@ -109,12 +109,12 @@ static mf_status create_node(mf_device *device, const mf_node_spec *spec, size_t
     return MF_OUT_OF_MEMORY;
 }
 
-mf_status mf_cpu_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
+mf_status mf_cpu_dag_add(mf_device *device, mf_dag *dag, mf_subgraph *body,
                          const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,
-                         bool overlapped, mf_dag_node **out, mf_dag_body **inside)
+                         bool overlapped, mf_dag_node **out, mf_subgraph **inside)
 {
     (void)overlapped;
-    mf_dag_body *home = body ? body : &dag->top;
+    mf_subgraph *home = body ? body : &dag->top;
     mf_cpu_task *node;
     MF_TRY(MF_RESERVE(dag->nodes, 1));
     MF_TRY(MF_RESERVE(home->roots, 1));

@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cpu/build_directory.h"
 #include "cpu/cpu.h"
 #include "cpu/execute.h"
 #include "cpu/object.h"
-#include "cpu/workshop.h"
 
 struct mf_image {
     void *library;

@@ -2,7 +2,8 @@
 #ifndef MF_CPU_OBJECT_H
 #define MF_CPU_OBJECT_H
 
-#include "core/symbols.h"
+#include "base/text.h"
+#include "core/device/symbols.h"
 
 /* The first three append symbols of an object file, one a line. */
 

@@ -2,7 +2,7 @@
  * dropped, so that one script serves both back ends. No flag reaches the compiler as it is. */
 #include "cpu/options.h"
 
-#include "cpu/workshop.h"
+#include "cpu/build_directory.h"
 
 #ifndef MF_CUDA_HOME
 #define MF_CUDA_HOME "/usr/local/cuda"

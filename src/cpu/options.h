@@ -2,7 +2,7 @@
 #ifndef MF_CPU_OPTIONS_H
 #define MF_CPU_OPTIONS_H
 
-#include "core/backend.h"
+#include "core/device/backend.h"
 
 /* Appends to a command, and to the text of a header that sets the source's macros. A flag that
  * NVRTC would not know is a compile error. */

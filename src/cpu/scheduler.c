@@ -1,4 +1,4 @@
-/* Two crews of threads run the tasks that are ready. One has a fixed size and computes; the other
+/* Two pools of threads run the tasks that are ready. One has a fixed size and computes; the other
  * calls host functions, and keeps a thread to spare because those may block.
  *
  * A task offers seats, one per worker that can share it, and stays at the head of its queue until
@@ -32,7 +32,7 @@ typedef struct worker {
     struct worker *next;
 } worker;
 
-typedef struct crew {
+typedef struct worker_pool {
     const char *name;
     mf_cpu_queue ready;
     size_t seats;     /* free ones in `ready` */
@@ -41,12 +41,12 @@ typedef struct crew {
     unsigned busy;    /* workers inside a task */
     atomic_uint size; /* threads, those being started included */
     atomic_bool started;
-} crew;
+} worker_pool;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static crew computing = {.name = "moonflow-cpu"};
-static crew hosting = {.name = "moonflow-host"};
+static worker_pool computing = {.name = "moonflow-cpu"};
+static worker_pool hosting = {.name = "moonflow-host"};
 static size_t queued;   /* the weight of unfinished stream tasks */
 static size_t overflow; /* what may be queued beyond the limit, while a host function blocks */
 static size_t crowded;  /* threads that wait for room */
@@ -86,13 +86,13 @@ void mf_cpu_lock(void)
     pthread_mutex_lock(&lock);
 }
 
-static size_t choose_workers(crew *team, worker **out)
+static size_t choose_workers(worker_pool *pool, worker **out)
 {
     size_t count = 0;
-    while (team->idle && team->called < team->seats && count < WAKES_AT_ONCE) {
-        out[count++] = team->idle;
-        team->idle = team->idle->next;
-        team->called++;
+    while (pool->idle && pool->called < pool->seats && count < WAKES_AT_ONCE) {
+        out[count++] = pool->idle;
+        pool->idle = pool->idle->next;
+        pool->called++;
     }
     return count;
 }
@@ -127,10 +127,10 @@ static bool await_change(void)
 
 static void offer(mf_cpu_task *task)
 {
-    crew *team = task->kind == MF_CPU_HOST ? &hosting : &computing;
+    worker_pool *pool = task->kind == MF_CPU_HOST ? &hosting : &computing;
     task->free_seats = (unsigned)mf_min(mf_max(task->block_count, 1), mf_cpu_cores());
-    team->seats += task->free_seats;
-    mf_cpu_queue_push(&team->ready, task);
+    pool->seats += task->free_seats;
+    mf_cpu_queue_push(&pool->ready, task);
 }
 
 static void note_progress(mf_cpu_progress progress)
@@ -149,38 +149,38 @@ static void note_progress(mf_cpu_progress progress)
     must_broadcast |= crowded && progress.weight && queued <= QUEUE_LIMIT / 2;
 }
 
-static void withdraw_seats(crew *team, mf_cpu_task *task, unsigned count)
+static void withdraw_seats(worker_pool *pool, mf_cpu_task *task, unsigned count)
 {
-    team->seats -= count;
+    pool->seats -= count;
     task->free_seats -= count;
     if (count && task->free_seats == 0)
-        mf_cpu_queue_pop(&team->ready);
+        mf_cpu_queue_pop(&pool->ready);
 }
 
 /* Does a share of the task, and finishes it if no other worker is left. */
-static void take_part(crew *team, mf_cpu_task *task, mf_cpu_executor *executor)
+static void take_part(worker_pool *pool, mf_cpu_task *task, mf_cpu_worker_state *worker_state)
 {
     task->workers++;
-    team->busy++;
+    pool->busy++;
     mf_cpu_unlock();
-    bool succeeded = mf_cpu_execute(executor, task);
+    bool succeeded = mf_cpu_execute(worker_state, task);
     mf_cpu_lock();
-    team->busy--;
-    withdraw_seats(team, task, task->free_seats);
+    pool->busy--;
+    withdraw_seats(pool, task, task->free_seats);
     task->failed |= !succeeded;
     if (!succeeded && failures[task->device->ordinal].status == MF_OK)
-        failures[task->device->ordinal] = executor->failure;
+        failures[task->device->ordinal] = worker_state->failure;
     if (--task->workers)
         return;
     tasks_run++;
     note_progress(mf_cpu_task_finish(task));
 }
 
-static void rest(crew *team, worker *self)
+static void rest(worker_pool *pool, worker *self)
 {
     bool has_core = computing.busy + computing.called < mf_cpu_cores();
-    self->next = team->idle;
-    team->idle = self;
+    self->next = pool->idle;
+    pool->idle = self;
     mf_cpu_unlock();
     uint64_t since = mf_nanoseconds();
     bool called = false;
@@ -189,71 +189,71 @@ static void rest(crew *team, worker *self)
     while (!called)
         called = sem_wait(&self->called) == 0;
     mf_cpu_lock();
-    team->called--;
+    pool->called--;
 }
 
-static mf_status hire(crew *team);
+static mf_status add_worker(worker_pool *pool);
 
 /* Called before taking a host function, which may block. Others may take the new thread while the
  * lock is free, so the count is checked again. If no thread starts, the functions take turns. */
-static void keep_spare(crew *team)
+static void keep_spare(worker_pool *pool)
 {
-    bool hired = true;
-    while (hired && team->ready.first && team->size <= team->busy + 1 &&
-           team->size < MAX_HOST_THREADS) {
+    bool added = true;
+    while (added && pool->ready.first && pool->size <= pool->busy + 1 &&
+           pool->size < MAX_HOST_THREADS) {
         mf_cpu_unlock();
-        hired = hire(team) == MF_OK;
+        added = add_worker(pool) == MF_OK;
         mf_cpu_lock();
     }
 }
 
 static void *work(void *argument)
 {
-    crew *team = argument;
+    worker_pool *pool = argument;
     worker self;
-    mf_cpu_executor executor = {0};
+    mf_cpu_worker_state worker_state = {0};
     sem_init(&self.called, 0, 0);
     mf_cpu_reset_arithmetic();
     mf_cpu_lock();
     for (;;) {
-        if (team == &hosting)
-            keep_spare(team);
-        mf_cpu_task *task = team->ready.first;
+        if (pool == &hosting)
+            keep_spare(pool);
+        mf_cpu_task *task = pool->ready.first;
         if (!task) {
-            rest(team, &self);
+            rest(pool, &self);
             continue;
         }
-        withdraw_seats(team, task, 1);
-        take_part(team, task, &executor);
+        withdraw_seats(pool, task, 1);
+        take_part(pool, task, &worker_state);
     }
     return NULL;
 }
 
-static mf_status hire(crew *team)
+static mf_status add_worker(worker_pool *pool)
 {
     pthread_t thread;
-    team->size++;
-    mf_status status = mf_thread_start(&thread, team->name, work, team);
+    pool->size++;
+    mf_status status = mf_thread_start(&thread, pool->name, work, pool);
     if (status == MF_OK)
         pthread_detach(thread);
     else
-        team->size--;
+        pool->size--;
     return status;
 }
 
 mf_status mf_cpu_prepare(mf_cpu_task_kind kind)
 {
-    static pthread_mutex_t hiring = PTHREAD_MUTEX_INITIALIZER;
-    crew *team = kind == MF_CPU_HOST ? &hosting : &computing;
-    if (team->started)
+    static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+    worker_pool *pool = kind == MF_CPU_HOST ? &hosting : &computing;
+    if (pool->started)
         return MF_OK;
-    uint64_t wanted = team == &hosting ? 2 : mf_max(mf_cpu_cores(), MIN_COMPUTE_THREADS);
+    uint64_t wanted = pool == &hosting ? 2 : mf_max(mf_cpu_cores(), MIN_COMPUTE_THREADS);
     mf_status status = MF_OK;
-    pthread_mutex_lock(&hiring);
-    while (status == MF_OK && team->size < wanted)
-        status = hire(team);
-    team->started = status == MF_OK;
-    pthread_mutex_unlock(&hiring);
+    pthread_mutex_lock(&adding);
+    while (status == MF_OK && pool->size < wanted)
+        status = add_worker(pool);
+    pool->started = status == MF_OK;
+    pthread_mutex_unlock(&adding);
     return status;
 }
 
@@ -261,7 +261,7 @@ mf_status mf_cpu_prepare(mf_cpu_task_kind kind)
  * alone, so that the order repeats unless one blocks. */
 static bool drive(void)
 {
-    static mf_cpu_executor executor;
+    static mf_cpu_worker_state worker_state;
     mf_cpu_task *task = driving ? NULL : mf_cpu_release_held();
     if (!task)
         return false;
@@ -272,7 +272,7 @@ static bool drive(void)
         while (tasks_run == before && await_change())
             continue;
     } else {
-        take_part(&computing, task, &executor);
+        take_part(&computing, task, &worker_state);
     }
     driving = false;
     must_broadcast = true;

@@ -72,7 +72,7 @@ static void apply_patches(mf_cpu_task *launch)
 
 static void enter_body(cascade *steps, mf_cpu_task *task)
 {
-    mf_dag_body *body = task->work.control.body;
+    mf_subgraph *body = task->work.control.body;
     bool wanted = task->kind == MF_CPU_GRAPH || *task->work.control.condition;
     if (!wanted || body->node_count == 0) {
         mf_cpu_queue_push(&steps->finishing, task);

@@ -6,7 +6,7 @@
 #ifndef MF_CPU_TASK_H
 #define MF_CPU_TASK_H
 
-#include "core/backend.h"
+#include "core/device/backend.h"
 
 typedef struct mf_cpu_task mf_cpu_task;
 
@@ -38,7 +38,7 @@ typedef union mf_cpu_work {
         void *argument;
     } host;
     struct {
-        mf_dag_body *body;
+        mf_subgraph *body;
         const uint32_t *condition;
         struct mf_cpu_patch *patches; /* owned; applied in order when the launch starts */
     } control;
@@ -52,7 +52,7 @@ typedef struct mf_cpu_patch {
     char arguments[];
 } mf_cpu_patch;
 
-struct mf_dag_body {
+struct mf_subgraph {
     MF_ARRAY(mf_cpu_task *) roots;
     size_t node_count;
     mf_cpu_task *parent; /* the task that is running the body */
@@ -62,7 +62,7 @@ struct mf_cpu_task {
     mf_cpu_task_kind kind;
     mf_device *device;
     mf_cpu_work work;
-    mf_dag_body *home; /* NULL on a stream */
+    mf_subgraph *home; /* NULL on a stream */
     mf_cpu_task *next; /* in whichever queue holds it */
 
     mf_cpu_edge *successors;

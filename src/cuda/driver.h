@@ -6,7 +6,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "core/backend.h"
+#include "core/device/backend.h"
 
 /* Versions are written as in cuda.h. This is the oldest driver, and the oldest NVRTC. */
 #define MF_OLDEST_CUDA 12040
@@ -104,7 +104,8 @@ extern struct mf_driver {
 #undef MF_DECLARE
 } mf_driver;
 
-/* Set once a graph has a WHILE node, which a driver can fail on a shared GPU (core/spacers.c). */
+/* Set once a graph has a WHILE node, which a driver can fail on a shared GPU
+ * (core/lower/spacers.c). */
 extern atomic_bool mf_has_device_loops;
 
 /* Fails with the reason why there is no GPU to use. */

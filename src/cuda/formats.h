@@ -2,7 +2,7 @@
 #ifndef MF_CUDA_FORMATS_H
 #define MF_CUDA_FORMATS_H
 
-#include "core/symbols.h"
+#include "core/device/symbols.h"
 
 /* MF_OK for PTX text, and for a cubin or fatbin whose tables all point inside `size` bytes. */
 mf_status mf_check_code(const char *code, size_t size);

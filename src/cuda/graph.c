@@ -1,4 +1,4 @@
-/* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_dag_body and an mf_capture are
+/* Graphs, built node by node. An mf_dag_node is a CUgraphNode; an mf_subgraph and an mf_capture are
  * CUgraphs. A patch changes the executable alone: the CUgraph keeps what it was built with. */
 #include "cuda/arguments.h"
 #include "cuda/residency.h"
@@ -124,9 +124,9 @@ static mf_status set_attributes(mf_device *device, CUgraphNode node, const mf_la
     return MF_OK;
 }
 
-mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
+mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_subgraph *body,
                           const mf_node_spec *spec, mf_dag_node *const *after, size_t after_count,
-                          bool overlapped, mf_dag_node **out, mf_dag_body **inside)
+                          bool overlapped, mf_dag_node **out, mf_subgraph **inside)
 {
     static const CUgraphEdgeData programmatic = {.from_port =
                                                      CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
@@ -140,7 +140,7 @@ mf_status mf_cuda_dag_add(mf_device *device, mf_dag *dag, mf_dag_body *body,
     if (spec->kind == MF_NODE_KERNEL)
         MF_TRY(set_attributes(device, (CUgraphNode)*out, &spec->kernel.shape));
     if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
-        *inside = (mf_dag_body *)node.conditional.phGraph_out[0];
+        *inside = (mf_subgraph *)node.conditional.phGraph_out[0];
     if (spec->kind == MF_NODE_WHILE)
         mf_has_device_loops = true;
     return MF_OK;

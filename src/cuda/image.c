@@ -3,7 +3,7 @@
  * kernels, and would do so at a launch. */
 #include <stdio.h>
 
-#include "core/abi.h"
+#include "core/device/abi.h"
 #include "cuda/arguments.h"
 #include "cuda/formats.h"
 #include "cuda/ptx.h"

@@ -2,7 +2,7 @@
 #ifndef MF_CUDA_PTX_H
 #define MF_CUDA_PTX_H
 
-#include "core/symbols.h"
+#include "core/device/symbols.h"
 
 /* Appends the symbols, without addresses. Any text is safe to give. */
 mf_status mf_ptx_symbols(const char *text, mf_symbols *out);

@@ -1,4 +1,5 @@
-/* The functions of the CUDA back end's table, by file. core/backend.h says what each must do. */
+/* The functions of the CUDA back end's table, by file. core/device/backend.h says what each must
+ * do. */
 #ifndef MF_CUDA_TABLE_H
 #define MF_CUDA_TABLE_H
 

@@ -1,6 +1,6 @@
 /* Collectives, one at a time in program order. MPI leaves a disagreement between ranks undefined,
- * so each rank first shows all others its claim. All judge the same claims: either all fail, and
- * the communicator stays usable, or all move the data. */
+ * so each rank first shows all others its summary. All judge the same summaries: either all fail,
+ * and the communicator stays usable, or all move the data. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 
 static const char *const kind_names[] = {NULL, "allreduce", "broadcast", "gather"};
 
-typedef struct claim {
+typedef struct summary {
     int kind;
     int operation;
     int root;
@@ -17,17 +17,17 @@ typedef struct claim {
     int whole_type; /* of a gather's root */
     int whole_count;
     int on_gpu;
-} claim;
+} summary;
 
 enum {
-    CLAIM_WORDS = sizeof(claim) / sizeof(int)
+    SUMMARY_WORDS = sizeof(summary) / sizeof(int)
 };
 
-/* The scratch memory holds a claim per rank, then a count per rank, then an offset per rank. */
+/* The scratch memory holds a summary per rank, then a count per rank, then an offset per rank. */
 void mf_collective_start(mf_flight *flight)
 {
     mf_session *session = flight->transfer->session;
-    flight->scratch = calloc((size_t)session->size, sizeof(claim) + 2 * sizeof(int));
+    flight->scratch = calloc((size_t)session->size, sizeof(summary) + 2 * sizeof(int));
     if (!flight->scratch) {
         mf_flight_fail(flight, MF_OUT_OF_MEMORY, "no room to start the transfer");
         return;
@@ -36,23 +36,23 @@ void mf_collective_start(mf_flight *flight)
     mf_flights_add(&session->collectives, flight);
 }
 
-static void show_claim(mf_flight *flight)
+static void show_summary(mf_flight *flight)
 {
     const mf_transfer *transfer = flight->transfer;
-    claim *claims = flight->scratch;
-    claims[transfer->session->rank] = (claim){.kind = (int)transfer->kind,
-                                              .operation = (int)transfer->operation,
-                                              .root = transfer->out.peer,
-                                              .type = (int)transfer->out.type,
-                                              .count = transfer->out.count,
-                                              .whole_type = (int)transfer->in.type,
-                                              .whole_count = transfer->in.count,
-                                              .on_gpu = transfer->on_gpu};
-    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, claims, CLAIM_WORDS, MPI_INT,
+    summary *summaries = flight->scratch;
+    summaries[transfer->session->rank] = (summary){.kind = (int)transfer->kind,
+                                                   .operation = (int)transfer->operation,
+                                                   .root = transfer->out.peer,
+                                                   .type = (int)transfer->out.type,
+                                                   .count = transfer->out.count,
+                                                   .whole_type = (int)transfer->in.type,
+                                                   .whole_count = transfer->in.count,
+                                                   .on_gpu = transfer->on_gpu};
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, summaries, SUMMARY_WORDS, MPI_INT,
                    transfer->session->transfers, flight->requests);
 }
 
-static void compare(mf_flight *flight, const claim *first, const claim *other, int rank)
+static void compare(mf_flight *flight, const summary *first, const summary *other, int rank)
 {
     if (other->kind != first->kind)
         mf_flight_fail(flight, MF_INVALID_VALUE,
@@ -76,23 +76,23 @@ static void compare(mf_flight *flight, const claim *first, const claim *other, i
 
 static void judge(mf_flight *flight)
 {
-    const claim *claims = flight->scratch;
+    const summary *summaries = flight->scratch;
     int64_t total = 0;
     for (int rank = 0; rank < flight->transfer->session->size; rank++) {
-        compare(flight, claims, &claims[rank], rank);
-        total += claims[rank].count;
+        compare(flight, summaries, &summaries[rank], rank);
+        total += summaries[rank].count;
     }
-    const claim *root = &claims[claims->root];
+    const summary *root = &summaries[summaries->root];
     if (root->kind == MF_GATHER && (root->whole_type != root->type || root->whole_count != total))
         mf_flight_fail(
             flight, MF_INVALID_VALUE,
             "%s mismatch: the ranks give %" PRId64 " of %s, but rank %d gathers %d of %s",
             root->whole_type != root->type ? "type" : "size", total, mf_element_names[root->type],
-            claims->root, root->whole_count, mf_element_names[root->whole_type]);
+            summaries->root, root->whole_count, mf_element_names[root->whole_type]);
 }
 
 /* CUDA-aware MPIs take device pointers in their blocking collectives alone. Those cannot deadlock
- * here, since every rank has shown its claim. */
+ * here, since every rank has shown its summary. */
 #define COLLECTIVE(flight, blocks, blocking, non_blocking, ...)                                    \
     ((blocks)                                                                                      \
          ? blocking(__VA_ARGS__, (flight)->transfer->session->transfers)                           \
@@ -103,13 +103,13 @@ static void move_data(mf_flight *flight)
     const mf_transfer *transfer = flight->transfer;
     const mf_side *out = &transfer->out;
     int size = transfer->session->size;
-    claim *claims = flight->scratch;
-    int *counts = (int *)(claims + size);
+    summary *summaries = flight->scratch;
+    int *counts = (int *)(summaries + size);
     int *offsets = counts + size;
     bool blocks = false;
     for (int rank = 0; rank < size; rank++) {
-        blocks |= claims[rank].on_gpu;
-        counts[rank] = claims[rank].count;
+        blocks |= summaries[rank].on_gpu;
+        counts[rank] = summaries[rank].count;
         offsets[rank] =
             rank && transfer->kind == MF_GATHER ? offsets[rank - 1] + counts[rank - 1] : 0;
     }
@@ -140,7 +140,7 @@ static bool drive(mf_flight *flight)
 {
     if (!flight->has_agreed) {
         if (flight->requests[0] == MPI_REQUEST_NULL)
-            show_claim(flight);
+            show_summary(flight);
         if (!is_complete(flight))
             return false;
         flight->has_agreed = true;
@@ -170,7 +170,7 @@ void mf_collective_give_up(mf_flight *flight)
         mf_flight_fail(flight, MF_INVALID_STATE,
                        "rank %d has ended without the %s that rank %d waits for", rank,
                        kind_names[flight->transfer->kind], session->rank);
-        /* A collective cannot be cancelled, so MPI keeps the claims. */
+        /* A collective cannot be cancelled, so MPI keeps the summaries. */
         if (flight->requests[0] != MPI_REQUEST_NULL)
             flight->scratch = NULL;
     }

@@ -1,5 +1,6 @@
 #include "mpi/fold.h"
 
+#include "base/element_types.h"
 #include "mpi/transfer.h"
 
 #define NAME(name) #name,
@@ -76,10 +77,10 @@ REAL_FOLD(double, uint64_t)
 
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone) */
 
-/* By mf_type. */
-static void (*const typed_folds[])(mf_operation, const void *, void *, int) = {
-    fold_int8_t,   fold_uint8_t, fold_int16_t,  fold_uint16_t, fold_int32_t,
-    fold_uint32_t, fold_int64_t, fold_uint64_t, fold_float,    fold_double};
+#define TYPED_FOLD(enumerator, name, type, ...) [enumerator] = fold_##type,
+
+static void (*const typed_folds[])(mf_operation, const void *, void *,
+                                   int) = {MF_ELEMENT_TYPES(TYPED_FOLD)};
 
 static mf_type type_of(MPI_Datatype datatype)
 {
@@ -111,8 +112,7 @@ void mf_folds_close(mf_folds *folds)
 
 bool mf_fold_is_built_in(mf_operation operation, mf_type type)
 {
-    return (type == MF_F32 || type == MF_F64) &&
-           (operation == MF_FOLD_sum || operation == MF_FOLD_product);
+    return mf_type_is_float(type) && (operation == MF_FOLD_sum || operation == MF_FOLD_product);
 }
 
 MPI_Op mf_fold_choose(const mf_folds *folds, mf_operation operation, mf_type type)

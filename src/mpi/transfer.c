@@ -6,19 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/element_types.h"
+
 enum {
     POLLS_PER_LOOK = 1024,
     CLOSING_SECONDS = 5
 };
 
-const char *const mf_element_names[] = {"i8",  "u8",  "i16", "u16", "i32", "u32",
-                                        "i64", "u64", "f32", "f64", NULL};
+#define NAME(enumerator, name, ...) #name,
+#define DATATYPE(enumerator, name, type, least, most, datatype) datatype,
+
+const char *const mf_element_names[] = {MF_ELEMENT_TYPES(NAME) NULL};
 
 MPI_Datatype mf_element_datatype(mf_type type)
 {
-    const MPI_Datatype datatypes[] = {MPI_INT8_T,  MPI_UINT8_T,  MPI_INT16_T, MPI_UINT16_T,
-                                      MPI_INT32_T, MPI_UINT32_T, MPI_INT64_T, MPI_UINT64_T,
-                                      MPI_FLOAT,   MPI_DOUBLE};
+    const MPI_Datatype datatypes[] = {MF_ELEMENT_TYPES(DATATYPE)};
     return datatypes[type];
 }
 

@@ -4,7 +4,7 @@
 #ifndef MF_MPI_TRANSFER_H
 #define MF_MPI_TRANSFER_H
 
-#include "binding/foreign_task.h"
+#include "binding/objects/foreign_task.h"
 #include "mpi/session.h"
 
 typedef enum mf_transfer_kind {

@@ -1,7 +1,7 @@
 -- What a kernel takes from outside: arguments, upvalues, globals and fields. Each is a slot that
 -- says how to fetch the value from earlier slots and what the compiler assumed of it. Every call
--- replays the slots (src/binding/body_plan.c), so a stage may rely on a slot's kind but never on a
--- number's value.
+-- replays the slots (src/binding/kernels/specialisation.c), so a stage may rely on a slot's kind
+-- but never on a number's value.
 
 local read_dump = require "moonflow.compiler.dump"
 local refuse = require "moonflow.compiler.refuse"

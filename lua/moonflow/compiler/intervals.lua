@@ -2,8 +2,8 @@
 -- compiler evaluates each formula for the call at hand. Where it acts on the result it makes a
 -- claim, and the kernel then serves only calls for which the claims hold.
 --
--- The arithmetic is in src/binding/body_interval.c, which also checks the claims at each call. An
--- interval is finite, and then holds no NaN, or else it is the whole line. One with low > high
+-- The arithmetic is in src/binding/kernels/interval.c, which also checks the claims at each call.
+-- An interval is finite, and then holds no NaN, or else it is the whole line. One with low > high
 -- belongs to code that does not run.
 
 ---@class mf.compiler.Interval

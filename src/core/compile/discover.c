@@ -1,15 +1,15 @@
 /* Signatures need the kernels' names before the compiler runs, and only the compiler knows them for
- * sure. Where the survey has them, one compilation does; else the first one only lists them. */
+ * sure. Where the scan has them, one compilation does; else the first one only lists them. */
 #include "core/compile/discover.h"
 
-#include "core/abi.h"
+#include "core/device/abi.h"
 
-mf_status mf_unit_load(mf_recipe *recipe, const char *const *kernels, mf_device *device,
+mf_status mf_unit_load(mf_program *program, const char *const *kernels, mf_device *device,
                        mf_unit **out)
 {
     mf_unit *unit;
     mf_image *image;
-    MF_TRY(mf_unit_create(recipe, kernels, &unit));
+    MF_TRY(mf_unit_create(program, kernels, &unit));
     mf_status status = mf_unit_image(unit, device, &image);
     if (status == MF_OK)
         *out = unit;
@@ -50,11 +50,11 @@ static mf_status drop_overloads(mf_strings *names, mf_strings *out)
     return MF_OK;
 }
 
-static mf_status list_names(const mf_recipe *recipe, mf_device *device, mf_strings *out)
+static mf_status list_names(const mf_program *program, mf_device *device, mf_strings *out)
 {
     mf_text symbols = {0};
     mf_strings names = {0};
-    mf_status status = mf_list_symbols(recipe, device, &symbols);
+    mf_status status = mf_list_symbols(program, device, &symbols);
     if (status == MF_OK)
         status = read_names(symbols.items, &names);
     if (status == MF_OK)
@@ -64,18 +64,19 @@ static mf_status list_names(const mf_recipe *recipe, mf_device *device, mf_strin
     return status;
 }
 
-mf_status mf_discover(mf_recipe *recipe, const mf_survey *survey, mf_device *device, mf_unit **out)
+mf_status mf_discover(mf_program *program, const mf_source_scan *scan, mf_device *device,
+                      mf_unit **out)
 {
     mf_status status;
-    if (survey->lists_all) {
-        status = mf_unit_load(recipe, mf_strings_list(&survey->kernels), device, out);
+    if (scan->lists_all) {
+        status = mf_unit_load(program, mf_strings_list(&scan->kernels), device, out);
         if (status != MF_COMPILE_ERROR)
             return status;
     }
     mf_strings names = {0};
-    status = list_names(recipe, device, &names);
+    status = list_names(program, device, &names);
     if (status == MF_OK)
-        status = mf_unit_load(recipe, mf_strings_list(&names), device, out);
+        status = mf_unit_load(program, mf_strings_list(&names), device, out);
     mf_strings_free(&names);
     return status;
 }

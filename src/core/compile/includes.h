@@ -2,7 +2,7 @@
 #ifndef MF_CORE_COMPILE_INCLUDES_H
 #define MF_CORE_COMPILE_INCLUDES_H
 
-#include "core/backend.h"
+#include "core/device/backend.h"
 
 /* Appends the path and contents of each of the user's files that the source may include. Returns
  * false if there is no telling which those are, or if the source depends on the clock. */

@@ -1,10 +1,12 @@
 /* Kernels, and the table that gives equal generated source one kernel. The table holds no
  * references: a kernel leaves it when it is destroyed. */
+#include "core/compile/kernel.h"
+
 #include "base/hash.h"
 #include "base/process.h"
 #include "core/compile/signature.h"
 #include "core/compile/tokens.h"
-#include "core/compile/unit.h"
+#include "core/device/device.h"
 
 enum {
     BUCKETS = 4096
@@ -52,18 +54,18 @@ static mf_status initialise(mf_kernel *kernel, mf_unit *unit, size_t index, cons
 /* With `first`, the device gives the kernel its signature; later ones must agree with it. */
 static mf_status find_function(mf_kernel *kernel, mf_device *device, bool first, mf_function *out)
 {
-    const mf_recipe *recipe = kernel->unit->recipe;
+    const mf_program *program = kernel->unit->program;
     mf_image *image;
     const uint64_t *codes = NULL;
     size_t count = 0;
     MF_TRY(mf_unit_image(kernel->unit, device, &image));
-    if (recipe->compiled)
+    if (program->compiled)
         return MF_CALL(device, function_named, image, kernel->name, kernel->parameters,
                        kernel->parameter_count, out);
     MF_TRY(MF_CALL(device, function, image, kernel->index, out, &codes, &count));
     if (first)
         return mf_signature_from_codes(kernel, codes, count);
-    if (!recipe->generated && !mf_signature_matches(kernel, codes, count))
+    if (!program->generated && !mf_signature_matches(kernel, codes, count))
         return mf_fail(MF_COMPILE_ERROR,
                        "%s has other parameters on %s than where it was first compiled",
                        kernel->name, device->info.name);
@@ -127,11 +129,11 @@ static void destroy_generated(void *self)
 
 static mf_status create_unit(const char *source, mf_unit **out)
 {
-    mf_recipe *recipe;
-    MF_TRY(mf_recipe_create(source, strlen(source), NULL, NULL, &recipe));
-    recipe->generated = true;
-    mf_status status = mf_unit_create(recipe, (const char *const[]){MF_GENERATED_NAME, NULL}, out);
-    mf_release(recipe);
+    mf_program *program;
+    MF_TRY(mf_program_create(source, strlen(source), NULL, NULL, &program));
+    program->generated = true;
+    mf_status status = mf_unit_create(program, (const char *const[]){MF_GENERATED_NAME, NULL}, out);
+    mf_release(program);
     return status;
 }
 
@@ -156,7 +158,7 @@ static mf_status find_or_add(const char *source, uint64_t hash, const char *name
     generated **bucket = &table[hash % BUCKETS];
     generated *entry = *bucket;
     while (entry &&
-           !(entry->hash == hash && strcmp(entry->kernel.unit->recipe->text.items, source) == 0 &&
+           !(entry->hash == hash && strcmp(entry->kernel.unit->program->text.items, source) == 0 &&
              mf_try_retain(entry)))
         entry = entry->next;
     if (!entry) {
@@ -193,11 +195,11 @@ static bool has_number(const char *text, uint64_t number)
 
 bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number)
 {
-    const mf_recipe *recipe = kernel->unit->recipe;
+    const mf_program *program = kernel->unit->program;
     bool found = kernel->known_number == number || has_number(kernel->name, number) ||
-                 has_number(recipe->text.items, number);
-    for (size_t i = 0; !found && i < recipe->defines.count; i++)
-        found = has_number(recipe->defines.items[i], number);
+                 has_number(program->text.items, number);
+    for (size_t i = 0; !found && i < program->defines.count; i++)
+        found = has_number(program->defines.items[i], number);
     if (found)
         kernel->known_number = number;
     return found;

@@ -10,9 +10,11 @@
 
 #include "base/process.h"
 #include "core/compile/discover.h"
+#include "core/compile/kernel.h"
 #include "core/compile/plain_text.h"
 #include "core/compile/recent.h"
 #include "core/compile/tokens.h"
+#include "core/device/device.h"
 
 enum {
     MESSAGE_BYTES = 8192
@@ -20,8 +22,8 @@ enum {
 
 struct mf_module {
     mf_object object;
-    mf_recipe *recipe; /* retained */
-    mf_survey survey;
+    mf_program *program; /* retained */
+    mf_source_scan scan;
     mf_device *device;             /* the one to compile for first */
     _Atomic(mf_unit *) unit;       /* retained: the plain kernels; NULL until they are needed */
     mf_variable_table *variables;  /* retained */
@@ -75,8 +77,8 @@ static void destroy(void *self)
     free((void *)module->kernels.items);
     mf_release(module->variables);
     mf_release(module->unit);
-    mf_release(module->recipe);
-    mf_strings_free(&module->survey.kernels);
+    mf_release(module->program);
+    mf_strings_free(&module->scan.kernels);
     pthread_mutex_destroy(&module->lock);
     free(module);
 }
@@ -87,10 +89,10 @@ static mf_status get_unit(mf_module *module, mf_device *device, mf_unit **out)
     if (*out)
         return MF_OK;
     mf_unit *unit;
-    if (module->recipe->compiled)
-        MF_TRY(mf_unit_load(module->recipe, (const char *const[]){NULL}, device, &unit));
+    if (module->program->compiled)
+        MF_TRY(mf_unit_load(module->program, (const char *const[]){NULL}, device, &unit));
     else
-        MF_TRY(mf_discover(module->recipe, &module->survey, device, &unit));
+        MF_TRY(mf_discover(module->program, &module->scan, device, &unit));
     if (atomic_compare_exchange_strong(&module->unit, out, unit))
         *out = unit;
     else
@@ -160,7 +162,8 @@ static mf_status get_instance(const request *request, mf_device *device)
     *request->out = recall(module, request->name);
     if (*request->out)
         return MF_OK;
-    MF_TRY(mf_unit_load(module->recipe, (const char *const[]){request->name, NULL}, device, &unit));
+    MF_TRY(
+        mf_unit_load(module->program, (const char *const[]){request->name, NULL}, device, &unit));
     mf_status status = make_kernel(module, unit, 0, device, request->out);
     mf_release(unit);
     return status;
@@ -181,9 +184,9 @@ static mf_status serve_on(const request *request, mf_device *device)
         (*request->out)->variables = mf_retain(module->variables);
         return MF_OK;
     }
-    if (module->recipe->text.count == 0)
+    if (module->program->text.count == 0)
         return mf_fail(MF_INVALID_VALUE, "%s is empty",
-                       module->recipe->path.count ? module->recipe->path.items : "the source");
+                       module->program->path.count ? module->program->path.items : "the source");
     MF_TRY(choose(&unit->kernels, request->name, &index));
     *request->out = recall(module, unit->kernels.items[index]);
     return *request->out ? MF_OK : make_kernel(module, unit, index, device, request->out);
@@ -201,14 +204,14 @@ static mf_status serve(const request *request)
     snprintf(message, sizeof message, "%s", mf_last_error());
     if (mf_device_open(first->backend->host_addressable ? "cuda" : "cpu", &other) == MF_OK) {
         mf_status second = serve_on(request, other);
-        bool only_here = request->module->recipe->compiled && other->backend->load_foreign;
+        bool only_here = request->module->program->compiled && other->backend->load_foreign;
         if (second == MF_OK || only_here)
             return second;
     }
     return mf_fail(status, "%s", message);
 }
 
-static mf_status create(mf_recipe *recipe, const mf_survey *survey, mf_device *device,
+static mf_status create(mf_program *program, const mf_source_scan *scan, mf_device *device,
                         mf_module **out)
 {
     mf_variable_table *table;
@@ -222,29 +225,30 @@ static mf_status create(mf_recipe *recipe, const mf_survey *survey, mf_device *d
     (*out)->variables = table;
     mf_object_init(&(*out)->object, destroy);
     pthread_mutex_init(&(*out)->lock, NULL);
-    (*out)->recipe = mf_retain(recipe);
-    (*out)->survey = *survey;
+    (*out)->program = mf_retain(program);
+    (*out)->scan = *scan;
     (*out)->device = device;
     return MF_OK;
 }
 
 /* Nobody can set the __constant__ variables of a `hidden` module, that of a lone kernel. */
-static mf_status find_or_create(mf_recipe *recipe, mf_device *device, bool hidden, mf_module **out)
+static mf_status find_or_create(mf_program *program, mf_device *device, bool hidden,
+                                mf_module **out)
 {
-    mf_survey survey = {0};
-    if (recipe->compiled)
-        return create(recipe, &survey, device, out);
-    mf_source source = mf_recipe_source(recipe, &(mf_strings){0});
+    mf_source_scan scan = {0};
+    if (program->compiled)
+        return create(program, &scan, device, out);
+    mf_source source = mf_program_source(program, &(mf_strings){0});
     mf_text key = {0};
-    mf_survey_source(&source, &survey);
+    mf_scan_source(&source, &scan);
     mf_text_put(&key, device->info.name);
     mf_source_key(&source, &key);
-    bool shared = survey.stateless && (hidden || !survey.has_constants) && !key.failed;
+    bool shared = scan.stateless && (hidden || !scan.has_constants) && !key.failed;
     *out = shared ? mf_recent_find(&key) : NULL;
     bool found = *out != NULL;
-    mf_status status = found ? MF_OK : create(recipe, &survey, device, out);
+    mf_status status = found ? MF_OK : create(program, &scan, device, out);
     if (found || status != MF_OK)
-        mf_strings_free(&survey.kernels);
+        mf_strings_free(&scan.kernels);
     else if (shared)
         mf_recent_keep(&key, *out);
     mf_text_free(&key);
@@ -268,17 +272,17 @@ static mf_status open_module(const char *text, size_t size, const char *path,
                              const mf_compile_options *options, bool hidden, mf_module **out)
 {
     mf_device *device;
-    mf_recipe *recipe;
+    mf_program *program;
     MF_TRY(mf_check_process());
     MF_TRY(mf_device_open(options ? options->device : NULL, &device));
     mf_units_collect_if_many();
-    MF_TRY(mf_recipe_create(text, size, path, options, &recipe));
-    recipe->compiled = path && is_compiled_file(path);
+    MF_TRY(mf_program_create(text, size, path, options, &program));
+    program->compiled = path && is_compiled_file(path);
     mf_status status =
-        recipe->compiled ? MF_OK : mf_make_plain_text(&recipe->text, path ? path : "the source");
+        program->compiled ? MF_OK : mf_make_plain_text(&program->text, path ? path : "the source");
     if (status == MF_OK)
-        status = find_or_create(recipe, device, hidden, out);
-    mf_release(recipe);
+        status = find_or_create(program, device, hidden, out);
+    mf_release(program);
     return status;
 }
 
@@ -323,10 +327,10 @@ mf_status mf_module_kernel(mf_module *module, const char *name, const char *sign
     MF_TRY(mf_check_process());
     if (!module || !out)
         return mf_fail(MF_INVALID_VALUE, "a kernel needs a module, and a place for the result");
-    if (module->recipe->compiled && (!name || !signature))
+    if (module->program->compiled && (!name || !signature))
         return mf_fail(MF_INVALID_VALUE, "a kernel of a compiled file needs its name and its "
                                          "signature, such as \"int n, const double *x\"");
-    if (!module->recipe->compiled && signature)
+    if (!module->program->compiled && signature)
         return mf_fail(MF_INVALID_VALUE, "a kernel in source takes no signature: it has its own");
     if (name && !signature)
         MF_TRY(check_kernel_name(name));

@@ -1,4 +1,4 @@
-/* What a module keeps for core/variables.c. */
+/* What a module keeps for core/api/variables.c. */
 #ifndef MF_CORE_COMPILE_MODULE_H
 #define MF_CORE_COMPILE_MODULE_H
 

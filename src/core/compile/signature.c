@@ -2,8 +2,9 @@
  * about; the back end then checks the layout against the file. */
 #include "core/compile/signature.h"
 
-#include "core/abi.h"
+#include "core/compile/kernel.h"
 #include "core/compile/tokens.h"
+#include "core/device/abi.h"
 
 static mf_status make_room(mf_kernel *kernel, size_t count)
 {

@@ -2,7 +2,7 @@
 #ifndef MF_CORE_COMPILE_SIGNATURE_H
 #define MF_CORE_COMPILE_SIGNATURE_H
 
-#include "core/kernel.h"
+#include "moonflow.h"
 
 /* Each sets the parameters and argument_bytes of a kernel that has none yet. */
 mf_status mf_signature_from_codes(mf_kernel *kernel, const uint64_t *codes, size_t count);

@@ -8,7 +8,8 @@
 #include "base/process.h"
 #include "core/compile/disk_cache.h"
 #include "core/compile/includes.h"
-#include "core/compile/survey.h"
+#include "core/compile/source_scan.h"
+#include "core/device/device.h"
 
 enum {
     MANY_DEAD_UNITS = 256
@@ -66,24 +67,25 @@ static mf_status run_cached(mf_device *device, const mf_source *source, const ch
     return status;
 }
 
-mf_status mf_list_symbols(const mf_recipe *recipe, mf_device *device, mf_text *out)
+mf_status mf_list_symbols(const mf_program *program, mf_device *device, mf_text *out)
 {
-    mf_source source = mf_recipe_source(recipe, &(mf_strings){0});
+    mf_source source = mf_program_source(program, &(mf_strings){0});
     return run_cached(device, &source, "symbols", device->backend->list_kernels, out);
 }
 
-static mf_status load_file(const mf_recipe *recipe, mf_device *device, mf_image **out)
+static mf_status load_file(const mf_program *program, mf_device *device, mf_image **out)
 {
     if (!device->backend->load_foreign)
         return mf_fail(MF_UNSUPPORTED, "%s is compiled for a GPU, and cannot run on %s",
-                       recipe->path.items, device->info.name);
-    mf_status status = MF_CALL(device, load_foreign, recipe->text.items, recipe->text.count, out);
-    return status == MF_OK ? MF_OK : mf_fail(status, "%s: %s", recipe->path.items, mf_last_error());
+                       program->path.items, device->info.name);
+    mf_status status = MF_CALL(device, load_foreign, program->text.items, program->text.count, out);
+    return status == MF_OK ? MF_OK
+                           : mf_fail(status, "%s: %s", program->path.items, mf_last_error());
 }
 
 static mf_status load_source(const mf_unit *unit, mf_device *device, mf_image **out)
 {
-    mf_source source = mf_recipe_source(unit->recipe, &unit->kernels);
+    mf_source source = mf_program_source(unit->program, &unit->kernels);
     mf_text binary = {0};
     mf_status status = run_cached(device, &source, "code", device->backend->compile, &binary);
     if (status == MF_OK)
@@ -98,8 +100,8 @@ mf_status mf_unit_image(mf_unit *unit, mf_device *device, mf_image **out)
     if (*out)
         return MF_OK;
     mf_image *image = NULL;
-    MF_TRY(unit->recipe->compiled ? load_file(unit->recipe, device, &image)
-                                  : load_source(unit, device, &image));
+    MF_TRY(unit->program->compiled ? load_file(unit->program, device, &image)
+                                   : load_source(unit, device, &image));
     if (atomic_compare_exchange_strong(&unit->images[device->index], out, image)) {
         unit->devices[device->index] = device;
         *out = image;
@@ -115,7 +117,7 @@ static void free_unit(mf_unit *unit)
         if (unit->devices[i])
             MF_CALL(unit->devices[i], unload, unit->images[i]);
     }
-    mf_release(unit->recipe);
+    mf_release(unit->program);
     mf_strings_free(&unit->kernels);
     free(unit);
 }
@@ -153,12 +155,12 @@ void mf_units_collect_if_many(void)
         mf_kernels_collect();
 }
 
-mf_status mf_unit_create(mf_recipe *recipe, const char *const *kernels, mf_unit **out)
+mf_status mf_unit_create(mf_program *program, const char *const *kernels, mf_unit **out)
 {
     mf_unit *unit;
     MF_TRY(MF_NEW(unit, 1));
     mf_object_init(&unit->object, destroy);
-    unit->recipe = mf_retain(recipe);
+    unit->program = mf_retain(program);
     for (; *kernels; kernels++) {
         if (mf_strings_add(&unit->kernels, *kernels) != MF_OK) {
             free_unit(unit);

@@ -1,14 +1,13 @@
-/* A unit is code that is compiled and loaded as one: a recipe, the kernels wanted from it, and an
+/* A unit is code that is compiled and loaded as one: a program, the kernels wanted from it, and an
  * image on each device that has needed one. Its kernels share its __device__ variables. */
 #ifndef MF_CORE_COMPILE_UNIT_H
 #define MF_CORE_COMPILE_UNIT_H
 
-#include "core/compile/recipe.h"
-#include "core/kernel.h"
+#include "core/compile/program.h"
 
 typedef struct mf_unit {
     mf_object object;
-    mf_recipe *recipe; /* retained */
+    mf_program *program; /* retained */
     mf_strings kernels;
     _Atomic(mf_image *) images[MF_MAX_DEVICES];
     mf_device *devices[MF_MAX_DEVICES]; /* set by whoever set the image */
@@ -16,20 +15,19 @@ typedef struct mf_unit {
 } mf_unit;
 
 /* Copies `kernels`, which ends with NULL. Compiles nothing. */
-mf_status mf_unit_create(mf_recipe *recipe, const char *const *kernels, mf_unit **out);
+mf_status mf_unit_create(mf_program *program, const char *const *kernels, mf_unit **out);
 
 /* Compiles, or reads from the disk cache, and loads, unless that has been done. */
 mf_status mf_unit_image(mf_unit *unit, mf_device *device, mf_image **out);
 
 /* The back end's list_kernels, through the disk cache. */
-mf_status mf_list_symbols(const mf_recipe *recipe, mf_device *device, mf_text *out);
+mf_status mf_list_symbols(const mf_program *program, mf_device *device, mf_text *out);
 
 /* mf_kernels_collect, if so much is queued that nobody seems to be calling it. */
 void mf_units_collect_if_many(void);
 
-/* Kernel `index` of the unit, loaded on `device`, which gives it its signature. In a compiled file
- * it is the one called `name`, with the parameters that `signature` lists. */
-mf_status mf_kernel_of_unit(mf_unit *unit, size_t index, const char *name, const char *signature,
-                            mf_device *device, mf_kernel **out);
+/* Unloading code can block, so the last release only queues it. This does it. Call it with no lock
+ * held, where the caller has waited anyway. */
+void mf_kernels_collect(void);
 
 #endif

@@ -1,0 +1,330 @@
+/* ctx:parallel_for and ctx:reduce, and the natives that the compiler rests on. A call finds its
+ * function's specialisations by the bytecode, and asks lua/moonflow/kernels.lua for another if none
+ * fits. */
+#include "binding/kernels/body.h"
+
+#include <math.h>
+
+#include "binding/kernels/ignored_options.h"
+#include "binding/lifetime/call.h"
+#include "binding/lifetime/context_handle.h"
+#include "binding/lifetime/data_handle.h"
+#include "binding/lifetime/head.h"
+#include "binding/support/value.h"
+
+/* The upvalues of the functions that `bodies` makes. */
+#define SPECIALISATIONS lua_upvalueindex(1) /* a list of specialisations for each bytecode */
+#define COMPILE lua_upvalueindex(2)         /* function(request): mf.compiler.Plan */
+#define REMEMBER lua_upvalueindex(3)        /* function(bytecode, specialisation) */
+#define CODE_CACHE lua_upvalueindex(4)
+
+enum {
+    UPVALUE_COUNT = 4
+};
+
+static const char *const reduction_names[] = {
+    [MF_SUM] = "sum",   [MF_PRODUCT] = "product", [MF_MIN] = "min",
+    [MF_MAX] = "max",   [MF_BAND] = "band",       [MF_BOR] = "bor",
+    [MF_BXOR] = "bxor", [MF_ALL] = "all",         [MF_ANY] = "any"};
+
+static void set_text(lua_State *L, const char *field, const char *text)
+{
+    lua_pushstring(L, text);
+    lua_setfield(L, -2, field);
+}
+
+static void set_number(lua_State *L, const char *field, double number)
+{
+    lua_pushnumber(L, number);
+    lua_setfield(L, -2, field);
+}
+
+/* Pushes an mf.compiler.Request. */
+static void push_request(lua_State *L, const mf_body_call *call)
+{
+    lua_newtable(L);
+    lua_pushvalue(L, call->function);
+    lua_setfield(L, -2, "fn");
+    lua_createtable(L, call->last - call->function, 0);
+    for (int k = 1; call->function + k <= call->last; k++) {
+        lua_pushvalue(L, call->function + k);
+        lua_rawseti(L, -2, k);
+    }
+    lua_setfield(L, -2, "arguments");
+    mf_lua_push_range(L, call->form.rank, &call->range);
+    lua_setfield(L, -2, "range");
+    lua_pushboolean(L, call->form.condition);
+    lua_setfield(L, -2, "condition");
+    if (call->form.reduction != MF_NO_REDUCTION) {
+        set_text(L, "reduction", reduction_names[call->form.reduction]);
+        set_text(L, "result_type", mf_type_name(call->form.result_type));
+    }
+    if (call->form.loop_passes)
+        set_number(L, "loop_passes", (double)call->form.loop_passes);
+}
+
+/* `code` is the stack index of the function's bytecode. */
+static void compile(lua_State *L, mf_body_call *call, int code)
+{
+    lua_pushvalue(L, COMPILE);
+    push_request(L, call);
+    lua_call(L, 1, 1);
+    mf_lua_load_specialisation(L, &call->form);
+    lua_pushvalue(L, REMEMBER);
+    lua_pushvalue(L, code);
+    lua_pushvalue(L, -3);
+    lua_call(L, 2, 0);
+    if (!mf_lua_bind_specialisation(L, call))
+        mf_lua_fail(L, MF_INVALID_VALUE, "what the kernel captures changes each time it is read");
+}
+
+static void find_body(lua_State *L, mf_body_call *call)
+{
+    if (!mf_lua_push_code(L, call->function, CODE_CACHE))
+        mf_lua_wrong(L, call->function, "the kernel", "a Lua function");
+    int code = lua_gettop(L);
+    lua_pushvalue(L, code);
+    lua_rawget(L, SPECIALISATIONS);
+    int count = (int)lua_objlen(L, -1);
+    for (int k = 1; k <= count; k++) {
+        lua_rawgeti(L, code + 1, k);
+        if (mf_lua_bind_specialisation(L, call))
+            return;
+        lua_pop(L, 1);
+    }
+    compile(L, call, code);
+}
+
+static mf_access check_result(lua_State *L, int index)
+{
+    mf_access result;
+    if (!mf_lua_to_access(L, index, &result))
+        mf_lua_wrong(L, index, "the result of a reduction", "a scalar");
+    if (mf_data_count(result.data) != 1 || mf_data_shape(result.data)->type == MF_TOKEN ||
+        result.mode == MF_READ)
+        mf_lua_fail(L, MF_INVALID_VALUE, "the result of a reduction must be a scalar to write");
+    return result;
+}
+
+/* Tokens and explicit accesses among the arguments order the task, whatever the function does. */
+static size_t find_deps(lua_State *L, const mf_body_call *call, mf_access deps[MF_MAX_ARGUMENTS])
+{
+    size_t count = 0;
+    for (int index = call->function + 1; index <= call->last; index++) {
+        mf_access *access = &deps[count];
+        count += mf_lua_to_access(L, index, access) &&
+                 (access->mode != MF_INFER || mf_data_shape(access->data)->type == MF_TOKEN);
+    }
+    return count;
+}
+
+/* `call` has its form and range. `result` is a stack index, or 0. */
+static mf_status submit(lua_State *L, mf_body_call *call, int function, int result)
+{
+    const mf_lua_context *self = mf_lua_self(L);
+    call->function = function;
+    int top = lua_gettop(L);
+    call->last = top < function ? function : (int)mf_min(top, function + MF_MAX_ARGUMENTS);
+    mf_lua_check_arity(L, call->last);
+    call->code_cache = CODE_CACHE;
+    call->form.loop_passes = self->handle.state->limits.loop_passes;
+    for (uint32_t k = 0; k < call->form.rank; k++)
+        call->form.empty |= call->range.first[k] == call->range.end[k];
+    if (call->last > function && lua_istable(L, call->last))
+        mf_lua_warn_of_ignored_options(L, function, call->form.rank, call->last);
+    find_body(L, call);
+
+    /* Finding the body may have run Lua, so the handles are taken only now. */
+    mf_access out = result ? check_result(L, result) : (mf_access){0};
+    mf_access deps[MF_MAX_ARGUMENTS];
+    mf_task_options options = {.deps = deps, .dep_count = find_deps(L, call, deps)};
+    char position[MF_LUA_POSITION_SIZE];
+    mf_scope *scope = mf_lua_task_scope(L, mf_lua_self(L), &options, position);
+    return mf_for_each(scope, call->body, &call->range, call->args, call->arg_count,
+                       result ? &out : NULL, &options);
+}
+
+static mf_status try_parallel_for(lua_State *L)
+{
+    mf_body_call call;
+    mf_lua_self(L);
+    call.form = (mf_body_form){.rank = mf_lua_check_range(L, 2, &call.range)};
+    return submit(L, &call, 3, 0);
+}
+
+static mf_reduction check_reduction(lua_State *L, int index, mf_type type)
+{
+    const char *name = mf_lua_check_text(L, index, "the operation of a reduction");
+    mf_reduction reduction = MF_SUM;
+    while (reduction <= MF_ANY && strcmp(name, reduction_names[reduction]) != 0)
+        reduction++;
+    if (reduction > MF_ANY)
+        mf_lua_fail(L, MF_INVALID_VALUE,
+                    "\"%.40s\" is not one of the reductions: sum product min max band bor bxor all "
+                    "any",
+                    name);
+    if (reduction >= MF_BAND && reduction <= MF_BXOR && type >= MF_F32)
+        mf_lua_fail(L, MF_INVALID_VALUE, "%s needs a scalar of an integer type, not %s", name,
+                    mf_type_name(type));
+    return reduction;
+}
+
+static mf_status try_reduce(lua_State *L)
+{
+    mf_body_call call;
+    mf_lua_self(L);
+    mf_type type = mf_data_shape(check_result(L, 2).data)->type;
+    call.form = (mf_body_form){.reduction = check_reduction(L, 3, type), .result_type = type};
+    call.form.rank = mf_lua_check_range(L, 4, &call.range);
+    return submit(L, &call, 5, 2);
+}
+
+static mf_status try_evaluate(lua_State *L)
+{
+    mf_body_call call;
+    call.form = (mf_body_form){.condition = true};
+    call.range = (mf_range){0};
+    return submit(L, &call, 2, 0);
+}
+
+static int parallel_for(lua_State *L)
+{
+    mf_lua_try(L, try_parallel_for);
+    return 0;
+}
+
+static int reduce(lua_State *L)
+{
+    mf_lua_try(L, try_reduce);
+    return 0;
+}
+
+/* evaluate(ctx, fn, out) */
+static int evaluate(lua_State *L)
+{
+    mf_lua_try(L, try_evaluate);
+    return 0;
+}
+
+/* bodies(specialisations, compile, remember) gives parallel_for, reduce and evaluate. */
+static int bodies(lua_State *L)
+{
+    static const lua_CFunction functions[] = {parallel_for, reduce, evaluate};
+    lua_settop(L, UPVALUE_COUNT - 1);
+    mf_lua_new_code_cache(L);
+    for (size_t k = 0; k < MF_COUNT_OF(functions); k++) {
+        for (int upvalue = 1; upvalue <= UPVALUE_COUNT; upvalue++)
+            lua_pushvalue(L, upvalue);
+        lua_pushcclosure(L, functions[k], UPVALUE_COUNT);
+    }
+    return MF_COUNT_OF(functions);
+}
+
+/* ---- The compiler's host; see mf.compiler.Host ---- */
+
+static int host_bytecode(lua_State *L)
+{
+    lua_settop(L, 1);
+    mf_lua_new_code_cache(L);
+    return mf_lua_push_code(L, 1, 2);
+}
+
+static int host_upvalue(lua_State *L)
+{
+    return lua_getupvalue(L, 1, luaL_checkint(L, 2)) != NULL;
+}
+
+static int host_environment(lua_State *L)
+{
+    lua_getfenv(L, 1);
+    return 1;
+}
+
+static int host_length(lua_State *L)
+{
+    lua_pushnumber(L, (double)lua_objlen(L, 1));
+    return 1;
+}
+
+static int host_inspect(lua_State *L)
+{
+    mf_arg number;
+    if (mf_lua_to_number(L, 1, &number) && number.kind != MF_ARG_NUMBER) {
+        lua_pushstring(L, number.kind == MF_ARG_SIGNED ? "i64" : "u64");
+        return 1;
+    }
+    mf_access access;
+    if (!mf_lua_to_access(L, 1, &access) || !access.data)
+        return 0;
+    mf_shape shape = *mf_data_shape(access.data);
+    lua_pushliteral(L, "data");
+    lua_pushstring(L, shape.type == MF_TOKEN ? "token" : mf_type_name(shape.type));
+    lua_createtable(L, (int)shape.rank, 0);
+    for (uint32_t k = 0; k < shape.rank; k++) {
+        lua_pushnumber(L, (double)shape.extents[k]);
+        lua_rawseti(L, -2, (int)k + 1);
+    }
+    return 3;
+}
+
+static int host_interval(lua_State *L)
+{
+    mf_interval_op op = luaL_checkoption(L, 1, NULL, mf_interval_names);
+    mf_interval a = mf_interval_between(luaL_checknumber(L, 2), luaL_checknumber(L, 3));
+    mf_interval b = mf_interval_between(luaL_checknumber(L, 4), luaL_checknumber(L, 5));
+    mf_interval result = mf_interval_apply(op, a, b);
+    lua_pushnumber(L, result.low);
+    lua_pushnumber(L, result.high);
+    return 2;
+}
+
+/* ---- mf.fma and mf.f32, outside kernels ---- */
+
+static double check_real(lua_State *L, int index, const char *what)
+{
+    if (lua_type(L, index) != LUA_TNUMBER)
+        mf_lua_wrong(L, index, what, "a number");
+    return lua_tonumber(L, index);
+}
+
+static int plain_fma(lua_State *L)
+{
+    const char *what = "an argument of fma";
+    lua_pushnumber(L, fma(check_real(L, 1, what), check_real(L, 2, what), check_real(L, 3, what)));
+    return 1;
+}
+
+static int plain_f32(lua_State *L)
+{
+    mf_arg wide;
+    if (lua_type(L, 1) == MF_LUA_CDATA && mf_lua_to_number(L, 1, &wide) &&
+        wide.kind != MF_ARG_NUMBER) {
+        lua_pushnumber(L, wide.kind == MF_ARG_SIGNED ? (double)wide.as.signed_integer
+                                                     : (double)wide.as.unsigned_integer);
+        lua_replace(L, 1);
+    }
+    lua_pushnumber(L, (float)check_real(L, 1, "the argument of f32"));
+    return 1;
+}
+
+void mf_lua_open_bodies(lua_State *L)
+{
+    static const luaL_Reg natives[] = {
+        {"bodies", bodies}, {"fma", plain_fma}, {"f32", plain_f32}, {NULL, NULL}};
+    static const luaL_Reg host[] = {{"bytecode", host_bytecode},
+                                    {"upvalue", host_upvalue},
+                                    {"environment", host_environment},
+                                    {"length", host_length},
+                                    {"inspect", host_inspect},
+                                    {"interval", host_interval},
+                                    {NULL, NULL}};
+    mf_lua_define_specialisations(L);
+    mf_lua_open_boxes(L);
+    mf_lua_register(L, lua_gettop(L), natives);
+    lua_newtable(L);
+    mf_lua_register(L, lua_gettop(L), host);
+    set_number(L, "max_slots", MF_MAX_SLOTS);
+    set_number(L, "max_intervals", MF_MAX_INTERVALS);
+    set_number(L, "max_parameters", MF_MAX_ARGUMENTS);
+    lua_setfield(L, -2, "compiler_host");
+}

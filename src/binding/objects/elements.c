@@ -1,0 +1,349 @@
+/* Elements between data and Lua numbers, tables or FFI memory: get, set and fill. Tables pass
+ * through a packed buffer, so nothing is submitted until every element has been checked. */
+#include "binding/objects/elements.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/element_types.h"
+#include "binding/lifetime/call.h"
+#include "binding/lifetime/data_handle.h"
+#include "binding/lifetime/head.h"
+#include "binding/lifetime/section.h"
+#include "binding/support/handle.h"
+
+/* About what one LuaJIT table can hold. */
+#define MOST_TABLE_ENTRIES (UINT64_C(1) << 27)
+
+/* ---- Shapes ---- */
+
+void mf_lua_check_extents(lua_State *L, int first, int last, mf_shape *shape)
+{
+    bool listed = first == last && lua_istable(L, first);
+    size_t rank = listed ? mf_lua_check_list(L, first, INT32_MAX, "the shape")
+                         : (size_t)(last < first ? 0 : last - first + 1);
+    if (rank > MF_MAX_RANK)
+        mf_lua_fail(L, MF_INVALID_VALUE, "data has at most %d dimensions, not %zu", MF_MAX_RANK,
+                    rank);
+    shape->rank = (uint32_t)rank;
+    for (int k = 0; k < (int)rank; k++) {
+        if (listed)
+            lua_rawgeti(L, first, k + 1);
+        else
+            lua_pushvalue(L, first + k);
+        shape->extents[k] = mf_lua_check_count(L, -1, INT64_MAX, "a dimension");
+        lua_pop(L, 1);
+    }
+}
+
+uint64_t mf_lua_shape_bytes(const mf_shape *shape)
+{
+    uint64_t bytes = mf_type_size(shape->type);
+    for (uint32_t k = 0; k < shape->rank; k++) {
+        if (__builtin_mul_overflow(bytes, shape->extents[k], &bytes))
+            bytes = UINT64_MAX;
+    }
+    return bytes;
+}
+
+void mf_lua_measure_tables(lua_State *L, int index, mf_shape *shape)
+{
+    if (!lua_istable(L, index))
+        mf_lua_wrong(L, index, "the elements", "a table");
+    lua_pushvalue(L, index);
+    for (shape->rank = 0; lua_istable(L, -1); shape->rank++) {
+        if (shape->rank == MF_MAX_RANK)
+            mf_lua_fail(L, MF_INVALID_VALUE, "the tables nest deeper than data's %d dimensions",
+                        MF_MAX_RANK);
+        shape->extents[shape->rank] = mf_lua_check_list(L, lua_gettop(L), INT32_MAX, "the table");
+        lua_rawgeti(L, -1, 1);
+        lua_remove(L, -2);
+    }
+    lua_pop(L, 1);
+}
+
+/* Gives the holder a buffer for the packed elements, if tables can hold that many. */
+static char *new_buffer(lua_State *L, mf_lua_handle *holder, const mf_shape *shape)
+{
+    uint64_t entries = 1;
+    for (uint32_t k = 0; k < shape->rank && shape->extents[k]; k++) {
+        if (shape->extents[k] > MOST_TABLE_ENTRIES / entries)
+            mf_lua_fail(L, MF_INVALID_VALUE,
+                        "tables take at most %" PRIu64 " elements; use slices or an FFI array",
+                        MOST_TABLE_ENTRIES);
+        entries *= shape->extents[k];
+    }
+    holder->object = mf_allocate(mf_lua_shape_bytes(shape) + 1, 1);
+    if (!holder->object)
+        mf_lua_raise(L, MF_OUT_OF_MEMORY);
+    return holder->object;
+}
+
+static void free_buffer(mf_lua_handle *holder)
+{
+    free(holder->object);
+    holder->object = NULL;
+}
+
+/* The FFI memory at index 2, which must have room for the elements. */
+static bool to_elements(lua_State *L, const mf_shape *shape, mf_lua_memory *memory)
+{
+    if (!mf_lua_to_memory(L, 2, shape->type, memory))
+        return false;
+    mf_lua_check_allowed(L, mf_lua_state_of(L), "raw pointers");
+    mf_lua_check_room(L, memory, shape);
+    return true;
+}
+
+void mf_lua_check_room(lua_State *L, const mf_lua_memory *memory, const mf_shape *shape)
+{
+    uint64_t bytes = mf_lua_shape_bytes(shape);
+    if (!memory->address && bytes)
+        mf_lua_fail(L, MF_INVALID_VALUE, "the pointer is null");
+    if (memory->size < bytes)
+        mf_lua_fail(L, MF_INVALID_VALUE,
+                    "the memory has %" PRIu64 " bytes, and the elements take %" PRIu64,
+                    memory->size, bytes);
+}
+
+/* Self, which must be usable. */
+static const mf_lua_data *check_self(lua_State *L)
+{
+    const mf_lua_data *data = mf_lua_expect(L, 1, &mf_lua_data_class, "self");
+    mf_lua_check(L, mf_data_check(data->handle.object));
+    return data;
+}
+
+static const mf_shape *check_elements(lua_State *L, const mf_lua_data *data)
+{
+    const mf_shape *shape = mf_data_shape(data->handle.object);
+    if (shape->type == MF_TOKEN)
+        mf_lua_fail(L, MF_INVALID_VALUE, "a token has no elements");
+    return shape;
+}
+
+/* ---- To Lua ---- */
+
+#define MEMBER(enumerator, name, type, ...) type name;
+#define CASE(enumerator, name, ...)                                                                \
+    case enumerator:                                                                               \
+        return (double)value->name;
+
+typedef union element {
+    MF_ELEMENT_TYPES(MEMBER)
+} element;
+
+static double to_double(mf_type type, const element *value)
+{
+    switch (type) {
+        MF_ELEMENT_TYPES(CASE)
+    default:
+        return 0;
+    }
+}
+
+/* Pushes the elements of dimension `level` onwards, and returns the address after them. */
+static const char *unpack(lua_State *L, const mf_shape *shape, uint32_t level, const char *at)
+{
+    if (level < shape->rank) {
+        int extent = (int)shape->extents[level];
+        lua_createtable(L, extent, 0);
+        for (int k = 1; k <= extent; k++) {
+            at = unpack(L, shape, level + 1, at);
+            lua_rawseti(L, -2, k);
+        }
+        return at;
+    }
+    element value = {0};
+    size_t size = mf_type_size(shape->type);
+    memcpy(&value, at, size);
+    if (shape->type == MF_I64 || shape->type == MF_U64)
+        mf_lua_push_integer(L, value.u64, shape->type == MF_I64);
+    else
+        lua_pushnumber(L, to_double(shape->type, &value));
+    return at + size;
+}
+
+static void wait_into(lua_State *L, const mf_lua_data *data, void *target)
+{
+    mf_lua_enter_root(L, data->handle.context, "get");
+    mf_lua_leave(L, data->handle.context, mf_data_get(data->handle.object, target));
+}
+
+static int get_into_memory(lua_State *L)
+{
+    const mf_lua_data *data = check_self(L);
+    mf_lua_memory memory;
+    if (!to_elements(L, check_elements(L, data), &memory))
+        mf_lua_wrong(L, 2, "the target", "an FFI array or pointer");
+    if (memory.read_only)
+        mf_lua_fail(L, MF_INVALID_VALUE, "the target is const");
+    wait_into(L, data, memory.address);
+    return 1;
+}
+
+static int get_tables(lua_State *L)
+{
+    mf_lua_handle *holder = mf_lua_new(L, &mf_lua_buffer_class);
+    const mf_lua_data *data = check_self(L);
+    mf_shape shape = *mf_data_shape(data->handle.object);
+    char *buffer = new_buffer(L, holder, &shape);
+    wait_into(L, data, buffer);
+    unpack(L, &shape, 0, buffer);
+    free_buffer(holder);
+    return 1;
+}
+
+int mf_lua_get(lua_State *L)
+{
+    mf_lua_check_arity(L, 2);
+    if (!lua_isnil(L, 2))
+        return get_into_memory(L);
+    const mf_lua_data *data = check_self(L);
+    mf_shape shape = *mf_data_shape(data->handle.object);
+    if (shape.type == MF_TOKEN) {
+        wait_into(L, data, NULL);
+        return 0;
+    }
+    if (shape.rank > 0)
+        return get_tables(L);
+    element value;
+    wait_into(L, data, &value);
+    unpack(L, &shape, 0, (const char *)&value);
+    return 1;
+}
+
+/* ---- From Lua ---- */
+
+typedef struct packer {
+    mf_shape shape;
+    size_t element_size;
+    char *at;
+    int path[MF_MAX_RANK]; /* the keys that lead to the value in hand */
+} packer;
+
+static const char *describe_path(const packer *packer, uint32_t level, char text[64])
+{
+    int length = snprintf(text, 64, level ? "entry " : "the table");
+    for (uint32_t k = 0; k < level; k++)
+        length += snprintf(text + length, 64 - (size_t)length, "[%d]", packer->path[k]);
+    return text;
+}
+
+/* Packs the value on top of the stack, which stands for dimension `level` onwards, and pops it. */
+static void pack(lua_State *L, packer *packer, uint32_t level)
+{
+    char where[64];
+    mf_arg number;
+    if (level == packer->shape.rank) {
+        if (!mf_lua_to_number(L, -1, &number))
+            mf_lua_wrong(L, -1, describe_path(packer, level, where), "a number");
+        mf_status status = mf_convert(&number, packer->shape.type, packer->at);
+        if (status != MF_OK)
+            mf_lua_fail(L, status, "%s: %s", describe_path(packer, level, where), mf_last_error());
+        packer->at += packer->element_size;
+        lua_pop(L, 1);
+        return;
+    }
+    uint64_t extent = packer->shape.extents[level];
+    if (!lua_istable(L, -1))
+        mf_lua_wrong(L, -1, describe_path(packer, level, where), "a table");
+    if (lua_objlen(L, -1) != extent)
+        mf_lua_fail(L, MF_INVALID_VALUE, "%s has length %zu, and the shape asks for %" PRIu64,
+                    describe_path(packer, level, where), lua_objlen(L, -1), extent);
+    for (int k = 1; k <= (int)extent; k++) {
+        packer->path[level] = k;
+        lua_rawgeti(L, -1, k);
+        pack(L, packer, level + 1);
+    }
+    lua_pop(L, 1);
+}
+
+static mf_status write_with(lua_State *L, const mf_lua_data *data,
+                            mf_status (*task)(mf_scope *, mf_data *, const void *),
+                            const void *values)
+{
+    mf_scope *scope = mf_lua_scope(L, data->handle.context);
+    mf_lua_label_begin(L, data->handle.context);
+    return mf_lua_label_end(task(scope, data->handle.object, values));
+}
+
+static mf_status set_tables(lua_State *L)
+{
+    mf_lua_handle *holder = mf_lua_new(L, &mf_lua_buffer_class);
+    const mf_lua_data *data = check_self(L);
+    packer packer = {.shape = *check_elements(L, data)};
+    packer.element_size = mf_type_size(packer.shape.type);
+    packer.at = new_buffer(L, holder, &packer.shape);
+    lua_rawgeti(L, 2, 1);
+    if (!lua_istable(L, -1)) {
+        /* One flat list serves any shape. */
+        packer.shape.rank = 1;
+        packer.shape.extents[0] = mf_data_count(data->handle.object);
+    }
+    lua_pushvalue(L, 2);
+    pack(L, &packer, 0);
+    mf_status status = write_with(L, data, mf_data_set, holder->object);
+    free_buffer(holder);
+    return status;
+}
+
+static mf_status fill(lua_State *L)
+{
+    const mf_lua_data *data = check_self(L);
+    mf_type type = check_elements(L, data)->type;
+    mf_arg number;
+    element value;
+    if (!mf_lua_to_number(L, 2, &number))
+        mf_lua_wrong(L, 2, "the value", "a number");
+    MF_TRY(mf_convert(&number, type, &value));
+    return write_with(L, data, mf_data_fill, &value);
+}
+
+static mf_status set(lua_State *L)
+{
+    if (lua_istable(L, 2))
+        return set_tables(L);
+    const mf_lua_data *data = check_self(L);
+    mf_lua_memory memory;
+    mf_arg number;
+    if (to_elements(L, check_elements(L, data), &memory))
+        return write_with(L, data, mf_data_set, memory.address);
+    if (!mf_lua_to_number(L, 2, &number))
+        mf_lua_wrong(L, 2, "the value", "a number, a table or FFI memory");
+    if (mf_data_count(data->handle.object) != 1)
+        return mf_fail(MF_INVALID_VALUE, "set takes a number only for one element; use fill");
+    return fill(L);
+}
+
+static int submit(lua_State *L, mf_lua_attempt attempt)
+{
+    mf_lua_check_arity(L, 2);
+    mf_lua_try(L, attempt);
+    lua_settop(L, 1);
+    return 1;
+}
+
+int mf_lua_set(lua_State *L)
+{
+    return submit(L, set);
+}
+
+int mf_lua_fill(lua_State *L)
+{
+    return submit(L, fill);
+}
+
+static mf_status copy(lua_State *L)
+{
+    const mf_lua_data *data = check_self(L);
+    mf_data *source = mf_lua_object(L, 2, &mf_lua_data_class, "the source");
+    mf_scope *scope = mf_lua_scope(L, data->handle.context);
+    mf_lua_label_begin(L, data->handle.context);
+    return mf_lua_label_end(mf_data_copy(scope, data->handle.object, source));
+}
+
+int mf_lua_copy(lua_State *L)
+{
+    return submit(L, copy);
+}

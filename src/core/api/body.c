@@ -1,0 +1,246 @@
+/* Making bodies, and packing a call of one into a task. */
+#include <inttypes.h>
+
+#include "base/process.h"
+#include "core/api/scope.h"
+#include "core/data/data.h"
+#include "core/device/place.h"
+#include "core/state/sites.h"
+#include "core/tasks/generate.h"
+
+#define MAX_TOTAL ((uint64_t)1 << 62)
+
+/* The body's kernel for one way of running it. */
+typedef struct mf_variant {
+    struct mf_variant *next; /* owned */
+    mf_kernel *kernel;       /* retained */
+    uint32_t manner;
+    uint16_t cells[]; /* by parameter */
+} mf_variant;
+
+static void destroy_body(void *self)
+{
+    mf_body *body = self;
+    for (mf_variant *variant = body->variants; variant;) {
+        mf_variant *next = variant->next;
+        mf_release(variant->kernel);
+        free(variant);
+        variant = next;
+    }
+    free(body->name);
+    free(body->source);
+    free(body->slots);
+    free(body);
+}
+
+static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
+{
+    body->name = mf_duplicate(spec->name);
+    body->source = mf_duplicate(spec->source);
+    if (!body->name || !body->source)
+        return MF_OUT_OF_MEMORY;
+    MF_TRY(MF_NEW(body->slots, spec->parameter_count));
+    body->word_count = MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * spec->rank;
+    for (size_t i = 0; i < spec->parameter_count; i++) {
+        mf_body_parameter parameter = spec->parameters[i];
+        parameter.rank = parameter.kind == MF_BODY_ELEMENT ? spec->rank
+                         : parameter.kind == MF_BODY_ARRAY ? parameter.rank
+                                                           : 0;
+        if (parameter.type >= MF_TOKEN || parameter.rank > MF_MAX_RANK)
+            return mf_fail(MF_INVALID_VALUE,
+                           "parameter %zu of %s has no element type, or too many dimensions", i + 1,
+                           spec->name);
+        body->slots[i] = (mf_body_slot){parameter, body->word_count, body->data_count};
+        body->word_count += (uint32_t)mf_max(
+            parameter.kind == MF_BODY_ARRAY ? 2 * parameter.rank : parameter.rank, 1);
+        body->data_count += parameter.kind != MF_BODY_VALUE;
+    }
+    body->word_count += spec->reduction ? 2 : 0;
+    if (spec->parameter_count > MF_MAX_ARGUMENTS ||
+        body->word_count * sizeof(uint64_t) > MF_MAX_ARGUMENT_BYTES)
+        return mf_fail(MF_INVALID_VALUE,
+                       "%s uses too many data and numbers: at most %d, in %d bytes", spec->name,
+                       MF_MAX_ARGUMENTS, MF_MAX_ARGUMENT_BYTES);
+    return mf_intern_sites(spec->sites ? spec->sites : "", &body->sites);
+}
+
+mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
+{
+    MF_TRY(mf_check_process());
+    if (spec->rank > MF_MAX_RANK)
+        return mf_fail(MF_INVALID_VALUE, "a range has at most %d dimensions", MF_MAX_RANK);
+    if (spec->reduction >= MF_BAND && spec->reduction <= MF_BXOR && spec->result_type >= MF_F32)
+        return mf_fail(MF_INVALID_VALUE, "a bitwise reduction needs an integer scalar, not %s",
+                       mf_type_name(spec->result_type));
+    mf_body *body;
+    MF_TRY(MF_NEW(body, 1));
+    mf_object_init(&body->object, destroy_body);
+    body->checks = spec->sites && *spec->sites;
+    body->rank = spec->rank;
+    body->slot_count = spec->parameter_count;
+    body->reduction = spec->reduction;
+    body->result_type = spec->result_type;
+    mf_status status = lay_out(body, spec);
+    if (status == MF_OK)
+        *out = body;
+    else
+        mf_release(body);
+    return status;
+}
+
+void mf_body_release(mf_body *body)
+{
+    mf_release(body);
+}
+
+static mf_status pack_range(const mf_body *body, const mf_range *range, uint64_t *words)
+{
+    uint64_t total = 1;
+    bool overflow = false;
+    bool empty = false;
+    for (size_t k = 0; k < body->rank; k++) {
+        uint64_t *dimension = &words[MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * k];
+        dimension[0] = (uint64_t)range->first[k];
+        dimension[1] = range->end[k] > range->first[k]
+                           ? (uint64_t)range->end[k] - (uint64_t)range->first[k]
+                           : 0;
+        dimension[2] = k && dimension[1] ? UINT64_MAX / dimension[1] : 0;
+        overflow |= __builtin_mul_overflow(total, dimension[1], &total) || total > MAX_TOTAL;
+        empty |= dimension[1] == 0;
+    }
+    words[MF_WORD_FAULT] = words[MF_WORD_WORKSPACE] = words[MF_WORD_GATE] = 0;
+    words[MF_WORD_SITES] = body->sites;
+    words[MF_WORD_TOTAL] = total;
+    return overflow && !empty ? mf_fail(MF_INVALID_VALUE, "a range holds at most 2^62 indices")
+                              : MF_OK;
+}
+
+static mf_status pack_data(const mf_context *context, const mf_body_slot *slot, const mf_data *data,
+                           uint64_t *words, mf_operand *operand)
+{
+    const mf_body_parameter *parameter = &slot->parameter;
+    MF_TRY(mf_operand_of(context, data, parameter->writes ? MF_READ_WRITE : MF_READ,
+                         slot->word * sizeof *words, operand));
+    const mf_shape *shape = &data->shape;
+    if (shape->type != parameter->type || shape->rank != parameter->rank)
+        return mf_fail(MF_INVALID_VALUE, "expected %s data of %u dimensions, got %s of %u",
+                       mf_type_name(parameter->type), parameter->rank, mf_type_name(shape->type),
+                       shape->rank);
+    operand->needs_value = parameter->reads;
+    uint64_t *at = &words[slot->word];
+    *at++ = data->byte_offset;
+    for (size_t k = 0; parameter->kind == MF_BODY_ARRAY && k < shape->rank; k++)
+        *at++ = shape->extents[k];
+    for (size_t k = 0; k + 1 < shape->rank; k++)
+        *at++ = shape->strides[k];
+    if (parameter->kind != MF_BODY_ELEMENT || words[MF_WORD_TOTAL] == 0)
+        return MF_OK;
+    for (size_t k = 0; k < shape->rank; k++) {
+        const uint64_t *dimension = &words[MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * k];
+        if (dimension[0] > shape->extents[k] || dimension[1] > shape->extents[k] - dimension[0])
+            return mf_fail(MF_OUT_OF_BOUNDS,
+                           "%" PRIu64 " indices from %" PRId64 " reach outside [0, %" PRIu64 ")",
+                           dimension[1], (int64_t)dimension[0], shape->extents[k]);
+    }
+    if (parameter->always_writes && !parameter->reads && words[MF_WORD_TOTAL] == data->count)
+        operand->mode = MF_WRITE;
+    return MF_OK;
+}
+
+static mf_status pack_parameter(const mf_context *context, const mf_body_slot *slot,
+                                const mf_arg *arg, uint64_t *words, mf_operand *operands)
+{
+    if (slot->parameter.kind != MF_BODY_VALUE)
+        return arg->kind == MF_ARG_DATA
+                   ? pack_data(context, slot, arg->as.data, words, &operands[slot->operand])
+                   : mf_fail(MF_INVALID_VALUE, "expected data");
+    words[slot->word] = 0;
+    if (arg->kind != MF_ARG_BYTES || arg->size != mf_type_size(slot->parameter.type))
+        return mf_convert(arg, slot->parameter.type, &words[slot->word]);
+    memcpy(&words[slot->word], arg->as.pointer, arg->size);
+    return MF_OK;
+}
+
+static mf_status pack_result(const mf_context *context, const mf_body *body,
+                             const mf_access *result, uint64_t *words, mf_operand *operand)
+{
+    size_t word = body->word_count - 2;
+    if (!result || result->mode == MF_READ)
+        return mf_fail(MF_INVALID_VALUE, "a reduction needs a scalar that it may write");
+    bool accumulates = result->mode == MF_READ_WRITE;
+    MF_TRY(mf_operand_of(context, result->data, accumulates ? MF_READ_WRITE : MF_WRITE,
+                         word * sizeof *words, operand));
+    if (result->data->count != 1 || result->data->shape.type != body->result_type)
+        return mf_fail(MF_INVALID_VALUE, "the result of the reduction must be one %s",
+                       mf_type_name(body->result_type));
+    operand->needs_value = accumulates;
+    words[word] = result->data->byte_offset;
+    words[word + 1] = accumulates;
+    return MF_OK;
+}
+
+static mf_status find_kernel(mf_body *body, const mf_piece *piece, mf_kernel **out)
+{
+    uint16_t cells[MF_MAX_ARGUMENTS];
+    size_t size = body->slot_count * sizeof *cells;
+    mf_assign_cells(piece, 1, cells);
+    mf_manner dealt = mf_manner_of(piece);
+    uint32_t manner = 2 * dealt.unroll + (dealt.column_tiles != 0);
+    for (const mf_variant *variant = body->variants; variant; variant = variant->next) {
+        *out = variant->kernel;
+        if (variant->manner == manner && memcmp(variant->cells, cells, size) == 0)
+            return MF_OK;
+    }
+    mf_variant *variant = mf_allocate(1, sizeof *variant + size);
+    mf_status status = variant ? mf_generate(&(mf_fusion){.pieces = piece,
+                                                          .count = 1,
+                                                          .cells = cells,
+                                                          .gathers = body->reduction},
+                                             out)
+                               : MF_OUT_OF_MEMORY;
+    if (status != MF_OK) {
+        free(variant);
+        return status;
+    }
+    variant->kernel = *out;
+    variant->manner = manner;
+    memcpy(variant->cells, cells, size);
+    variant->next = body->variants;
+    while (!atomic_compare_exchange_weak(&body->variants, &variant->next, variant))
+        continue;
+    return MF_OK;
+}
+
+mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, const mf_arg *args,
+                      size_t arg_count, const mf_access *result, const mf_task_options *options)
+{
+    uint64_t words[MF_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
+    mf_operand operands[2 * MF_MAX_ARGUMENTS + 1];
+    mf_task_request request = {
+        .options = options ? options : &mf_no_options, .operands = operands, .arguments = words};
+    MF_TRY(mf_scope_admit(scope, request.options, &request.detail.place));
+    if (arg_count != body->slot_count)
+        return mf_fail(MF_INVALID_VALUE, "%s takes %zu arguments, got %zu", body->name,
+                       body->slot_count, arg_count);
+    MF_TRY(pack_range(body, range, words));
+    for (size_t i = 0; i < arg_count; i++)
+        MF_TRY(pack_parameter(scope->context, &body->slots[i], &args[i], words, operands));
+    size_t count = body->data_count;
+    for (size_t i = 0; body->reads_unwritten && i < count; i++)
+        operands[i].needs_value = false;
+    if (body->reduction)
+        MF_TRY(pack_result(scope->context, body, result, words, &operands[count++]));
+    MF_TRY(mf_operands_of_deps(scope->context, request.options, operands + count, NULL, 0));
+    count += request.options->dep_count;
+    if (words[MF_WORD_TOTAL] == 0 && !body->reduction)
+        return MF_OK;
+
+    request.task = (mf_task){.body = body,
+                             .use_count = (uint32_t)count,
+                             .byte_count = (uint16_t)(body->word_count * sizeof *words)};
+    mf_piece piece = {body, words, operands, count};
+    MF_TRY(find_kernel(body, &piece, &request.task.kernel));
+    request.detail.shape =
+        mf_generated_shape(request.detail.place->device, &piece, body->reduction);
+    return mf_submit(scope, &request);
+}

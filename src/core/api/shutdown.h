@@ -1,0 +1,15 @@
+/* The end of a script that has not waited for its work: its failures are printed, since no call is
+ * left to raise them. The binding's part of this is in moonflow_private.h. */
+#ifndef MF_CORE_API_SHUTDOWN_H
+#define MF_CORE_API_SHUTDOWN_H
+
+#include "moonflow.h"
+
+/* From the one call to the other, `exit` prints the context's failures if a script uses it. */
+void mf_exit_watch(mf_context *context);
+void mf_exit_unwatch(mf_context *context);
+
+/* The handler for `atexit`. */
+void mf_print_at_exit(void);
+
+#endif

@@ -1,0 +1,50 @@
+/* Kernels: a signature, and a function on each device that has launched it. No lock is held while
+ * one is compiled; two threads that race both compile, and one result is kept. */
+#ifndef MF_CORE_COMPILE_KERNEL_H
+#define MF_CORE_COMPILE_KERNEL_H
+
+#include "core/compile/unit.h"
+
+struct mf_kernel {
+    mf_object object;
+    char *name;               /* owned */
+    mf_parameter *parameters; /* owned; none for a generated kernel */
+    uint32_t parameter_count;
+    uint32_t argument_bytes;             /* up to the end of the last parameter */
+    struct mf_unit *unit;                /* retained: the code that it lies in */
+    size_t index;                        /* in the unit */
+    struct mf_variable_table *variables; /* retained: its module's; NULL for a generated kernel */
+    _Atomic(uint64_t) known_number;      /* the latest that mf_kernel_mentions has found */
+    _Atomic(const mf_function *) functions[MF_MAX_DEVICES];
+};
+
+/* Compiles, or reads from the disk cache, and loads. */
+mf_status mf_kernel_load(mf_kernel *kernel, mf_device *device, const mf_function **out);
+
+/* The kernel's function on the device if it is loaded, else NULL. */
+static inline const mf_function *mf_kernel_loaded(mf_kernel *kernel, const mf_device *device)
+{
+    return atomic_load_explicit(&kernel->functions[device->index], memory_order_acquire);
+}
+
+static inline mf_status mf_kernel_function(mf_kernel *kernel, mf_device *device,
+                                           const mf_function **out)
+{
+    *out = mf_kernel_loaded(kernel, device);
+    return *out ? MF_OK : mf_kernel_load(kernel, device, out);
+}
+
+/* Whether the number, which is not 0, is written out in the kernel's source or its defines. */
+bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number);
+
+/* A kernel for generated source (see mf_source.generated), which is compiled at its first use.
+ * While one is alive, equal source gives that same kernel. */
+mf_status mf_kernel_generate(const char *source, const char *name, uint32_t argument_bytes,
+                             mf_kernel **out);
+
+/* Kernel `index` of the unit, loaded on `device`, which gives it its signature. In a compiled file
+ * it is the one called `name`, with the parameters that `signature` lists. */
+mf_status mf_kernel_of_unit(mf_unit *unit, size_t index, const char *name, const char *signature,
+                            mf_device *device, mf_kernel **out);
+
+#endif

@@ -1,0 +1,389 @@
+/* From a list to a launch: plan, bind, lane, arena, executable, patch, launch, commit. */
+#include "core/execute/run.h"
+
+#include "core/compile/kernel.h"
+#include "core/data/residence.h"
+#include "core/device/device.h"
+#include "core/device/place.h"
+#include "core/execute/issue.h"
+#include "core/lower/fuse.h"
+#include "core/state/lock.h"
+#include "core/state/thread.h"
+#include "core/streams/fault.h"
+#include "core/streams/timeline.h"
+#include "core/tasks/seal.h"
+
+enum {
+    MAX_REBUILDS = 8
+};
+
+/* How often a plan key must have run before fusing it is worth a compile. The script did not ask
+ * for an automatic graph, so that has more to prove. */
+static bool has_repeated(const mf_run *run, const mf_plan *plan)
+{
+    bool automatic = run->goal == MF_LAUNCH_IF_READY || run->goal == MF_MAKE_READY;
+    return run->goal >= MF_EXPORT_GRAPH || (plan && plan->runs >= (automatic ? 16 : 1));
+}
+
+static mf_status load_kernels(const mf_plan *plan)
+{
+    const mf_function *function;
+    for (size_t i = 0; i < plan->nodes.count; i++)
+        if (plan->nodes.items[i].kernel)
+            MF_TRY(mf_kernel_function(plan->nodes.items[i].kernel, plan->device, &function));
+    return MF_OK;
+}
+
+static mf_status lower(const mf_list *list, bool optimize, bool repeats, mf_plan **out)
+{
+    MF_TRY(mf_plan_create(list, optimize, optimize, out));
+    if (!repeats && !(*out)->has_loop && !mf_fusion_is_free(*out, list)) {
+        mf_release(*out);
+        *out = NULL;
+        MF_TRY(mf_plan_create(list, optimize, false, out));
+        (*out)->provisional = true;
+    }
+    return load_kernels(*out);
+}
+
+static mf_plan *cached_plan(mf_context *context, const mf_list *list)
+{
+    mf_key key = mf_plan_key(list);
+    return (mf_plan *)mf_cache_find(&context->cache, &key, NULL);
+}
+
+static mf_status make_plan(mf_context *context, mf_run *run, bool repeats)
+{
+    mf_plan *plan = NULL;
+    mf_lock_suspend(context);
+    mf_status status = lower(run->list, context->optimize && !context->check, repeats, &plan);
+    mf_lock_resume(context);
+    if (status != MF_OK) {
+        mf_release_later(context, plan);
+        return status;
+    }
+    mf_plan *old = cached_plan(context, run->list);
+    if (old) {
+        mf_cache_remove(&context->cache, &old->entry);
+        mf_release_later(context, old);
+    }
+    run->plan = mf_retain(plan);
+    mf_cache_add(&context->cache, &plan->entry);
+    return MF_OK;
+}
+
+/* Sets *stepped if it let go of the lock. */
+static mf_status find_plan(mf_context *context, mf_run *run, bool *stepped)
+{
+    mf_plan *plan = cached_plan(context, run->list);
+    bool repeats = has_repeated(run, plan);
+    run->unready = !plan || (plan->provisional && repeats);
+    *stepped = run->unready && run->goal != MF_LAUNCH_IF_READY;
+    if (*stepped)
+        return make_plan(context, run, repeats);
+    if (plan)
+        mf_chain_move_last(&context->cache.entries, &plan->entry.by_age);
+    run->plan = mf_retain(plan);
+    return MF_OK;
+}
+
+/* Whether work after `after` on the lane would follow the mark anyway. */
+static bool comes_after(const mf_context *context, mf_mark mark, const mf_lane *lane,
+                        const mf_marks *after)
+{
+    if (mf_mark_reached(context, mark) || mf_mark_lane(context, mark) == lane)
+        return true;
+    for (size_t i = 0; i < after->count; i++)
+        if (after->items[i] >= mark &&
+            mf_mark_lane(context, after->items[i]) == mf_mark_lane(context, mark))
+            return true;
+    return false;
+}
+
+/* A graph's nodes run in the context that they were built for, whatever the stream. */
+static mf_place *green_of(const mf_run *run)
+{
+    if (!run->place || run->place->kind != MF_PLACE_GREEN)
+        return NULL;
+    return run->place->whole ? run->place->whole : run->place;
+}
+
+/* Launches of one executable serialise, so independent ones get one each, up to one a lane. */
+static mf_status take_cached_exec(mf_context *context, mf_run *run,
+                                  const mf_device_state *device_state, const mf_lane *lane)
+{
+    const mf_key *key = &run->plan->structure_key;
+    mf_exec *oldest = NULL;
+    size_t count = 0;
+    bool usable = false;
+    for (mf_entry *entry = NULL; !usable && (entry = mf_cache_find(&context->cache, key, entry));) {
+        if (((mf_exec *)entry)->green != green_of(run))
+            continue;
+        count++;
+        oldest = (mf_exec *)entry;
+        usable = run->goal == MF_MAKE_READY ||
+                 comes_after(context, oldest->last, lane, &context->graph_after);
+    }
+    if (oldest && !usable && count < device_state->compute.count && run->goal == MF_LAUNCH) {
+        MF_TRY(mf_marks_query(context, &(mf_marks){&oldest->last, 1, 1}, &usable));
+        oldest = usable ? oldest : NULL;
+    }
+    if (oldest) {
+        mf_cache_remove(&context->cache, &oldest->entry);
+        context->stats.cache_hits += run->goal != MF_MAKE_READY;
+    }
+    run->exec = oldest;
+    return MF_OK;
+}
+
+static mf_status bind_temps(mf_context *context, mf_run *run, mf_device_state *device_state,
+                            const mf_lane *lane, mf_block **arena)
+{
+    const mf_plan *plan = run->plan;
+    *arena = run->held ? run->held->arena : NULL;
+    if (plan->arena_bytes && !*arena) {
+        mf_status status = mf_take_memory(context, device_state, plan->arena_bytes, lane, arena);
+        if (status != MF_OK)
+            return mf_fail(status, "no room for the scope's temps: %s", mf_last_error());
+        if (run->held && run->goal >= MF_EXPORT_GRAPH)
+            run->held->arena = *arena;
+    }
+    for (size_t i = 0; i < run->list->slots.count; i++)
+        if (run->list->slots.items[i].in_arena)
+            context->bound.items[i].address =
+                *arena && !plan->placements[i].elided
+                    ? (uintptr_t)(*arena)->memory + plan->placements[i].offset
+                    : 0;
+    return MF_OK;
+}
+
+static void drop_exec(mf_context *context, mf_run *run)
+{
+    if (run->exec)
+        mf_exec_retire(context, run->exec);
+    run->exec = NULL;
+}
+
+/* Leaves run->exec with the right arguments, though perhaps not built; or, if it is not ready,
+ * NULL. */
+static mf_status prepare_exec(mf_context *context, mf_run *run, const mf_device_state *device_state,
+                              const mf_lane *lane)
+{
+    /* A cached graph has been patched, which its CUgraph would not show. */
+    if (!run->exec && run->goal < MF_EXPORT_GRAPH && run->rebuilds == 0)
+        MF_TRY(take_cached_exec(context, run, device_state, lane));
+    if (run->exec) {
+        mf_status status = mf_exec_update(context, run->exec, run->plan, run->list);
+        if (status == MF_OK)
+            return MF_OK;
+        drop_exec(context, run);
+        if (status != MF_UNSUPPORTED || ++run->rebuilds > MAX_REBUILDS)
+            return status;
+    }
+    if (run->goal == MF_LAUNCH_IF_READY)
+        return MF_OK;
+    MF_TRY(mf_exec_create(context, run->plan, green_of(run), &run->exec));
+    mf_status status = mf_exec_update(context, run->exec, run->plan, run->list);
+    if (status != MF_OK)
+        drop_exec(context, run);
+    return status;
+}
+
+static mf_status build(mf_context *context, mf_run *run)
+{
+    bool instantiate = run->goal != MF_EXPORT_GRAPH;
+    mf_lock_suspend(context);
+    mf_status status = mf_exec_build(run->exec, run->plan, run->list, instantiate);
+    mf_lock_resume(context);
+    context->stats.instantiations += status == MF_OK && instantiate;
+    if (status != MF_OK)
+        drop_exec(context, run);
+    return status;
+}
+
+static void count_launch(mf_context *context, mf_run *run)
+{
+    mf_plan *plan = run->plan;
+    plan->runs++;
+    context->stats.graph_launches++;
+    context->stats.kernel_launches += plan->kernel_count;
+    context->stats.fused_tasks += plan->fused_tasks;
+    context->stats.overlapped_edges += plan->overlapped_edges;
+}
+
+static void keep_payloads(mf_context *context, const mf_run *run, mf_mark mark)
+{
+    const mf_plan *plan = run->plan;
+    for (size_t i = 0; plan->has_objects && i < plan->nodes.count; i++)
+        if (plan->nodes.items[i].kind == MF_NODE_HOST)
+            mf_keep_until(context, mark,
+                          run->list->details.items[plan->nodes.items[i].first_task].object);
+}
+
+static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const mf_block *arena,
+                        mf_mark *mark)
+{
+    mf_exec *exec = run->exec;
+    /* A graph may be long, so others should be able to wait for what came before it alone. A graph
+     * that follows itself is a plain chain, and is spared the event. */
+    if (exec->last != mf_lane_tail(lane) && !lane->foreign && !lane->exposed)
+        MF_TRY(mf_lane_record(lane));
+    MF_TRY(MF_PUSH(context->graph_after, exec->last));
+    MF_TRY(mf_lane_follow(context, lane, &context->graph_after));
+    if (arena)
+        MF_TRY(mf_lane_follow(context, lane, &arena->marks));
+    if (exec->workspace && !exec->workspace_zeroed) {
+        MF_TRY(mf_lane_zero(context, lane, exec->workspace, run->plan->workspace_bytes));
+        exec->workspace_zeroed = true;
+        exec->last = mf_lane_tail(lane);
+    }
+    bool exporting = run->goal >= MF_EXPORT_GRAPH;
+    if (!exporting) {
+        mf_timeline_begin(context, lane);
+        MF_TRY(MF_CALL(lane->device, dag_launch, exec->dag, lane->stream));
+        mf_timeline_end(context, lane, "graph");
+    }
+    lane->exposed |= exporting;
+    *mark = exec->last = mf_lane_finish(context, lane, run->place);
+    mf_uses uses = {run->plan->uses.items, run->plan->uses.count};
+    mf_clear_writes(context, run->list, uses);
+    mf_commit(context, run->list, uses, *mark);
+    if (!exporting)
+        count_launch(context, run);
+    if (run->list->causes && mf_this_thread.account)
+        mf_keep_until(context, *mark, mf_this_thread.account);
+    /* No mark of an exposed lane is reached, so the first export covers all the caller's launches.
+     */
+    if (!exporting || !run->held->exported)
+        keep_payloads(context, run, *mark);
+    return MF_OK;
+}
+
+static bool is_built(const mf_run *run)
+{
+    return run->exec->instantiated || (run->exec->dag && run->goal == MF_EXPORT_GRAPH);
+}
+
+static mf_status attempt(mf_context *context, mf_run *run)
+{
+    mf_device_state *device_state = context->device_states[run->plan->device->index];
+    mf_uses uses = {run->plan->uses.items, run->plan->uses.count};
+    if (run->plan->checks)
+        MF_TRY(mf_select_fault(context, device_state, run->list->causes));
+    MF_TRY(mf_bind(context, run->list, uses, device_state));
+    MF_TRY(mf_collect(context, run->list, uses, &context->graph_after));
+    mf_lane *lane = run->held && !run->place ? run->held->support : NULL;
+    if (!lane)
+        MF_TRY(
+            mf_device_state_lane(context, device_state, run->place, &context->graph_after, &lane));
+    mf_block *arena;
+    MF_TRY(bind_temps(context, run, device_state, lane, &arena));
+
+    mf_mark mark = 0;
+    mf_status status = prepare_exec(context, run, device_state, lane);
+    bool ready = status == MF_OK && run->exec && is_built(run);
+    if (ready && run->goal != MF_MAKE_READY)
+        status = launch(context, run, lane, arena, &mark);
+    if (arena && !(run->held && run->held->arena))
+        mf_heap_give_after(arena, mark);
+    MF_TRY(status);
+    run->done = ready;
+    run->unready |= !run->exec;
+    if (!ready)
+        return run->exec ? build(context, run) : MF_OK;
+    return context->check && run->goal == MF_LAUNCH ? mf_check_task(context, run->list, 0, mark)
+                                                    : MF_OK;
+}
+
+static void give_exec(mf_context *context, mf_exec *exec)
+{
+    if (exec && exec->instantiated && !context->finalized)
+        mf_cache_add(&context->cache, &exec->entry);
+    else if (exec)
+        mf_exec_retire(context, exec);
+}
+
+static void start(mf_context *context, mf_run *run)
+{
+    mf_graph_state *held = run->held;
+    run->started = true;
+    if (!held || held->in_use || green_of(run)) {
+        run->held = NULL;
+        return;
+    }
+    held->in_use = true;
+    run->plan = held->plan;
+    run->exec = held->exec;
+    held->plan = NULL;
+    held->exec = NULL;
+    if (run->goal >= MF_EXPORT_GRAPH && !held->exported) {
+        give_exec(context, run->exec);
+        run->exec = NULL;
+    }
+}
+
+mf_status mf_run_step(mf_context *context, mf_run *run)
+{
+    MF_TRY(mf_context_check(context));
+    if (!run->started)
+        start(context, run);
+    bool stepped = false;
+    if (!run->plan)
+        MF_TRY(find_plan(context, run, &stepped));
+    if (!run->plan || stepped)
+        return MF_OK;
+    /* The caller launches an exported graph unseen, so its failures are nobody's in particular. */
+    bool exported = run->goal >= MF_EXPORT_GRAPH || (run->held && run->held->exported);
+    mf_account *account = mf_use_account(exported ? NULL : mf_this_thread.account);
+    mf_status status = attempt(context, run);
+    mf_use_account(account);
+    return status;
+}
+
+void mf_run_end(mf_context *context, mf_run *run)
+{
+    mf_graph_state *held = run->started ? run->held : NULL;
+    if (held)
+        held->in_use = false;
+    if (held && run->plan && !run->plan->provisional) {
+        held->plan = run->plan;
+        held->exec = run->exec;
+        return;
+    }
+    give_exec(context, run->exec);
+    mf_release_later(context, run->plan);
+}
+
+mf_status mf_run_all(mf_context *context, mf_run *run)
+{
+    mf_status status;
+    do
+        status = mf_run_step(context, run);
+    while (status == MF_OK && !run->done && run->goal != MF_LAUNCH_IF_READY);
+    mf_run_end(context, run);
+    return status;
+}
+
+void mf_graph_state_drop(mf_context *context, mf_graph_state *held)
+{
+    mf_lane *lane = context->lanes.count ? held->support : NULL;
+    if (lane && lane->exposed) {
+        /* Its events are older than what the caller has put on the stream since. */
+        lane->exposed = false;
+        lane->first_record = lane->end_record;
+    }
+    if (lane && held->exported && held->exec) {
+        (void)mf_lane_follow(context, lane, &(mf_marks){&held->exec->last, 1, 1});
+        held->exec->last = mf_lane_advance(lane);
+    }
+    if (lane && held->arena)
+        mf_heap_give_after(held->arena, held->exec ? held->exec->last : mf_lane_tail(lane));
+    if (lane)
+        lane->claimed = false;
+    if (held->exported && held->exec)
+        mf_exec_retire(context, held->exec);
+    else
+        give_exec(context, held->exec);
+    mf_release_later(context, held->plan);
+    *held = (mf_graph_state){0};
+}

@@ -1,0 +1,78 @@
+/* A plan is a list lowered to the nodes and edges of a graph. It depends on the list's plan key
+ * alone, so it serves every list with that plan key. Making one needs no lock and calls no driver.
+ */
+#ifndef MF_CORE_LOWER_PLAN_H
+#define MF_CORE_LOWER_PLAN_H
+
+#include "core/deps/edges.h"
+#include "core/tasks/list.h"
+
+#define MF_NONE UINT32_MAX
+
+typedef struct mf_node {
+    mf_kernel *kernel;
+    uint32_t first_task;
+    uint32_t task_count; /* more than 1 if fused; 0 for a join or a spacer */
+    uint32_t parent;     /* the conditional node that holds it, or MF_NONE */
+    uint32_t condition;  /* a conditional node's own, or the first that a kernel sets */
+    uint32_t first_byte; /* of its arguments, among all nodes' */
+    uint32_t byte_count;
+    uint64_t workspace;    /* an offset */
+    mf_launch_shape shape; /* if fused */
+    uint8_t kind;          /* an mf_node_kind */
+    bool gathers;          /* needs a workspace */
+    bool overlapped;
+    bool unused; /* a join that nothing follows */
+} mf_node;
+
+typedef MF_ARRAY(mf_node) mf_nodes;
+
+/* Where a slot lives, if it is a temp in the arena. */
+typedef struct mf_temp_placement {
+    uint64_t offset;
+    uint32_t
+        tracked_as; /* the slot that stands for all temps in these bytes, or MF_NONE if alone */
+    bool elided;    /* lives only in registers */
+} mf_temp_placement;
+
+typedef struct mf_plan {
+    mf_entry entry;
+    char *key_bytes; /* owned: the bytes of the entry's key */
+    mf_objects code; /* retained */
+    mf_device *device;
+    mf_nodes nodes;                /* parents and predecessors first */
+    mf_edges edges;                /* vertex i is node i */
+    mf_temp_placement *placements; /* owned: by slot */
+    MF_ARRAY(mf_use) uses;         /* of all but the temps, merged */
+    MF_ARRAY(uint32_t) conditions; /* by task that sets one, in order: which */
+    MF_ARRAY(uint64_t) structure;
+    mf_key structure_key;
+    uint64_t arena_bytes;
+    uint64_t workspace_bytes;
+    uint32_t argument_bytes;
+    uint32_t condition_count;
+    uint32_t kernel_count;
+    uint32_t path_count; /* of the paths that its nodes are strung into */
+    uint32_t fused_tasks;
+    uint32_t overlapped_edges;
+    bool has_objects; /* host nodes, whose payloads a launch must keep */
+    bool has_loop;
+    bool checks;      /* some kernel may report a fault, or watches for one */
+    bool provisional; /* fusion would change it, once the plan key is known to repeat */
+    uint64_t runs;    /* under the context's lock */
+} mf_plan;
+
+mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan **out);
+
+/* A step's uses. */
+static inline mf_uses mf_node_uses(const mf_list *list, const mf_node *node)
+{
+    return mf_uses_of(list, node->first_task, node->first_task + node->task_count);
+}
+
+static inline bool mf_is_conditional(const mf_node *node)
+{
+    return node->kind == MF_NODE_WHILE || node->kind == MF_NODE_IF;
+}
+
+#endif

@@ -1,9 +1,0 @@
-/* Overlapped edges between generated kernels. */
-#ifndef MF_CORE_PASSES_OVERLAP_H
-#define MF_CORE_PASSES_OVERLAP_H
-
-#include "core/plan.h"
-
-void mf_overlap(mf_plan *plan, const mf_list *list);
-
-#endif

@@ -1,0 +1,60 @@
+/* One job of the backlog: a list that is one graph, goes straight to streams, or holds a single
+ * task that the host takes part in. */
+#ifndef MF_CORE_SCHEDULE_JOB_H
+#define MF_CORE_SCHEDULE_JOB_H
+
+#include "core/state/thread.h"
+#include "core/tasks/task_objects.h"
+
+struct mf_job {
+    mf_object object;
+    mf_link in_backlog;
+    mf_list *list;          /* retained until it is done */
+    mf_place *place;        /* retained; optional */
+    mf_account *account;    /* retained; optional */
+    uint64_t submission;    /* shared by the parts of one list, and by a loop's passes */
+    struct mf_job *parent;  /* the loop or branch that queued it, which outlasts it */
+    struct mf_job *blocker; /* retained: the conflict last found */
+    size_t children;
+    bool clear;     /* nothing before it conflicts with it */
+    bool running;   /* some thread has it in hand */
+    bool cancelled; /* another job of its submission has failed */
+    bool started;   /* an executor's task has its data; a branch has chosen */
+    bool called;    /* an executor's function has asked to be called again */
+    bool locked;    /* its data must stay on the device */
+    bool done;
+    mf_marks awaited;  /* what it needs from the devices */
+    void **pointers;   /* owned: an executor's task's */
+    mf_block *reading; /* where a condition arrives */
+    uint64_t iteration;
+};
+
+typedef struct mf_job mf_job;
+
+/* Takes the job as far as it goes without waiting. *over: it is complete. */
+mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over);
+
+/* Undoes what mf_job_advance holds. */
+void mf_job_let_go(mf_job *job);
+
+/* Queues a list's jobs before `parent`, or last if that is NULL. */
+mf_status mf_jobs_insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent);
+
+/* Whether the calling thread runs this executor's tasks. */
+static inline bool mf_executor_is_mine(const mf_executor *executor)
+{
+    return executor && executor->thread == mf_thread_number();
+}
+
+static inline mf_job *mf_job_of(mf_link *link)
+{
+    return link ? MF_MEMBER(link, mf_job, in_backlog) : NULL;
+}
+
+void mf_job_finish(mf_context *context, mf_job *job);
+
+/* Queues one job for the whole list before `parent`, or last if that is NULL. */
+mf_status mf_job_insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent,
+                        mf_job **out);
+
+#endif

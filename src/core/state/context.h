@@ -1,0 +1,98 @@
+/* The context's struct. Its fields are grouped by the lock that guards them. It is created and
+ * finalized in api/context.c, and names the structs of higher layers only by pointer. */
+#ifndef MF_CORE_STATE_CONTEXT_H
+#define MF_CORE_STATE_CONTEXT_H
+
+#include "core/deps/cache.h"
+#include "core/deps/tracker.h"
+#include "core/device/backend.h"
+#include "core/state/failure.h"
+#include "core/state/scope.h"
+#include "core/state/warning.h"
+
+typedef struct mf_deferred_free {
+    struct mf_deferred_free *next;
+    void (*run)(mf_context *context, struct mf_deferred_free *deferred); /* runs under the lock */
+} mf_deferred_free;
+
+typedef MF_ARRAY(mf_object *) mf_objects;
+
+typedef MF_ARRAY(struct mf_lane *) mf_lanes;
+
+struct mf_context {
+    mf_scope root;       /* its count keeps this struct, and is held by data, scopes and graphs */
+    atomic_size_t users; /* the callers' references, which keep the context working */
+    atomic_bool finalized;
+
+    /* Fixed at creation. */
+    mf_place *place;         /* retained: the default */
+    mf_resources *resources; /* retained */
+    uint64_t memory_limit;
+    bool optimize;
+    bool check;
+    bool host_loops;
+
+    void (*exit_handler)(void);                               /* mf_print_at_exit */
+    bool (*flush_held_work)(mf_context *context, bool quiet); /* called by the flush thread */
+    mf_warning_log warnings;                                  /* has its own lock */
+    mf_link in_process;                                       /* see ending.c */
+
+    _Atomic(struct mf_device_state *) device_states[MF_MAX_DEVICES]; /* owned; set under the lock */
+    _Atomic(mf_deferred_free *) deferred_frees;
+    _Atomic(struct mf_list *) spare_lists[4]; /* owned, and empty */
+    atomic_uint_least64_t data_made;
+    atomic_uint_least64_t tasks_recorded; /* in scopes that are closed */
+    atomic_uint_least64_t loops_unrolled;
+
+    /* Under `small_lock`, which is never held across another call. */
+    pthread_mutex_t small_lock;
+    MF_ARRAY(struct mf_thread_state *) thread_states; /* threads with a head or an affinity */
+    atomic_size_t thread_state_count;
+    mf_failure failure; /* that no account has */
+
+    /* Under `lock`. */
+    pthread_mutex_t lock;
+    size_t suspended_calls;      /* threads that have let go of the lock in mid-call */
+    mf_object *pending_releases; /* released at the next unlock */
+    bool closing;                /* takes no more tasks */
+    mf_lanes lanes;              /* owned */
+    struct mf_lane *fence;
+    mf_chain data;      /* that has an instance and is not wrapped */
+    mf_chain wrapped;   /* data */
+    void *alias_groups; /* owned; see core/data/aliases.h */
+    uint64_t epoch;     /* counts operations; one never evicts what it has itself asked for */
+    mf_chain backlog;
+    uint64_t submissions; /* to the backlog */
+    size_t control_jobs;  /* its loops and branches */
+    size_t sweep_credit;  /* jobs that short sweeps have looked at since the last full one */
+    MF_ARRAY(mf_account *) accounts; /* retained */
+    size_t open_accounts;
+    uint64_t faulting_devices; /* a bit for each device state that has fault records */
+    bool interrupted;          /* a wait was, and the work has not been seen to end since */
+    uint64_t interrupted_at;   /* the root's task count then */
+    mf_cache cache;
+    mf_stats stats;
+    struct mf_list *single;               /* owned: holds a task while it is issued */
+    struct mf_batch *batch;               /* owned; NULL without the passes */
+    struct mf_flush_thread *flush_thread; /* owned; NULL until work is first held back */
+    struct mf_picture *picture;           /* owned; NULL without a trace */
+    struct mf_timeline *timeline;         /* owned; NULL without a trace file */
+
+    /* Scratch space, which letting go of the lock loses. */
+    bool caller_waits; /* so a download may block, which is faster */
+    mf_marks after;
+    mf_marks graph_after;
+    mf_marks issued;
+    MF_ARRAY(struct mf_bound_slot) bound; /* by slot */
+};
+
+/* Fails once a finalize has begun to wait for the tasks so far. Needs the lock. */
+static inline mf_status mf_check_takes_tasks(const mf_context *context)
+{
+    return context->closing ? mf_fail(MF_INVALID_STATE, "the context is being finalized") : MF_OK;
+}
+
+/* Fails if this thread's wait is to give up (base/interrupt.h). Needs the lock. */
+mf_status mf_check_interrupt(mf_context *context);
+
+#endif

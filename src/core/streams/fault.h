@@ -1,0 +1,42 @@
+/* Fault records: page-locked memory in which generated kernels report a failed check. Each device
+ * state has an array of them. Everything here needs the context's lock. */
+#ifndef MF_CORE_STREAMS_FAULT_H
+#define MF_CORE_STREAMS_FAULT_H
+
+#include "core/streams/device_state.h"
+
+/* Where generated kernels report a failed check; see mf_guard in kernels/range.cuh. */
+typedef struct mf_fault {
+    uint64_t site;
+    double index;
+    int64_t extent;
+} mf_fault;
+
+/* A site that ends every loop, and is no failure; see mf_keeps_going in kernels/driver.cuh. */
+#define MF_SITE_STOP UINT64_MAX
+
+/* A device state's fault records. Work that finds no account free reports in the common one. */
+enum {
+    MF_COMMON_RECORD,
+    MF_QUIET_RECORD,
+    MF_FIRST_ACCOUNT_RECORD,
+    MF_RECORD_COUNT = 1024
+};
+
+/* Makes sure that the device state has a `fault`. */
+mf_status mf_device_state_open_fault(mf_context *context, mf_device_state *device_state);
+
+/* Points device state->fault at the record for the work that is about to launch: that of this
+ * thread's account if the work `reports`, and else one that only a stop ever sets. */
+mf_status mf_select_fault(mf_context *context, mf_device_state *device_state, bool reports);
+
+/* Ends every loop on the devices, now and from now on. */
+void mf_stop_loops(mf_context *context);
+
+/* The record, on whichever device, that holds a fault of one of those causes; or NULL. */
+volatile mf_fault *mf_find_fault(const mf_context *context, size_t record, uint64_t causes);
+
+/* Sets the message for a fault, and returns its status. */
+mf_status mf_describe_fault(const volatile mf_fault *fault);
+
+#endif
