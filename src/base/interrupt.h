@@ -1,4 +1,4 @@
-/* Interrupting a wait. No signal handler is installed: the caller of a wait lends its thread a
+/* Interrupting a wait. No signal handler is installed: the caller of a wait sets, for its thread, a
  * function that tells whether the host's own handler has asked it to stop. */
 #ifndef MF_BASE_INTERRUPT_H
 #define MF_BASE_INTERRUPT_H

@@ -10,7 +10,7 @@
 typedef struct mf_object {
     atomic_size_t references;
     void (*destroy)(void *self);
-    struct mf_object *next; /* for whoever holds the last reference, and puts off dropping it */
+    struct mf_object *next; /* links objects whose last release is put off */
 } mf_object;
 
 static inline void mf_object_init(mf_object *object, void (*destroy)(void *self))
