@@ -8,7 +8,7 @@
 mf_status mf_fill(mf_scope *scope, mf_place *place, mf_data *data, const void *value);
 mf_status mf_copy(mf_scope *scope, mf_place *place, mf_data *target, mf_data *source);
 
-/* The same, though nothing may have written the source. */
+/* mf_copy, but it is no error if the source has never been written. */
 mf_status mf_copy_unchecked(mf_scope *scope, mf_place *place, mf_data *target, mf_data *source);
 
 /* Starts or advances a loop's counter, and sets the condition of its bracket. If the loop ends, it

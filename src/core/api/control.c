@@ -57,7 +57,8 @@ static mf_status add_scalar(operand_array *operands, const mf_data *data, mf_mod
                 : MF_OK;
 }
 
-/* In the order of a first pass, which decides what must have been written before. */
+/* Lists the accesses in the order of the first iteration, which decides what must have been written
+ * beforehand. */
 static mf_status gather_operands(mf_context *context, mf_control *control, operand_array *operands)
 {
     MF_TRY(add_scalar(operands, control->counter, MF_WRITE));
@@ -89,8 +90,8 @@ static mf_status record_host_driven(mf_scope *scope, mf_place *place, mf_list *c
     mf_task_options options = {.name = loop->counter ? "loop" : "branch",
                                .section = mf_this_thread.section};
     mf_status status = gather_operands(scope->context, control, &operands);
-    /* Straight into the list: the bodies' temps are closed by now, and were checked when they were
-     * not. */
+    /* Append directly, without mf_submit: it would refuse the bodies' temps, which are closed by
+     * now. They were checked when the bodies were recorded. */
     if (status == MF_OK)
         status = mf_list_append(scope->list,
                                 &(mf_task_request){.task = {.kind = MF_TASK_CONTROL,
@@ -105,7 +106,8 @@ static mf_status record_host_driven(mf_scope *scope, mf_place *place, mf_list *c
     return status;
 }
 
-/* Gives the place for the steps: the bodies' own if one conditional node can hold them. */
+/* Whether one conditional node can hold the bodies. Also chooses the place for the kernels that set
+ * the condition. */
 static bool fits_device(mf_context *context, mf_list *const *bodies, mf_place **place)
 {
     *place = NULL;
@@ -132,7 +134,7 @@ static bool list_writes(const mf_list *list, const mf_data *data)
     return false;
 }
 
-/* A branch is a loop with no counter. */
+/* Records a loop, or a branch if `loop->counter` is NULL. */
 static mf_status record(mf_scope *scope, mf_list *const *bodies, const mf_loop *loop)
 {
     mf_context *context = scope->context;

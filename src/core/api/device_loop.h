@@ -4,11 +4,12 @@
 
 #include "core/tasks/list.h"
 
-/* Records into `scope` a conditional node that runs `copies` of the body at each pass. */
+/* Records into `scope` a conditional node that runs `copies` of the body in each iteration. */
 mf_status mf_record_device_loop(mf_scope *scope, mf_place *place, const mf_list *body,
                                 const mf_loop *loop, uint64_t copies);
 
-/* Its first and last parts. What lies between must end in an mf_loop_step. */
+/* The beginning and the end of such a loop. The tasks recorded between them must end with an
+ * mf_loop_step. */
 mf_status mf_open_device_loop(mf_scope *scope, mf_place *place, const mf_loop *loop);
 
 mf_status mf_close_device_loop(mf_scope *scope, mf_place *place);

@@ -1,4 +1,5 @@
-/* Executors, and recording their tasks. The backlog runs them. */
+/* Host executors, which stand for the Lua states that run host tasks, and recording their tasks.
+ * The backlog runs them. */
 #include "core/api/scope.h"
 #include "core/data/data.h"
 #include "core/device/place.h"

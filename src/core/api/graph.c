@@ -1,4 +1,5 @@
-/* Launchable graphs: a sealed list, and the plan and executable that it keeps to itself. */
+/* Launchable graphs. Each is a sealed list with a plan and an executable of its own, outside the
+ * cache. */
 #include <sched.h>
 
 #include "base/process.h"
@@ -15,8 +16,8 @@
 #include "core/state/lock.h"
 #include "core/tasks/account.h"
 
-/* The part that a launch keeps while the graph may be invalidated. It ends in the list of deferred
- * frees. */
+/* What a launch retains, so that another thread may invalidate the graph meanwhile. It is freed
+ * under the lock. */
 typedef struct contents {
     mf_object object;
     mf_context *context; /* its struct is retained */
@@ -118,7 +119,8 @@ static mf_status launch(mf_scope *scope, contents *self, mf_place *place)
         return mf_fail(MF_INVALID_VALUE, "a graph recorded for %s cannot run on %s",
                        list->place->device->info.name, place->device->info.name);
     const mf_pool *pool = place ? mf_place_pool(place) : NULL;
-    /* `check` runs the graph task by task before it returns, so it is enough to start late. */
+    /* Under `check` the graph runs task by task before the call returns, so waiting for the
+     * caller's stream first gives the right order. */
     bool stepwise = pool && scope->depth == 0 && self->context->check;
     if (stepwise && pool->borrowed)
         MF_TRY(MF_CALL(pool->device, stream_synchronize, pool->streams[0]));
@@ -209,7 +211,8 @@ static mf_status expose(mf_graph *graph, mf_goal goal, void **out)
         if (status == MF_OK && goal == MF_LAUNCH) {
             *out = self->held.support->stream;
         } else if (status == MF_OK) {
-            /* Without a driver's handles, the back end's own stands for both. */
+            /* The CPU back end has no CUgraph or CUgraphExec, so its own graph is given for
+             * both. */
             void *handles[] = {self->held.exec->dag, self->held.exec->dag};
             if (device_state->device->backend->dag_handles)
                 device_state->device->backend->dag_handles(self->held.exec->dag, &handles[0],

@@ -1,7 +1,6 @@
-/* Host tasks. One from C is a node of the device's, so on a GPU its data goes through page-locked
- * memory by copies that are tasks too. An executor's task stays in the backlog until its thread
- * comes.
- */
+/* Host tasks written in C. One runs as a host function on a stream or in a graph. On a GPU it sees
+ * mirrors of its data in page-locked memory, which copy tasks fill before it and write back after
+ * it. */
 #include "core/api/builtin.h"
 #include "core/api/scope.h"
 #include "core/api/wrap.h"

@@ -1,4 +1,5 @@
-/* Data that the caller has a hand in: detaching, the caller's streams, and early copies. */
+/* Sharing data with the caller's own code: wrapped memory, the caller's streams, prefetches and
+ * flushes. */
 #include "core/api/scope.h"
 #include "core/api/wait.h"
 #include "core/data/data.h"
@@ -210,7 +211,8 @@ mf_status mf_data_prefetch(mf_data *data, mf_place *place)
     return act(data, MF_READ, host ? NULL : device_state, prefetch, NULL);
 }
 
-/* If the write-back has to queue behind a job, gives at `argument` the place where it is to go. */
+/* Starts the write-back. If a job of the backlog must come first, it only stores the home's place
+ * in `argument`, for the caller to queue a task there. */
 static mf_status flush(mf_context *context, const mf_operand *operand,
                        mf_device_state *device_state, void *argument)
 {

@@ -1,5 +1,6 @@
-/* Library tasks: the caller puts the work on a stream. At the root that is a lane, and a job keeps
- * conflicting work out until the end. In a scope it is a private stream under capture. */
+/* Library tasks, in which the caller puts the work on a stream. At the root the stream is a lane's,
+ * and a job in the backlog keeps conflicting work out until the task ends. In a scope it is a
+ * private stream under capture. */
 #include "base/process.h"
 #include "core/api/scope.h"
 #include "core/data/data.h"
@@ -94,7 +95,8 @@ static mf_status begin_on_lane(mf_context *context, mf_library_task *task)
     return MF_OK;
 }
 
-/* Takes the data's addresses now, and copies nothing. */
+/* Fixes the data's device addresses for the capture, and locks them against eviction. Copies
+ * nothing. */
 static mf_status lock_data(mf_context *context, mf_library_task *task)
 {
     const mf_list *list = task->list;
@@ -164,7 +166,8 @@ static mf_status begin(mf_library_task *task, const mf_task_options *options,
     return MF_OK;
 }
 
-/* The caller's work is on the lane whether it is wanted or not, so it is always tracked. */
+/* Work that the caller has put on the lane cannot be taken back, so it is tracked even if the task
+ * failed. */
 static mf_status end_on_lane(mf_context *context, mf_library_task *task)
 {
     const mf_list *list = task->list;
@@ -209,7 +212,8 @@ static mf_status end_capture(mf_context *context, mf_library_task *task, bool ke
     if (mf_unlock(context, status) != MF_OK || !keep)
         return keep ? status : MF_OK;
 
-    /* Its one argument tells a cached graph that this is another capture. */
+    /* The task's one argument is a fresh number, so that a cached graph sees a change and takes the
+     * new capture. */
     const mf_list *list = task->list;
     mf_operand operands[MF_MAX_ARGUMENTS + 1];
     for (size_t i = 0; i < list->uses.count; i++) {
@@ -240,7 +244,8 @@ mf_status mf_library_end(mf_library_task *task, bool keep)
             task->device_state->device->backend->leave(task->device_state->device);
     }
     if (task->job) {
-        pthread_mutex_lock(&context->lock); /* even a lost device's job has to go */
+        /* Not mf_lock: the job must end even if the device is lost. */
+        pthread_mutex_lock(&context->lock);
         status = mf_unlock(context, context->lanes.count ? end_on_lane(context, task)
                                                          : mf_context_check(context));
     } else if (task->captured && task->stream) {

@@ -5,7 +5,7 @@
 
 #include "moonflow.h"
 
-/* From the one call to the other, `exit` prints the context's failures if a script uses it. */
+/* Between these two calls, `exit` prints the context's failures if a script uses the context. */
 void mf_exit_watch(mf_context *context);
 void mf_exit_unwatch(mf_context *context);
 

@@ -1,12 +1,13 @@
-/* Unrolling. A pass of a conditional node costs as much as four kernels, so a short loop is
- * recorded as copies of its body, and a long one runs several copies a pass.
+/* Unrolling. An iteration of a conditional node costs as much as four kernels, so a short loop is
+ * recorded as copies of its body, and a long one runs several copies in each iteration.
  *
  * A fixed loop is legal to unroll if its body does not write the counter. A body that reads the
  * counter is only unrolled whole, with a fill before each copy.
  *
  * A loop with a condition is legal to unroll if its body has only generated kernels, since those
- * can be gated: each copy has a gate and a step of its own, and the step that ends the loop shuts
- * the gates of the copies after it, whose kernels then return at once. */
+ * can be gated. A gate is an i64 in device memory; a kernel whose gate is 0 returns at once. Each
+ * copy has its own gate and its own test of the condition, and the test that ends the loop zeroes
+ * the gates of the later copies. */
 #include "core/api/unroll.h"
 
 #include "core/api/builtin.h"
@@ -51,7 +52,7 @@ bool mf_can_unroll(const mf_list *body, const mf_loop *loop)
     return mf_unrolls_whole(body, loop) || (!counter && copies_per_iteration(body) > 1);
 }
 
-/* The gate is a task's last access. */
+/* Appends a copy of a task to `gated`, with the gate as its last access. */
 static mf_status add_gated(mf_list *gated, const mf_list *from, size_t index, const mf_data *gate)
 {
     const mf_task *task = &from->tasks.items[index];

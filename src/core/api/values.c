@@ -170,7 +170,7 @@ static mf_status read_from_device(mf_context *context, const mf_operand *operand
     return status;
 }
 
-/* Where the values are, or will be once what they wait for is done. */
+/* Finds an instance that holds the values, and starts the copies into it that are needed. */
 static mf_status locate(mf_context *context, const mf_operand *operand, mf_instance **out)
 {
     mf_datum *datum = operand->datum;
@@ -189,8 +189,9 @@ static mf_status locate(mf_context *context, const mf_operand *operand, mf_insta
     return mf_make_present(context, operand, device_state, out);
 }
 
-/* The lock is let go while the device works, so another thread may write again before the values
- * are taken. They are therefore taken on a lane, or once nothing is left to wait for. */
+/* The lock is suspended while the device works, so another thread may submit a write before the
+ * values are read. So they are read either by a copy on a lane, which is ordered, or with the lock
+ * held. */
 static mf_status get(mf_context *context, const mf_data *data, const mf_operand *operand,
                      void *target)
 {

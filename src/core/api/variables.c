@@ -177,7 +177,8 @@ static mf_status submit(mf_scope *scope, mf_task_request request, const mf_funct
                              MF_NO_ARGUMENT, &operands[request.task.use_count++]));
         if (variables[i].taken)
             MF_TRY(copy_in(scope, symbol, &variables[i]));
-        /* Launches of a set may overlap in their arguments, but cannot know to share this. */
+        /* Launches of a set are unordered, but the caller cannot know that they share this
+         * variable, so order them. */
         if (writes || variables[i].taken)
             request.task.flags &= (uint8_t)~MF_TASK_PEER;
     }

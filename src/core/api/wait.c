@@ -1,4 +1,4 @@
-/* Waiting for a whole context. */
+/* mf_sync, mf_fence, mf_flush and mf_poll. */
 #include "core/api/wait.h"
 
 #include "core/compile/unit.h"
@@ -40,8 +40,8 @@ static mf_datum *find_held(const mf_context *context)
     return NULL;
 }
 
-/* Another thread may have begun a task while the lock was let go. A copy from the middle of it
- * would pass for its result. */
+/* Waits for the jobs that write wrapped data. Another thread may have begun one while the lock was
+ * suspended, and a write-back must not copy its half-written data. */
 static mf_status settle_wrapped(mf_context *context)
 {
     mf_status status = MF_OK;
@@ -59,7 +59,8 @@ mf_status mf_wait_for_all(mf_context *context)
     MF_TRY(wait_for_lanes(context));
     context->interrupted = false;
     MF_TRY(settle_wrapped(context));
-    /* Only now, because a download to pageable memory blocks with the lock held. */
+    /* Write back last, when the lanes are idle: a download to pageable memory blocks with the lock
+     * held. */
     context->caller_waits = true;
     mf_status status = mf_write_back_all(context, true);
     context->caller_waits = false;

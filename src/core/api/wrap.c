@@ -31,7 +31,8 @@ static mf_status admit_alias(mf_context *context, mf_datum *datum)
     return MF_OK;
 }
 
-/* Fills the memory inside the call, since a finalize on another thread frees it right after. */
+/* Sets the home and writes its first values. This counts as a suspended call, so that a finalize on
+ * another thread cannot free the memory meanwhile. */
 static mf_status set_home(mf_context *context, mf_datum *datum, const mf_home *home, void **memory)
 {
     MF_TRY(mf_datum_set_home(context, datum, home, memory));
@@ -46,8 +47,8 @@ static mf_status set_home(mf_context *context, mf_datum *datum, const mf_home *h
     return MF_OK;
 }
 
-/* New data that lives in `*memory`, or in page-locked memory of `pinner`'s whose address goes
- * there. */
+/* Creates data whose home is `*memory`. With `home->pinner`, the home is new page-locked memory,
+ * and its address is stored in `*memory`. */
 static mf_status create_with_home(mf_context *context, const mf_shape *shape, const mf_home *home,
                                   void **memory, mf_data **out)
 {

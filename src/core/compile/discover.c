@@ -1,5 +1,6 @@
-/* Signatures need the kernels' names before the compiler runs, and only the compiler knows them for
- * sure. Where the scan has them, one compilation does; else the first one only lists them. */
+/* The compile that reports the kernels' signatures needs their names beforehand, and only the
+ * compiler knows those for sure. If the source scan has found them, one compile is enough.
+ * Otherwise an extra compile lists them first. */
 #include "core/compile/discover.h"
 
 #include "core/device/abi.h"

@@ -2,7 +2,7 @@
  * so processes need no lock, and a checksum catches whatever a crash or a full disk left behind.
  *
  * Values are code that we run. So a folder or file counts only if it is the user's and nobody else
- * can write it, which is asked of the open descriptor and not of a path that could change. */
+ * can write it, which is checked on the open descriptor, since a path could change. */
 #include "core/compile/disk_cache.h"
 
 #include <dirent.h>
@@ -23,7 +23,7 @@
 enum {
     BUDGET_BYTES = 256 << 20,
     MAX_ENTRY_BYTES = BUDGET_BYTES / 4,
-    MIN_CHARGE_BYTES = 64 << 10, /* which bounds the number of files too */
+    MIN_CHARGE_BYTES = 64 << 10, /* the least that an entry counts for, to bound their number */
     HASH_DIGITS = 16,
     NAME_BYTES = 64
 };

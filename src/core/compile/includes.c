@@ -1,6 +1,6 @@
 /* Follows #include lines without the preprocessor, and so errs towards too many files: it ignores
  * conditions, and takes a name from every folder that has it. A header that is in none of them is
- * the compiler's own, and the compiler's identity stands for it. */
+ * the compiler's own, and is covered by the compiler's identity in the cache key. */
 #include "core/compile/includes.h"
 
 #include <limits.h>

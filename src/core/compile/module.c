@@ -1,4 +1,4 @@
-/* Modules. A lone kernel is the kernel of a module that nobody sees. A module's plain kernels lie
+/* Modules. mf_kernel_create makes a hidden module for its one kernel. A module's plain kernels lie
  * in one unit; each instance of a template, which cannot be known beforehand, has one of its own.
  *
  * Making a module again gives the same one, unless its source may have variables: those belong to
@@ -192,7 +192,8 @@ static mf_status serve_on(const request *request, mf_device *device)
     return *request->out ? MF_OK : make_kernel(module, unit, index, device, request->out);
 }
 
-/* Code that only the other back end accepts is good for a context there, so it is no error yet. */
+/* Compiles for the module's device. If that fails it tries the other back end, since the code may
+ * be meant for a context there. */
 static mf_status serve(const request *request)
 {
     mf_device *first = request->module->device;

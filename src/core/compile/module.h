@@ -11,8 +11,8 @@ typedef struct mf_variable {
     mf_unit *unit;           /* retained */
     const mf_symbol *symbol; /* the image's */
     mf_data *data;           /* retained */
-    const char *name;        /* the data's first; unlike the symbol, the same on every back end */
-    bool taken;              /* by mf_module_variable, with this type: */
+    const char *name;        /* the data's original name, which is the same on every back end */
+    bool taken;              /* mf_module_variable has given it to a caller, as `type` */
     mf_type type;
 } mf_variable;
 

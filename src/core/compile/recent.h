@@ -1,4 +1,4 @@
-/* The modules made last, so that making one again in a loop costs a comparison. */
+/* The most recent modules, so that making one again in a loop costs only a comparison of keys. */
 #ifndef MF_CORE_COMPILE_RECENT_H
 #define MF_CORE_COMPILE_RECENT_H
 

@@ -53,7 +53,7 @@ bool mf_signature_matches(const mf_kernel *kernel, const uint64_t *codes, size_t
 typedef struct words {
     mf_token name;        /* the first that is no keyword: the type's, or else the parameter's */
     size_t keyword_count; /* of those that make up a number's type */
-    uint32_t size;        /* that they imply */
+    uint32_t size;        /* in bytes, as those keywords imply */
     uint32_t stars;
     bool is_float;
     bool is_signed;

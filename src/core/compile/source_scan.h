@@ -1,5 +1,5 @@
-/* What plain source tells at a glance. Each answer is false where a macro, an include or anything
- * unusual could make it wrong; that costs only time. */
+/* A quick scan of source without the compiler. Each answer is false where a macro, an include or
+ * anything unusual could make it wrong; the caller then takes a slower way. */
 #ifndef MF_CORE_COMPILE_SOURCE_SCAN_H
 #define MF_CORE_COMPILE_SOURCE_SCAN_H
 

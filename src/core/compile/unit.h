@@ -26,8 +26,8 @@ mf_status mf_list_symbols(const mf_program *program, mf_device *device, mf_text 
 /* mf_kernels_collect, if so much is queued that nobody seems to be calling it. */
 void mf_units_collect_if_many(void);
 
-/* Unloading code can block, so the last release only queues it. This does it. Call it with no lock
- * held, where the caller has waited anyway. */
+/* Unloads the images of released units. Unloading can block, so a release only queues it. Call this
+ * with no lock held, where the caller has waited anyway. */
 void mf_kernels_collect(void);
 
 #endif

@@ -91,7 +91,7 @@ mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_data **o
     MF_TRY(mf_context_check(context));
     MF_TRY(pack(shape->type, shape->rank, shape->extents, &packed, &count));
     MF_TRY(MF_NEW(datum, 1));
-    mf_object_init(&datum->object, destroy_datum); /* this reference is the storage's */
+    mf_object_init(&datum->object, destroy_datum); /* free_storage drops this reference */
     datum->uses = 1;
     datum->context = mf_retain(context);
     datum->number = ++context->data_made;

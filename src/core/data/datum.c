@@ -12,7 +12,8 @@ void mf_datum_unuse(mf_datum *datum)
     /* Only a race between a free and a use can bring the count here twice. */
     if (atomic_exchange(&datum->storage_freed, true))
         return;
-    mf_release(atomic_exchange(&datum->watcher, NULL)); /* the burial may be long in coming */
+    /* Now, since the deferred free may run much later. */
+    mf_release(atomic_exchange(&datum->watcher, NULL));
     mf_defer_free(datum->context, &datum->deferred);
 }
 

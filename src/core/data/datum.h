@@ -36,16 +36,17 @@ typedef struct mf_datum {
     _Atomic(struct mf_name *) name; /* owned */
     bool temp;
     bool scrubbed;         /* each memory that it gets is zeroed first */
-    const mf_scope *scope; /* a temp's, to compare with while it is not `closed` */
-    atomic_bool closed;
+    const mf_scope *scope; /* the scope that owns a temp; dangles once the temp is `closed` */
+    atomic_bool closed;    /* a temp whose scope is closed */
     _Atomic(mf_object *) watcher; /* retained: released with the last use */
-    bool fixed;                 /* page-locked memory that kernels reach in place, from anywhere */
-    atomic_uint eviction_locks; /* holders of an address in it, who forbid eviction */
+    bool fixed; /* page-locked memory that kernels reach in place, from anywhere */
+    /* Holders of its device address; it is not evicted while there are any. */
+    atomic_uint eviction_locks;
     atomic_bool written;
     atomic_bool read_only;
     atomic_bool freed;
     atomic_bool detached;
-    atomic_bool storage_freed;
+    atomic_bool storage_freed; /* `deferred` has been queued */
     mf_deferred_free deferred;
 
     /* Under the context's lock. */
@@ -55,11 +56,11 @@ typedef struct mf_datum {
     mf_object *owner;             /* retained: the payload that keeps `home` */
     struct mf_alias_group *group; /* see core/data/aliases.h; NULL unless wrapped */
     mf_link in_group;
-    uint8_t barred;     /* the modes of access that need a claim first; see core/schedule/turns.h */
+    uint8_t barred;     /* the modes of access that must take a turn first; see schedule/turns.h */
     bool touched;       /* the caller has changed `home` at some time */
-    mf_span awaited;    /* holds what jobs of the backlog have yet to use in `home` itself */
+    mf_span awaited;    /* covers what jobs of the backlog have yet to use in `home` itself */
     uint64_t evictions; /* of any of its instances */
-    uint64_t unwritten; /* at least as many elements as no task has written */
+    uint64_t unwritten; /* an upper bound on the elements that no task has written */
     mf_tracker written_parts; /* see core/data/unwritten.h; empty once `unwritten` is 0 */
     uint64_t *known_views;    /* owned; NULL until `written_parts` has had many `searches` */
     unsigned searches;

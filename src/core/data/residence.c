@@ -160,7 +160,8 @@ static void enlist(mf_context *context, mf_datum *datum, mf_instance *instance,
     datum->instances = instance;
 }
 
-/* Makes `object` and the instance's block wait for the instance's work. */
+/* Gives the block back to the heap with the marks of the instance's work, and keeps `object` until
+ * that work is done. */
 static void hand_over(mf_context *context, mf_instance *instance, void *object)
 {
     mf_marks own = {0};
@@ -240,7 +241,7 @@ mf_status mf_datum_set_home(mf_context *context, mf_datum *datum, const mf_home 
     return home->fixed ? MF_OK : mf_aliases_add(context, datum);
 }
 
-/* Gives the block back if it fails. */
+/* Zeroes the block. On failure, gives it back to the heap. */
 static mf_status scrub(mf_context *context, mf_block *block)
 {
     mf_lane *lane = NULL;
@@ -318,7 +319,8 @@ mf_status mf_make_present(mf_context *context, const mf_operand *operand,
     instance->epoch = context->epoch;
     *out = instance;
 
-    /* The splits that this operation has made must stand until it notes its accesses. */
+    /* Merge entries only on the operation's first visit: mf_note_access needs the splits that it
+     * makes. */
     if (datum->untidy && datum->epoch != context->epoch)
         tidy(datum);
     datum->epoch = context->epoch;
@@ -385,7 +387,7 @@ static mf_status rescue(mf_context *context, const mf_instance *instance)
 
 static mf_status evict(mf_context *context, mf_instance *instance)
 {
-    /* Data that waits in the list of deferred frees needs no rescue, and may get there at any
+    /* Data that is queued to be freed need not be saved. Another thread may queue it at any
      * moment. */
     mf_status status = instance->datum->storage_freed ? MF_OK : rescue(context, instance);
     if (status != MF_OK && !(status == MF_INVALID_STATE && instance->datum->storage_freed))

@@ -10,7 +10,8 @@
 
 typedef struct mf_home {
     mf_device_state *device_state; /* whose memory is wrapped; NULL for the host's */
-    mf_device_state *pinner;       /* who provides page-locked memory, if the caller has none */
+    /* Allocates page-locked memory as the home; NULL to wrap the caller's. */
+    mf_device_state *pinner;
     mf_object *owner;
     bool fixed;
     bool zeroed;        /* page-locked memory starts as zeros, */
@@ -52,13 +53,14 @@ void mf_forget_copies(mf_datum *datum);
 mf_status mf_make_present(mf_context *context, const mf_operand *operand,
                           mf_device_state *device_state, mf_instance **out);
 
-/* Declares the access done; mf_make_present has prepared it in this epoch. */
+/* Updates validity after an access, which mf_make_present must have prepared in this epoch. */
 void mf_note_access(const mf_operand *operand, const mf_instance *instance);
 
-/* All the bookkeeping of an access to the whole of a sole instance, whose tracker is undivided. */
+/* The fast form of mf_track and mf_note_access, for an access to the whole of a sole instance whose
+ * tracker is undivided. */
 void mf_track_whole(mf_context *context, mf_instance *instance, mf_mode mode, mf_mark mark);
 
-/* Data memory, for which others are evicted if need be. */
+/* Allocates device memory for data, evicting other data if need be. */
 mf_status mf_take_memory(mf_context *context, mf_device_state *device_state, uint64_t bytes,
                          const mf_lane *lane, mf_block **out);
 

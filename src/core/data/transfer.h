@@ -19,8 +19,8 @@ typedef enum mf_transfer_kind {
 mf_status mf_transfer(mf_context *context, mf_instance *to, mf_instance *from, mf_span span,
                       mf_transfer_kind kind);
 
-/* For work after context->after. An upload must not queue behind a download that waits for a
- * kernel. */
+/* Chooses a transfer lane for a copy that follows context->after. Uploads and downloads use
+ * different lanes, so that an upload does not queue behind a download that waits for a kernel. */
 mf_status mf_choose_data_lane(mf_context *context, const mf_device_state *device_state,
                               bool download, mf_lane **out);
 

@@ -1,5 +1,5 @@
-/* What a compiled kernel says of itself: its symbol and the codes of its parameters. Like the
- * table, this serves the core and the back ends alike. */
+/* Decoding a compiled kernel's symbol and the codes of its parameters. Both the core and the back
+ * ends use this. */
 #ifndef MF_CORE_DEVICE_ABI_H
 #define MF_CORE_DEVICE_ABI_H
 

@@ -1,4 +1,4 @@
-/* The table between the core and a back end.
+/* The table of functions through which the core uses a back end.
  *
  * Every function may be called from any thread, and leaves the thread's CUDA context as it found
  * it. A call that fails has put nothing on a stream. The core destroys nothing that work in flight

@@ -1,4 +1,4 @@
-/* Making places, and stream sets of them. */
+/* Making and comparing places. */
 #include "core/device/place.h"
 
 #include "base/process.h"

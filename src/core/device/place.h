@@ -25,7 +25,8 @@ mf_status mf_place_on(mf_device *device, mf_place **out);
 /* Fails unless a caller's list holds `count` places. */
 mf_status mf_check_places(mf_place *const *places, size_t count);
 
-/* The pool of a place that bypasses the registry, else NULL. */
+/* The streams of a stream place or a green place. NULL for a place that uses the context's
+ * pools. */
 static inline mf_pool *mf_place_pool(const mf_place *place)
 {
     return place->whole ? place->whole->pool : place->pool;

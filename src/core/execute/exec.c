@@ -37,7 +37,7 @@ static void destroy_exec(void *self)
 
 void mf_exec_retire(mf_context *context, mf_exec *exec)
 {
-    if (context->lanes.count) { /* else the context has freed its memory, after waiting */
+    if (context->lanes.count) { /* with no lanes, the context has waited and freed its memory */
         if (exec->workspace)
             mf_heap_give_after(exec->workspace, exec->last);
         mf_keep_until(context, exec->last, exec);
@@ -102,7 +102,8 @@ static mf_node_spec spec_of(const mf_exec *exec, const mf_node *node, const mf_e
     return spec;
 }
 
-/* A step's last word is the condition that it sets. */
+/* Writes the condition handles into the arguments: a task that sets a condition takes it as its
+ * last word. */
 static void insert_conditions(const mf_exec *exec, const mf_plan *plan, const mf_list *list,
                               const mf_node *node, char *arguments)
 {
@@ -132,7 +133,7 @@ static void compose_node(const mf_context *context, const mf_exec *exec, const m
         insert_conditions(exec, plan, list, node, (char *)words);
 }
 
-/* Launches in flight still call the old one. */
+/* Makes the host node's invocation anew. The old one is kept for the launches in flight. */
 static mf_status renew_invocation(mf_context *context, mf_exec *exec, const mf_node *node,
                                   mf_exec_node *state)
 {

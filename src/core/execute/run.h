@@ -8,18 +8,18 @@
 
 /* What a launchable graph keeps between launches. */
 typedef struct mf_graph_state {
-    mf_plan *plan; /* retained */
-    mf_exec *exec; /* retained, and out of the cache */
-    mf_lane *support;
-    mf_block *arena; /* once exported */
-    bool exported;   /* the caller has the executable's handles, so it is never replaced */
-    bool in_use;     /* by a run; another one does without */
+    mf_plan *plan;    /* retained */
+    mf_exec *exec;    /* retained, and out of the cache */
+    mf_lane *support; /* the stream that was given to the caller, or NULL */
+    mf_block *arena;  /* the temps' memory, kept once the graph is exported */
+    bool exported;    /* the caller has the executable's handles, so it is never replaced */
+    bool in_use;      /* by a run; a concurrent run uses the cache instead */
 } mf_graph_state;
 
 typedef enum mf_goal {
     MF_LAUNCH,
     MF_LAUNCH_IF_READY, /* never lets go of the lock; sets `unready` instead */
-    MF_MAKE_READY,
+    MF_MAKE_READY,      /* lowers and instantiates, but does not launch */
     MF_EXPORT_GRAPH,
     MF_EXPORT_EXEC
 } mf_goal;
@@ -43,7 +43,8 @@ mf_status mf_run_step(mf_context *context, mf_run *run);
 /* Always called, after any number of steps. */
 void mf_run_end(mf_context *context, mf_run *run);
 
-/* Steps and ends a run that no other thread can come between. */
+/* Takes all the steps and ends the run. Only for a list that other threads cannot affect between
+ * steps. */
 mf_status mf_run_all(mf_context *context, mf_run *run);
 
 /* Gives back all that a graph holds. */

@@ -1,4 +1,4 @@
-/* Seeing what happened. While tracing is off, each hook is one test of a pointer. Unless it says
+/* Recording tasks for ctx:dot and MOONFLOW_DOT, and writing the trace files. Unless it says
  * otherwise, everything here needs the context's lock and defers its failures. */
 #ifndef MF_CORE_EXECUTE_TRACE_H
 #define MF_CORE_EXECUTE_TRACE_H

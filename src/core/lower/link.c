@@ -1,6 +1,6 @@
 /* Finds a plan's edges. Each bracket is analysed alone, and to its parent is one node with the
- * accesses of all its tasks. Marks are node numbers; a crowd of them is replaced by a join node, so
- * that many readers and many writers never make a full bipartite graph. */
+ * accesses of all its tasks. Marks are node numbers; a set that grows past CROWD is replaced by one
+ * empty join node, so that many readers and many writers never make a full bipartite graph. */
 #include "core/lower/link.h"
 
 enum {
@@ -89,7 +89,7 @@ static mf_status link_group(linker *self, mf_tracker *trackers)
     return MF_OK;
 }
 
-/* Up to the end of the bracket that `parent` opens, or of the list. */
+/* Links the steps up to the end of the bracket that `parent` opens, or to the end of the list. */
 static mf_status link_level(linker *self, uint32_t parent, size_t depth)
 {
     if (depth == self->levels.count) {

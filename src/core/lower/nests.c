@@ -11,7 +11,8 @@ static bool has_nest(const mf_plan *plan)
     return false;
 }
 
-/* `barrier` is the latest conditional node before this one in its body, or 0 if there is none. */
+/* Finds a node's new predecessors. `barrier` is the latest conditional node before it in the same
+ * body, or 0 if there is none. */
 static mf_status gather(const mf_plan *plan, uint32_t index, uint32_t barrier, mf_marks *after)
 {
     const mf_node *node = &plan->nodes.items[index];
@@ -30,7 +31,8 @@ static mf_status gather(const mf_plan *plan, uint32_t index, uint32_t barrier, m
     return MF_OK;
 }
 
-/* `barriers` has the latest one of each body, by the number of the node that owns the body. */
+/* Rebuilds all edges. `barriers` holds each body's latest conditional node, indexed by the node
+ * that owns the body. */
 static mf_status relink(const mf_plan *plan, uint32_t *barriers, mf_marks *after, mf_edges *edges)
 {
     for (uint32_t i = 0; i < plan->nodes.count; i++) {

@@ -13,7 +13,7 @@ enum {
     NAME_BYTES = 200 /* Graphviz refuses a string of more than 16 KiB */
 };
 
-/* The cluster that figures go into. */
+/* The cluster that is being drawn. A figure is one node of the picture. */
 typedef struct frame {
     const char *path;
     const char *section; /* the part of a task's section that `path` holds already */

@@ -1,11 +1,12 @@
 /* NVIDIA's driver 580 can fail the whole context when a node both begins and ends the body of a
- * WHILE node, and another conditional node or another process uses the GPU meanwhile. The next pass
- * seems to start the node again before the GPU has let go of it (Xid 13, INVALIDATE_ACTIVE_QMD). So
- * such nodes are followed by a kernel that does nothing. An empty node does not help, and
- * overlapped edges and captures are not trusted to. */
+ * WHILE node, and another conditional node or another process uses the GPU meanwhile. The next
+ * iteration seems to start the node again before the GPU has let go of it (Xid 13,
+ * INVALIDATE_ACTIVE_QMD). So such nodes are followed by a kernel that does nothing. An empty node
+ * does not help, and overlapped edges and captures are not trusted to. */
 #include "core/lower/spacers.h"
 
-/* Finds the nodes that some kernel plainly waits for, at any distance. */
+/* Marks the nodes that a later kernel waits for, directly or not, by edges that are not
+ * overlapped. */
 static void find_followed(const mf_plan *plan, bool *followed)
 {
     for (size_t i = plan->nodes.count; i-- > 0;) {
@@ -29,7 +30,7 @@ static bool is_exposed(const mf_plan *plan, const bool *safe, size_t index)
 }
 
 /* A body's nodes follow its loop's, among joins and the nodes of the brackets inside it. The spacer
- * waits only for the exposed ones, so it seldom makes a pass longer. */
+ * waits only for the exposed ones, so it seldom makes an iteration longer. */
 static mf_status pad(mf_plan *plan, uint32_t loop, size_t end, bool *safe, mf_marks *exposed)
 {
     exposed->count = 0;

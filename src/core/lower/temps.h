@@ -4,8 +4,7 @@
 
 #include "core/lower/plan.h"
 
-/* The stages of lowering, after the list is grouped into `steps`: nodes in program order, with an
- * MF_NODE_EMPTY for each end of a bracket. */
+/* Sets the plan's placements and the size of its arena. */
 mf_status mf_place_temps(mf_plan *plan, const mf_list *list, const mf_nodes *steps);
 
 #endif

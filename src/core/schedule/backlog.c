@@ -1,8 +1,8 @@
 /* The jobs stand in program order, and one may go when no earlier one conflicts with it. A loop
- * queues each pass before itself.
+ * queues each iteration before itself.
  *
- * No device ever waits for the host here, so a full launch queue cannot deadlock with a Lua task.
- */
+ * No device ever waits for the host here, so a full launch queue cannot deadlock with a Lua
+ * task. */
 #include "core/schedule/backlog.h"
 
 #include <sched.h>
@@ -35,8 +35,8 @@ static bool is_clear(mf_job *job)
     return job->clear;
 }
 
-/* Whether an executor's task waits only for its turn, behind a few whose data is on its way. Its
- * own data then travels with theirs. */
+/* Whether an executor's task may start copying its data before its turn. That is so when only a few
+ * jobs are ahead of it, none shares its data, and their own data is still being copied. */
 static bool may_fetch_early(const mf_job *job)
 {
     const mf_job *previous = mf_job_of(job->in_backlog.previous);
@@ -68,7 +68,8 @@ mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out)
     return MF_OK;
 }
 
-/* A task that has asked to be called again still uses its memory, so it goes on. */
+/* Cancels the jobs of a submission. A task that has asked to be called again still uses its memory,
+ * so it is not cancelled. */
 static void cancel(mf_context *context, uint64_t submission)
 {
     for (mf_link *link = context->backlog.first; link; link = link->next)
@@ -83,8 +84,8 @@ void mf_backlog_cancel_all(mf_context *context)
 }
 
 /* How many blocked jobs a sweep that will be repeated may pass before it stops. A long backlog
- * moves at its front, and walking all of it for each step would take quadratic time. So it is
- * walked only as often as short sweeps have paid for. */
+ * moves at its front, and walking all of it for each step would take quadratic time. So a full
+ * sweep is made only once short sweeps have looked at as many jobs as there are. */
 static size_t sweep_reach(mf_context *context)
 {
     context->sweep_credit += SHORT_SWEEP;
@@ -94,8 +95,8 @@ static size_t sweep_reach(mf_context *context)
     return SIZE_MAX;
 }
 
-/* One sweep. Failures are deferred, since the jobs' own calls have long returned. A long loop
- * is left unfinished, so that a wait can be interrupted and the lock is not held throughout. */
+/* Advances each job that can run, once. Failures are deferred, since the calls that queued the jobs
+ * have returned. */
 static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *progress)
 {
     mf_job *job = mf_job_of(context->backlog.first);
@@ -124,7 +125,7 @@ static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *
         }
         iterations += job->iteration - iteration;
         *progress |= over || job->iteration != iteration || job->called != was_called;
-        /* A loop's new pass lies just before it. */
+        /* The jobs of a loop's next iteration are queued just before the loop's own. */
         mf_link *next = job->children ? &job->in_backlog : job->in_backlog.next;
         for (size_t i = 0; i < job->children; i++)
             next = next->previous;
@@ -135,7 +136,8 @@ static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *
     return MF_OK;
 }
 
-/* Whether some loop or branch waits for its condition, which nobody may come to fetch. */
+/* Whether some loop or branch waits for its condition. If the script makes no further call, only
+ * the flush thread will read it. */
 static bool awaits_condition(const mf_context *context)
 {
     for (mf_link *link = context->backlog.first; link && context->control_jobs; link = link->next)
@@ -175,7 +177,8 @@ mf_status mf_backlog_poll(mf_context *context, bool own_tasks)
     return run(context, own_tasks, sweep_reach(context));
 }
 
-/* Blocks on the device if one job has all that this thread waits for, and else yields. */
+/* Waits a little. If the first job only waits for the device, it blocks on that; otherwise it
+ * yields or sleeps. */
 static mf_status idle(mf_context *context, unsigned *spins)
 {
     mf_job *job = mf_job_of(context->backlog.first);
@@ -196,7 +199,8 @@ static mf_status idle(mf_context *context, unsigned *spins)
     return MF_OK;
 }
 
-/* A message arrives in less time than a yield takes, so a short wait does without most of them. */
+/* Whether to call a polled task again at once. An MPI message can arrive faster than a yield
+ * returns, so a short wait seldom yields. */
 static bool polls_again(const mf_context *context, unsigned *polls, unsigned spins)
 {
     const mf_job *first = mf_job_of(context->backlog.first);
@@ -204,7 +208,7 @@ static bool polls_again(const mf_context *context, unsigned *polls, unsigned spi
            spins < SPINS / POLLS_PER_SPIN && ++*polls % POLLS_PER_SPIN;
 }
 
-/* What a wait is for: any of these that is set. */
+/* What a wait is for. It goes on while any of the set fields is unmet. */
 typedef struct goal {
     uint64_t submission; /* jobs up to this one, as narrowed by the next three */
     bool all;
@@ -269,7 +273,8 @@ static mf_status wait_until(mf_context *context, goal what)
     return MF_OK;
 }
 
-/* Whether the latest submission waits for earlier ones, so that it changes nothing for a sweep. */
+/* Whether all jobs of the latest submission are blocked by earlier ones, so that a sweep would find
+ * nothing new to do. */
 static bool latest_is_blocked(mf_context *context)
 {
     mf_job *job = mf_job_of(context->backlog.last);

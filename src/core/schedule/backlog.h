@@ -1,6 +1,6 @@
 /* The backlog: work that has its place in program order but cannot go to a device yet, because the
- * host has something to do first. Everything here needs the context's lock, and all but the
- * questions and mf_backlog_add may let go of it. */
+ * host has something to do first. Everything here needs the context's lock, and all but
+ * mf_backlog_add and mf_backlog_cancel_all may suspend it. */
 #ifndef MF_CORE_SCHEDULE_BACKLOG_H
 #define MF_CORE_SCHEDULE_BACKLOG_H
 
@@ -12,17 +12,19 @@ mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place);
 /* Queues a job that does nothing but keep conflicting work out, until it is finished. */
 mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out);
 
-/* Does what can be done without waiting; with `own_tasks`, that includes this thread's executors'.
- */
+/* Runs the jobs that need no waiting. With `own_tasks`, that includes the tasks of this thread's
+ * executors. */
 mf_status mf_backlog_run(mf_context *context, bool own_tasks);
 
-/* The same for a caller that will be back, so that a long backlog need not be walked to its end. */
+/* mf_backlog_run for a caller that will call again, so that a long backlog need not be walked to
+ * its end. */
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks);
 
-/* The same for the flush thread. Returns whether it should come back. */
+/* mf_backlog_run for the flush thread. Returns whether a loop or branch still waits for its
+ * condition. */
 bool mf_backlog_advance(mf_context *context);
 
-/* The same after a submission. It waits only if the backlog has grown too long. */
+/* mf_backlog_run after a submission. It also waits if the backlog has grown too long. */
 mf_status mf_backlog_relieve(mf_context *context);
 
 /* Waits for every job so far. */
@@ -37,8 +39,8 @@ mf_status mf_backlog_finish(mf_context *context);
 /* Waits until nothing blocks the list. */
 mf_status mf_backlog_await(mf_context *context, const mf_list *list);
 
-/* Waits until nothing holds the access, and with `own_tasks` for all tasks of this thread's
- * executors. */
+/* Waits until no job conflicts with the access. With `own_tasks`, it also waits for all tasks of
+ * this thread's executors. */
 mf_status mf_backlog_settle(mf_context *context, const mf_operand *operand, bool own_tasks);
 
 /* Lets the jobs so far end without running, as after a failure. */

@@ -40,9 +40,9 @@ typedef struct mf_batch {
     const mf_device *device;
     uint64_t signature;
     uint64_t lowest;
-    uint64_t previous; /* task's signature */
-    size_t burst;      /* tasks since the script last stopped */
-    size_t last_burst;
+    uint64_t previous;                 /* the signature of the previous task */
+    size_t burst;                      /* tasks since the script last waited or went quiet */
+    size_t last_burst;                 /* the length of the burst before this one */
     uint32_t successions[SUCCESSIONS]; /* hashes seen; a collision only costs speed */
     uint32_t batches[BATCHES];
 } mf_batch;
@@ -150,7 +150,7 @@ static bool may_hold_back(const mf_context *context, const mf_task_request *requ
            mf_max(batch->burst, batch->last_burst) >= WORTH_A_GRAPH;
 }
 
-/* Counts the task into the batch, which may be a new one. */
+/* Adds the task's signature to the batch, after starting a new batch if this one should end. */
 static void join(mf_context *context, const mf_task_request *request, const mf_account *account,
                  uint64_t signature)
 {

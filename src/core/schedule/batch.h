@@ -15,7 +15,8 @@ bool mf_batch_offer(mf_context *context, const mf_task_request *request, mf_acco
 /* Hands the batch to the device. Failures are deferred. */
 void mf_batch_flush(mf_context *context);
 
-/* The same where the script has stopped submitting, to wait or to do something else. */
+/* Flushes the batch and ends the burst. Call it when the script stops submitting, to wait or to do
+ * something else. */
 void mf_batch_end_burst(mf_context *context);
 
 /* mf_unlock, after building the graph of a batch that has proved to repeat. */

@@ -4,7 +4,7 @@
 
 #include "core/schedule/job.h"
 
-/* Whether the list must go behind some job. */
+/* Whether the list conflicts with a queued job, and so must be queued too. */
 bool mf_backlog_blocks(const mf_context *context, const mf_list *list);
 
 /* Whether some job conflicts with the access. */

@@ -28,7 +28,8 @@ static bool tick(mf_context *context, uint64_t requests)
 {
     if (mf_lock(context) != MF_OK)
         return false;
-    /* The script may have held the lock, blocked on a full queue, and have begun a batch since. */
+    /* The script counts as quiet only if it has made no request since: it may have held the lock
+     * all this time, blocked on a full queue, and then begun a batch. */
     bool pending = context->flush_held_work(context, context->flush_thread->requests == requests);
     mf_unlock(context, MF_OK);
     return pending;
@@ -43,7 +44,8 @@ static void *flush_loop(void *argument)
     while (!flush_thread->stopping) {
         nanosleep(&(struct timespec){.tv_nsec = TICK_NANOSECONDS}, NULL);
         uint64_t requests = flush_thread->requests;
-        /* A script that keeps opening batches keeps flushing them too, and wants the lock. */
+        /* Leave a busy script alone unless jobs are waiting: it flushes its own batches, and needs
+         * the lock. */
         bool pending = requests != seen;
         if (pending ? flush_thread->backlog_waits : quiet == 0)
             pending |= tick(context, seen);
@@ -65,7 +67,8 @@ mf_status mf_flush_thread_wake(mf_context *context)
 {
     mf_flush_thread *flush_thread = context->flush_thread;
     if (!flush_thread) {
-        MF_TRY(mf_context_check(context)); /* nobody would stop it after finalize */
+        /* A thread started after finalize would never be stopped. */
+        MF_TRY(mf_context_check(context));
         MF_TRY(MF_NEW(flush_thread, 1));
         sem_init(&flush_thread->alarm, 0, 0);
         context->flush_thread = flush_thread;

@@ -1,4 +1,4 @@
-/* What each kind of job does when nothing is in its way. */
+/* Queuing and finishing jobs, and what each kind does once no earlier job conflicts with it. */
 #include "core/schedule/job.h"
 
 #include "base/element_types.h"
@@ -11,8 +11,9 @@
 #include "core/state/lock.h"
 #include "core/tasks/account.h"
 
-/* The data is present from here on, and counts as written. Only on a device does it need an anchor:
- * host memory stays where it is, and eviction brings there nothing that the task uses. */
+/* Makes the task's data present; from here on it counts as written. Only device memory needs an
+ * eviction lock: host memory never moves, and eviction never writes to the part that the task
+ * uses. */
 static mf_status start_task(mf_context *context, mf_job *job, const mf_executor_task *task)
 {
     const mf_list *list = job->list;
@@ -68,7 +69,7 @@ static bool is_true(const void *value, mf_type type)
     return (mf_type_is_float(type) ? bits << (65 - 8 * size) : bits) != 0;
 }
 
-/* Clears *known while the value is on its way. */
+/* Reads the condition from the device. Sets *known to false until the copy has arrived. */
 static mf_status read_condition(mf_context *context, mf_job *job, mf_device_state *device_state,
                                 bool *known, bool *value)
 {

@@ -12,20 +12,20 @@ struct mf_job {
     mf_list *list;          /* retained until it is done */
     mf_place *place;        /* retained; optional */
     mf_account *account;    /* retained; optional */
-    uint64_t submission;    /* shared by the parts of one list, and by a loop's passes */
+    uint64_t submission;    /* shared by the parts of one list, and by a loop's iterations */
     struct mf_job *parent;  /* the loop or branch that queued it, which outlasts it */
     struct mf_job *blocker; /* retained: the conflict last found */
     size_t children;
     bool clear;     /* nothing before it conflicts with it */
-    bool running;   /* some thread has it in hand */
+    bool running;   /* a thread is advancing it */
     bool cancelled; /* another job of its submission has failed */
     bool started;   /* an executor's task has its data; a branch has chosen */
     bool called;    /* an executor's function has asked to be called again */
     bool locked;    /* its data must stay on the device */
     bool done;
-    mf_marks awaited;  /* what it needs from the devices */
+    mf_marks awaited;  /* the device work that it waits for */
     void **pointers;   /* owned: an executor's task's */
-    mf_block *reading; /* where a condition arrives */
+    mf_block *reading; /* page-locked memory that a condition is being copied to */
     uint64_t iteration;
 };
 
@@ -34,7 +34,7 @@ typedef struct mf_job mf_job;
 /* Takes the job as far as it goes without waiting. *over: it is complete. */
 mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over);
 
-/* Undoes what mf_job_advance holds. */
+/* Gives up the memory and the eviction locks that mf_job_advance took. */
 void mf_job_let_go(mf_job *job);
 
 /* Queues a list's jobs before `parent`, or last if that is NULL. */

@@ -128,7 +128,8 @@ mf_status mf_submit_list(mf_context *context, mf_list *list, mf_place *place, mf
     return mf_unlock(context, status);
 }
 
-/* For a task that may outlive the call or run a caller's code when it is released. */
+/* Submits a task as a list of its own. This is for tasks that may have to wait in the backlog, or
+ * whose release may run a caller's code. */
 static mf_status submit_alone(mf_context *context, const mf_task_request *request)
 {
     mf_list *list;

@@ -1,4 +1,4 @@
-/* The root's door. Work goes on from here to a batch, to the backlog, or to the device. */
+/* Submitting work at the root. From here it goes to a batch, to the backlog, or to the device. */
 #ifndef MF_CORE_SCHEDULE_SUBMIT_H
 #define MF_CORE_SCHEDULE_SUBMIT_H
 

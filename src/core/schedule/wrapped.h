@@ -12,7 +12,7 @@
 typedef enum mf_urgency {
     MF_NOT_URGENT,
     MF_RUN_IF_READY, /* a job uses pageable memory in place */
-    MF_RUN_NOW       /* and the caller has changed that memory before */
+    MF_RUN_NOW       /* the same, and the caller has touched that memory before */
 } mf_urgency;
 
 /* Uploads what a list that is about to join the backlog reads from wrapped host memory. */

@@ -9,7 +9,7 @@
 /* A failure that the host has seen. Under the context's small lock. */
 typedef struct mf_failure {
     _Atomic mf_status status; /* the first that no call has returned yet */
-    size_t further;
+    size_t further;           /* how many more have failed since */
     uint64_t causes;
     char message[2048];
 } mf_failure;
@@ -34,9 +34,9 @@ typedef struct mf_account {
     size_t record;      /* its index among a device state's fault records */
     uint64_t submitter; /* 0 while it is closed */
     uint64_t loops;     /* not 0 if it serves one scope alone, whose loops a failure must end */
-    uint64_t closings;
-    bool reported;  /* its records stay set, to end loops, though the failure has been raised */
-    bool untracked; /* memory ran out, so all data counts as suspect */
+    uint64_t closings;  /* how often it has closed; see mf_suspect */
+    bool reported;      /* its records stay set, to end loops, though the failure has been raised */
+    bool untracked;     /* memory ran out, so all data counts as suspect */
     mf_failure failure;
 
     /* Scratch space, for passing suspects on. */
@@ -58,7 +58,7 @@ static inline mf_status mf_keep_device_error(mf_context *context, mf_status stat
     return status;
 }
 
-/* The same for the waits that the account concerns. It may be NULL. */
+/* mf_defer_failure for the waits that the account concerns. `account` may be NULL. */
 void mf_charge_failure(mf_context *context, mf_account *account, uint64_t causes, mf_status status);
 
 /* Returns the failure and clears it, if one of its causes is among `causes`. */

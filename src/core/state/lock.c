@@ -1,4 +1,4 @@
-/* The context's lock, and the releases that wait for it. */
+/* Taking the context's lock, and the releases and frees that wait for it. */
 #include "core/state/lock.h"
 
 #include "base/process.h"
@@ -32,7 +32,8 @@ mf_status mf_lock(mf_context *context)
 
 mf_status mf_unlock(mf_context *context, mf_status status)
 {
-    /* After finalize nobody else comes for a deferred free that arrives as the lock is let go. */
+    /* After finalize no other thread takes the lock, so repeat for frees that were queued during
+     * the unlock. */
     do {
         if (context->deferred_frees)
             mf_run_deferred_frees(context);
@@ -78,12 +79,12 @@ void mf_defer_free(mf_context *context, mf_deferred_free *deferred)
 {
     if (mf_forked)
         return;
-    mf_retain(context); /* whoever buries the deferred free may drop the last reference but this */
+    mf_retain(context); /* running the free may drop every other reference */
     deferred->next = context->deferred_frees;
     while (!atomic_compare_exchange_weak(&context->deferred_frees, &deferred->next, deferred))
         continue;
-    /* Nobody else will come. A holder of the lock empties the list of deferred frees as it leaves.
-     */
+    /* A finalized context is never locked again, so run the free now. If another thread holds the
+     * lock, it runs the free when it unlocks. */
     if (context->finalized && pthread_mutex_trylock(&context->lock) == 0)
         mf_unlock(context, MF_OK);
     mf_release(context);

@@ -12,7 +12,8 @@
 /* Fails, without the lock, if the context cannot be used. */
 mf_status mf_lock(mf_context *context);
 
-/* Gives `status`, and keeps its message. */
+/* Unlocks, then makes the releases that were put off. Returns `status`, whose message is
+ * preserved. */
 mf_status mf_unlock(mf_context *context, mf_status status);
 
 /* Let go of the lock in mid-call, and take it back. The context is not torn down in between. */

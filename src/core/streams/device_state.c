@@ -151,8 +151,8 @@ static mf_lane *least_recently_used(mf_lane *const *lanes, size_t count)
     return oldest;
 }
 
-/* A lane for work that continues none. It gets an event first, so that nobody who waits for its
- * earlier work waits for this too. */
+/* Chooses a lane for work that is not the continuation of any. An event is recorded on it first, so
+ * that those who wait for its earlier work do not wait for the new work too. */
 static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t count,
                               uint64_t now, mf_lane **out)
 {
@@ -164,7 +164,7 @@ static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t
         MF_TRY(mf_lane_record(*out));
         if (now - (*out)->used_at < LONG_WORK_NANOSECONDS)
             break;
-        /* Still busy after so long, it will probably stay so. */
+        /* A lane that is still busy after this long will probably stay busy, so try another. */
         MF_TRY(mf_marks_query(context, &(mf_marks){&tail, 1, 1}, &idle));
         (*out)->used_at = now;
     }

@@ -1,5 +1,4 @@
-/* A device state is what one context has on one device: lanes, memory and the data that lives
- * there. */
+/* What one context has on one device: lanes, memory, and the data that is resident there. */
 #ifndef MF_CORE_STREAMS_DEVICE_STATE_H
 #define MF_CORE_STREAMS_DEVICE_STATE_H
 
@@ -9,8 +8,8 @@ typedef struct mf_device_state {
     mf_device *device;
     mf_lanes compute;
     mf_lanes transfer; /* uploads use the first half, downloads the second */
-    mf_lanes foreign;
-    mf_lanes support;
+    mf_lanes foreign;  /* for the caller's streams */
+    mf_lanes support;  /* the streams that launchable graphs hand to the caller */
     _Atomic(mf_lane *) members[MF_MAX_STREAMS]; /* of stream sets; the compute lanes come first */
     mf_heap memory;                             /* data */
     mf_heap staging;                            /* page-locked host memory */
@@ -29,11 +28,12 @@ mf_status mf_device_state_open(mf_context *context, mf_place *place, mf_device_s
 mf_status mf_device_state_add_lane(mf_context *context, mf_device_state *device_state,
                                    mf_lane **out);
 
-/* The rest need the lock. */
+/* This and the following functions need the lock. */
 
 void mf_device_state_close(mf_device_state *device_state);
 
-/* Whether work after the mark loses nothing on the mark's own lane, and that is one of `lanes`. */
+/* Whether the mark's lane is one of `lanes`, and work placed there would wait no longer than it
+ * must wait for the mark anyway. */
 bool mf_can_continue(const mf_context *context, mf_lane *const *lanes, size_t count, mf_mark mark);
 
 /* The one of `count` lanes where work that follows `after` waits least. */
@@ -44,7 +44,7 @@ mf_status mf_choose_lane(mf_context *context, mf_lane *const *lanes, size_t coun
 mf_status mf_device_state_lane(mf_context *context, mf_device_state *device_state, mf_place *place,
                                const mf_marks *after, mf_lane **out);
 
-/* The lane for a stream of somebody else's. */
+/* The lane for one of the caller's streams. */
 mf_status mf_foreign_lane(mf_context *context, mf_device_state *device_state, mf_stream *stream,
                           mf_lane **out);
 

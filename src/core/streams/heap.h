@@ -15,7 +15,7 @@ typedef struct mf_block {
     struct mf_heap *heap;
     char *memory;
     uint64_t size;
-    mf_marks marks; /* of earlier owners; there is always room for one */
+    mf_marks marks; /* work of earlier owners that may still run; has capacity for one mark */
     mf_link in_heap;
     mf_link in_bin;
 } mf_block;

@@ -30,7 +30,7 @@ void mf_marks_prune(const mf_context *context, mf_marks *marks)
     marks->count = 0;
     for (size_t i = 0; i < count; i++)
         if (!mf_mark_reached(context, marks->items[i]))
-            (void)mf_marks_add(marks, marks->items[i]); /* it has the room */
+            (void)mf_marks_add(marks, marks->items[i]); /* cannot fail: the set only shrinks */
 }
 
 mf_status mf_lane_create(mf_context *context, mf_device *device, mf_stream *stream, mf_lane **out)
@@ -208,7 +208,8 @@ static mf_status follow(mf_context *context, mf_lane *lane, mf_mark mark)
     struct mf_record record;
     MF_TRY(record_for(other, tick, &record));
     MF_TRY(MF_CALL(lane->device, stream_wait, lane->stream, record.event));
-    /* A foreign stream may change before an event covers this wait. */
+    /* A foreign lane may be given another stream before its next event, so its waits are not
+     * remembered. */
     if (!other->exposed && !lane->foreign)
         lane->seen[other->index] = record.tick;
     return MF_OK;
@@ -260,7 +261,7 @@ mf_status mf_lanes_tails(mf_context *context, mf_marks *out)
     return MF_OK;
 }
 
-/* Lets go of what finished work kept, for scripts that never wait. */
+/* Releases the objects that finished work kept alive. A script that never waits depends on this. */
 static void sweep(mf_context *context, mf_lane *lane)
 {
     mf_status status = lane->foreign || lane->exposed ? MF_OK : mf_lane_record(lane);
@@ -289,7 +290,7 @@ void mf_keep_until(mf_context *context, mf_mark mark, void *object)
             return;
         }
     }
-    /* If even the wait fails, leaking the object is the safe way out. */
+    /* Without memory to note the object, wait for the mark. If that fails too, leak the object. */
     if (MF_PUSH(lane->kept, (mf_kept){mf_mark_tick(mark), object}) == MF_OK ||
         mf_keep_device_error(context, wait_for(context, mark, false)) != MF_OK)
         mf_retain(object);

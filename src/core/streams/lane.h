@@ -14,6 +14,7 @@ enum {
     MF_TICK_BITS = 48
 };
 
+/* An object that must live until the lane reaches a tick. */
 typedef struct mf_kept {
     uint64_t tick;
     mf_object *object; /* retained */
@@ -24,10 +25,11 @@ typedef struct mf_lane {
     mf_device *device;
     mf_stream *stream;
     bool owns_stream;
-    /* The stream is somebody else's and may be gone after the call, so each task ends in an event.
-     */
+    /* The stream is the caller's and may be destroyed after the call, so an event follows each
+     * task. */
     bool foreign;
-    /* The caller is putting work on the stream unseen, so no mark of it ever counts as reached. */
+    /* The caller has the stream and may add work that we cannot see, so its marks never count as
+     * reached. */
     bool exposed;
     bool claimed; /* by a graph, as its support stream */
     uint64_t submitted;
@@ -43,13 +45,13 @@ typedef struct mf_lane {
     uint64_t first_record;
     uint64_t end_record;
 
-    MF_ARRAY(mf_kept) kept; /* what work in flight needs */
-    size_t sweep_at;
+    MF_ARRAY(mf_kept) kept;      /* what work in flight needs */
+    size_t sweep_at;             /* when `kept` has this many, finished ones are released */
     struct mf_block *workspace;  /* for reductions outside graphs */
     uint64_t seen[MF_MAX_LANES]; /* the tick of each lane that this one has waited for */
 } mf_lane;
 
-/* mf_marks_add, for trackers. */
+/* The policy with which trackers add marks of lanes: mf_marks_add. */
 extern const mf_mark_policy mf_lane_policy;
 
 /* The mark of the lane's latest work. Mark 0 is always reached. */
@@ -87,7 +89,7 @@ void mf_marks_prune(const mf_context *context, mf_marks *marks);
 mf_status mf_lane_create(mf_context *context, mf_device *device, mf_stream *stream, mf_lane **out);
 void mf_lane_destroy(mf_context *context, mf_lane *lane);
 
-/* Makes sure that an event stands at the lane's tail. */
+/* Records an event after the lane's latest work, unless there is one already. */
 mf_status mf_lane_record(mf_lane *lane);
 
 /* Whether waiting for the mark means waiting for all that is on its lane. */
@@ -98,16 +100,18 @@ mf_status mf_lane_follow(mf_context *context, mf_lane *lane, const mf_marks *mar
 
 mf_status mf_marks_query(mf_context *context, const mf_marks *marks, bool *reached);
 
-/* Blocks with the lock held, where letting go of it is not possible. */
+/* Waits for the marks with the lock held. For callers that cannot let other threads in. */
 mf_status mf_marks_block(mf_context *context, const mf_marks *marks);
 
-/* Blocks without the lock, so `marks` must be the caller's own. It fails if it is interrupted. */
+/* Waits for the marks with the lock suspended, so `marks` must not be the context's scratch
+ * space. */
 mf_status mf_marks_wait(mf_context *context, const mf_marks *marks);
 
-/* Blocks until every lane is idle: the way out when a mark cannot be remembered. */
+/* Blocks until every lane is idle. This is the fallback when there is no memory to record a
+ * mark. */
 void mf_lanes_block(mf_context *context);
 
-/* The tail of every lane. */
+/* Appends the mark of each lane's latest work, unless it is known to be done. */
 mf_status mf_lanes_tails(mf_context *context, mf_marks *out);
 
 /* Retains the object until the mark is reached. Short of memory it blocks instead of failing. */

@@ -44,7 +44,7 @@ static mf_status stamp(const mf_lane *lane, mf_event **event)
         *event = created;
     }
     mf_status status = MF_CALL(lane->device, event_record, *event, lane->stream);
-    if (status != MF_OK) { /* it has no time to measure from */
+    if (status != MF_OK) { /* an event that was not recorded cannot be measured */
         MF_CALL(lane->device, event_destroy, *event);
         *event = NULL;
     }

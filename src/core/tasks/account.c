@@ -53,7 +53,8 @@ static mf_account *add_account(mf_context *context)
     return account;
 }
 
-/* It takes the first that is closed, so that a graph mostly finds its record where it was. */
+/* Reuses the first closed account, so that a cached graph usually keeps its fault record and needs
+ * no patch. */
 mf_account *mf_account_open(mf_context *context, uint64_t loops)
 {
     uint64_t submitter = current_submitter();

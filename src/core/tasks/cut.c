@@ -1,8 +1,9 @@
 /* The parts are the longest runs of tasks that one device can hold in a graph, and the tasks
  * between them. They share their temps, which therefore become ordinary data.
  *
- * A task that packs or unpacks a temp for the executor's task beside it is an escort. It is a part
- * of its own, so that neither that task nor other work waits for more than it needs. */
+ * A task that packs or unpacks a temp for the executor's task beside it is an escort. It gets a
+ * part of its own, so that the executor's task waits only for the packing, and other work does not
+ * wait for the executor. */
 #include "core/tasks/cut.h"
 
 #include "core/device/place.h"
@@ -76,7 +77,8 @@ static bool is_host_side(const mf_list *list, size_t task)
     return is_executor_task(list, task) || is_escort(list, task);
 }
 
-/* Whether tasks `first` up to `end` conflict with the host's side from `task` on, in steps. */
+/* Whether tasks `first` up to `end` conflict with the executor's tasks and escorts that begin at
+ * `task`. `step` is 1 to look forwards and -1 to look backwards. */
 static bool meets_host(const mf_list *list, size_t first, size_t end, size_t task, int step)
 {
     mf_uses uses = mf_uses_of(list, first, end);
@@ -136,7 +138,8 @@ static mf_span extent_of(const mf_operand *operand)
     return operand->region ? operand->region->span : (mf_span){0, UINT64_MAX};
 }
 
-/* Without this the backlog would compare each such part with all the earlier ones. */
+/* Marks the parts that conflict with no earlier part. The backlog would otherwise compare each of
+ * them with all the earlier ones. */
 static mf_status find_leading_parts(mf_list *list)
 {
     reach *reaches;

@@ -151,7 +151,7 @@ static void note_special(mf_list *list, const mf_task *task, const mf_detail *de
     }
 }
 
-/* The task's uses follow. */
+/* Appends a task, for which there is room. The caller then adds its uses. */
 static inline mf_detail *add_task(mf_list *list, const mf_task *model, const mf_detail *detail,
                                   const void *arguments)
 {

@@ -1,8 +1,9 @@
 /* Lists of task records: the body of a scope, a batch, or one task on its way to a stream.
  *
- * Tasks refer to data by slot, so `tasks`, `uses`, `regions` and `key_words` together are a plan
- * key that says nothing of which buffers or numbers are meant; those lie in `slots` and `bytes`.
- * The plan key's structs have no padding. A sealed list never changes, and threads may share it. */
+ * Tasks refer to data by slot: an index into `slots`, which has each datum once. So `tasks`,
+ * `uses`, `regions` and `key_words` describe the work without naming buffers or numbers, and
+ * together form the plan key. Its structs have no padding, so that keys compare as bytes. A sealed
+ * list never changes, and threads may share it. */
 #ifndef MF_CORE_TASKS_LIST_H
 #define MF_CORE_TASKS_LIST_H
 
@@ -12,8 +13,9 @@ typedef enum mf_task_kind {
     MF_TASK_KERNEL,
     MF_TASK_HOST,
     MF_TASK_LIBRARY,
-    MF_TASK_WHILE, /* opens a bracket; the task before it sets its condition */
-    MF_TASK_IF,    /* likewise */
+    /* Opens a bracket, which MF_TASK_END closes; the task before it sets its condition. */
+    MF_TASK_WHILE,
+    MF_TASK_IF, /* likewise */
     MF_TASK_END,
     MF_TASK_EXECUTOR,
     MF_TASK_CONTROL /* a loop or branch that the host drives */
@@ -35,6 +37,7 @@ typedef struct mf_task {
     uint8_t flags;
 } mf_task;
 
+/* One access of a recorded task. */
 typedef struct mf_use {
     uint32_t slot;
     uint32_t region; /* an index plus 1, or 0 for the whole datum */
@@ -43,16 +46,17 @@ typedef struct mf_use {
     uint8_t needs_value;
 } mf_use;
 
-/* What a task has besides its plan key. */
+/* The parts of a task that are not in the plan key. */
 typedef struct mf_detail {
     mf_launch_shape shape;
-    uint32_t label; /* where its name, section and position follow each other in `text`, plus 1 */
+    uint32_t label; /* the offset in `text` of its name, section and position, plus 1; or 0 */
     mf_place *place;
     void *object; /* by kind: mf_payload_holder, mf_captured, mf_executor_task or mf_control */
 } mf_detail;
 
+/* One datum of a list, with a summary of its accesses. */
 typedef struct mf_slot {
-    mf_datum *datum; /* one of its uses */
+    mf_datum *datum; /* the list holds one of its `uses` */
     bool writes;
     bool needs_value;    /* read before the list writes it */
     bool in_arena;       /* a temp that needs memory only while the list runs; set when sealed */
@@ -64,7 +68,7 @@ typedef struct mf_list {
     MF_ARRAY(mf_task) tasks;
     MF_ARRAY(mf_use) uses;
     MF_ARRAY(mf_region) regions;
-    MF_ARRAY(uint64_t) key_words; /* what else lowering reads; set when sealed */
+    MF_ARRAY(uint64_t) key_words; /* the rest of the plan key; set when sealed */
     MF_ARRAY(mf_detail) details;
     MF_ARRAY(mf_slot) slots;
     MF_ARRAY(char) bytes;
@@ -84,7 +88,7 @@ typedef struct mf_list {
     bool has_key_words;
     bool has_loop;   /* on the device or driven by the host */
     uint64_t causes; /* of the failures that its tasks may report; see failure.h */
-    bool disjoint;   /* so `regions` is not part of the plan key; set when sealed */
+    bool disjoint;   /* no regions overlap, so the plan key omits them; set when sealed */
     bool direct;     /* a part that goes straight to a stream */
     bool leads;      /* a part that conflicts with no earlier part of its list */
     uint64_t hash;
@@ -93,7 +97,7 @@ typedef struct mf_list {
 
 /* A task that is checked and ready to be recorded. */
 typedef struct mf_task_request {
-    mf_task task; /* without its positions */
+    mf_task task; /* `first_use` and `first_byte` are not set yet */
     mf_detail detail;
     const mf_task_options *options;
     const mf_operand *operands;
@@ -114,14 +118,14 @@ void mf_list_clear(mf_list *list);
 
 mf_status mf_list_append(mf_list *list, const mf_task_request *request);
 
-/* Appends tasks of another list, as lying `loops` brackets deep. */
+/* Appends tasks of another list. `loops` is the number of brackets that will enclose them here. */
 mf_status mf_list_extend(mf_list *list, const mf_list *from, size_t first, size_t count,
                          unsigned loops);
 
 /* For a list that goes straight to streams. It may compile, so the lock must not be held. */
 mf_status mf_list_load_kernels(const mf_list *list);
 
-/* Adds 1 or -1 to the anchors of its data. */
+/* Adds 1 or -1 to the eviction locks of its data. */
 void mf_list_lock_eviction(const mf_list *list, int change);
 
 /* The causes (failure.h) of what the task itself may report. */

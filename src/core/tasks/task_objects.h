@@ -6,6 +6,7 @@
 #include "core/data/payload.h"
 #include "core/tasks/list.h"
 
+/* The object of an MF_TASK_LIBRARY in a scope. */
 typedef struct mf_captured {
     mf_object object;
     mf_device *device;
@@ -30,7 +31,7 @@ typedef struct mf_executor_task {
     bool on_host;
 } mf_executor_task;
 
-/* The object of an MF_TASK_CONTROL, whose list keeps the data. */
+/* The object of an MF_TASK_CONTROL. The list that holds the task keeps its data alive. */
 typedef struct mf_control {
     mf_object object;
     mf_list
