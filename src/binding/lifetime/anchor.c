@@ -57,7 +57,7 @@ mf_payload mf_lua_anchor_value(lua_State *L, mf_lua_context *context, int index,
 {
     mf_lua_state *state = context->handle.state;
     uint64_t key = ++state->serial;
-    /* What can raise comes before the allocation that it would leak. */
+    /* Make the Lua calls first: if one raised after the allocation, that would leak. */
     lua_getfenv(L, 1);
     lua_pushvalue(L, index);
     store(L, key);

@@ -11,7 +11,7 @@ typedef struct mf_lua_anchor {
     mf_lua_state *state;     /* for the owner's thread only, and until lua_close */
     uint64_t context;        /* the serial of the environment, or 0 */
     uint64_t key;
-    uint64_t capped_bytes; /* its share of the state's */
+    uint64_t capped_bytes; /* its share of the state's `capped_bytes` */
 } mf_lua_anchor;
 
 void mf_lua_open_anchors(lua_State *L, mf_lua_state *state);

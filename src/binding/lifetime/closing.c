@@ -8,7 +8,7 @@
 #include "binding/lifetime/pin.h"
 #include "binding/support/interrupt.h"
 
-/* No call is left to raise it, and a failure is never dropped. */
+/* No Lua call can raise this failure any more, so print it rather than lose it. */
 static void print_failure(mf_status status)
 {
     if (status != MF_OK)
@@ -114,7 +114,7 @@ void mf_lua_close_context(lua_State *L, mf_lua_context *context)
 
 void mf_lua_run_deferred(lua_State *L, mf_lua_state *state)
 {
-    /* A dying context's own reference is among the held ones, so those come second. */
+    /* Close contexts first: the held releases include their own references. */
     while (state->dying) {
         mf_lua_context *context = state->dying;
         state->dying = context->next_dying;

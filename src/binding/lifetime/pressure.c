@@ -27,7 +27,8 @@ static uint64_t slack(lua_State *L, const mf_lua_state *state, const mf_context 
     return mf_min(wanted, mf_context_capacity(context) / SLACKS_PER_DEVICE);
 }
 
-/* Memory comes in whole blocks, so many tiny data must not pass for little. */
+/* Each datum counts as at least one block, so that many tiny ones cannot exceed the cap
+ * unnoticed. */
 static uint64_t charge_for(uint64_t bytes)
 {
     return bytes ? mf_max(bytes, SMALLEST_BLOCK) : 0;

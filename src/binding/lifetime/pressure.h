@@ -4,7 +4,8 @@
 
 #include "binding/lifetime/data_handle.h"
 
-/* Collects as the creation of `bytes` of data on self, a context, calls for; enforces the cap. */
+/* Call before creating `bytes` of data on self, a context. Collects garbage if that is due, and
+ * raises if the cap would be passed. */
 void mf_lua_make_room(lua_State *L, uint64_t bytes);
 
 /* Counts new data, and stops counting it. */

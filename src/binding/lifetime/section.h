@@ -7,8 +7,8 @@
 /* The label of the running coroutine's innermost section, or NULL. */
 const char *mf_lua_section_label(lua_State *L, mf_lua_context *context);
 
-/* These stand around a call that takes no options, to put its tasks in that section. Nothing
- * between them may raise. The second gives its argument. */
+/* Call these before and after a core call that takes no task options, to put its tasks in the
+ * current section. Nothing between them may raise. mf_lua_label_end returns its argument. */
 void mf_lua_label_begin(lua_State *L, mf_lua_context *context);
 
 mf_status mf_lua_label_end(mf_status status);

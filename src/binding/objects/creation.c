@@ -102,7 +102,8 @@ static int temp(lua_State *L)
 {
     mf_shape shape = mf_lua_check_shape(L, lua_gettop(L));
     uint64_t bytes = mf_lua_shape_bytes(&shape);
-    /* In a scope the collector has no say over the memory, so there only a cap counts it. */
+    /* A scope's temps are freed with the scope, not by the collector, so they count only against a
+     * cap. */
     mf_lua_context *context = mf_lua_self(L);
     if (mf_lua_scope(L, context) != context->root && !context->handle.state->limits.memory_bytes)
         bytes = 0;

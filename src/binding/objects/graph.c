@@ -17,7 +17,7 @@
 
 typedef struct graph_handle {
     mf_lua_handle handle; /* of an mf_graph; NULL after a reset */
-    uint64_t iterations;  /* as for a frame */
+    uint64_t iterations;  /* see mf_lua_frame */
     bool awaits_epilogue;
     bool is_reset;
 } graph_handle;
@@ -147,7 +147,7 @@ static int pop_prologue_shared(lua_State *L)
     return 1;
 }
 
-/* Pushes the graph that an epilogue without the option means. */
+/* Pushes the graph that pop_epilogue ends when it is given none: the latest prologue's. */
 static const graph_handle *push_latest(lua_State *L, int list)
 {
     lua_rawgeti(L, list, (int)lua_objlen(L, list));

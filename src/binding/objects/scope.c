@@ -1,6 +1,6 @@
-/* Opening and closing scopes: push and pop, and the natives under the calls that take a body. Those
- * name their frame by its id, so they close their own scope whatever the body did to the head. A
- * frame is taken off its context before the core closes the scope, which may run host tasks. */
+/* The natives serve the calls that take a body, such as ctx:scope. They name their frame by its id,
+ * so they close their own scope whatever the body did to the head. A frame is taken off its context
+ * before the core closes the scope, because closing may run host tasks. */
 #include "binding/objects/scope.h"
 
 #include <inttypes.h>

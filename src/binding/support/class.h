@@ -6,7 +6,7 @@
 
 /* The start of every userdata of the binding. */
 typedef struct mf_lua_handle {
-    uintptr_t tag;           /* its own address ^ its class's; zero once it is finalized */
+    uintptr_t tag;           /* its address XOR its class's address; zero once it is finalized */
     void *object;            /* one reference, or NULL */
     mf_lua_state *state;     /* borrowed */
     mf_lua_context *context; /* kept alive by the userdata's environment; may be NULL */
@@ -17,7 +17,7 @@ typedef struct mf_lua_class {
     const char *noun;                                      /* "a kernel" */
     size_t size;                                           /* of the userdata */
     void (*release)(void *object);                         /* drops `object`; may be NULL */
-    void (*finalize)(lua_State *L, mf_lua_handle *handle); /* runs before that; may be NULL */
+    void (*finalize)(lua_State *L, mf_lua_handle *handle); /* runs before `release`; may be NULL */
 } mf_lua_class;
 
 /* The handle at `index` if it is of that class, else NULL. Safe on any value. */

@@ -36,7 +36,8 @@ void mf_lua_define(lua_State *L, const mf_lua_class *class, const luaL_Reg *meth
 /* Pushes a zeroed handle. The caller then stores a reference in `object`. */
 void *mf_lua_new(lua_State *L, const mf_lua_class *class);
 
-/* Handles for what must not leak if Lua raises: memory for free(), and a text of the core's. */
+/* Handles that own a temporary, so that it does not leak if Lua raises: memory for free(), and a
+ * string for mf_string_release. */
 extern const mf_lua_class mf_lua_buffer_class;
 
 extern const mf_lua_class mf_lua_text_class;
@@ -47,10 +48,11 @@ void mf_lua_push_methods(lua_State *L, const mf_lua_class *class);
 /* Ends an "__index" function: looks the key up among the methods. */
 int mf_lua_find_method(lua_State *L);
 
-/* Whether the second argument, as of "__index", is that string. */
+/* Whether the key in an "__index" call, its second argument, is that string. */
 bool mf_lua_key_is(lua_State *L, const char *key);
 
-/* mf_lua_new, for a handle that keeps the context of self, which is of class `parent`, alive. */
+/* mf_lua_new for a method's result. Checks that self (argument 1) is of class `parent`, and makes
+ * the new handle keep self's context alive. */
 void *mf_lua_derive(lua_State *L, const mf_lua_class *class, const mf_lua_class *parent);
 
 /* An "__eq" for two handles of `class` that hold one object. */

@@ -36,7 +36,7 @@ typedef struct mf_lua_release_later {
 
 typedef struct mf_lua_mailbox mf_lua_mailbox;
 
-/* It lies in a userdata that the registry holds, so it outlives every handle. */
+/* The state lies in a userdata that the registry holds, so it outlives every handle. */
 struct mf_lua_state {
     bool restricted;
     mf_lua_limits limits; /* zero unless restricted */
@@ -44,8 +44,8 @@ struct mf_lua_state {
     bool in_task;         /* the body of a host or library task is running */
     unsigned holding;     /* releases wait in `held` while this is not zero */
     MF_ARRAY(mf_lua_release_later) held;
-    unsigned closing_contexts; /* those that wait for their last tasks */
-    mf_lua_context *dying;     /* contexts collected meanwhile */
+    unsigned closing_contexts; /* contexts that are being closed, and wait for their last tasks */
+    mf_lua_context *dying;     /* contexts collected while `holding`, which mf_lua_settle closes */
     mf_executor *executor;     /* owned; NULL until the first host task */
     lua_State *spare;          /* the coroutine that runs host tasks; the registry holds it */
     lua_State *main_thread;    /* NULL until it has made a call */
@@ -73,7 +73,8 @@ typedef struct mf_lua_tables {
 /* Puts an empty state in the registry. lua_close calls `finalize` on it. */
 mf_lua_state *mf_lua_new_state(lua_State *L, lua_CFunction finalize);
 
-/* Does what was put off. It may run Lua, and no borrowed pointer may be in use. */
+/* Runs the releases and closes the contexts that were put off. It may run Lua, so no borrowed
+ * pointer may be in use. */
 static inline void mf_lua_settle(lua_State *L, mf_lua_state *state)
 {
     if (!state->holding)

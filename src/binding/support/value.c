@@ -162,7 +162,8 @@ void mf_lua_check_callable(lua_State *L, int index, const char *what)
 
 /* ---- Memory ---- */
 
-/* Bytes may stand for anything, and a sign is not worth a refusal. */
+/* Whether the memory's elements may be used as `type`. Memory of bytes is accepted for any type,
+ * and signedness is ignored. */
 static bool holds_type(const cdata *found, mf_type type)
 {
     if (type == MF_TOKEN || found->element_size <= 1 || mf_type_size(type) == 1)

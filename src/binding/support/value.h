@@ -33,7 +33,7 @@ void mf_lua_check_arity(lua_State *L, int count);
  * whose elements are numbers of another size or kind than `type`; MF_TOKEN takes any. */
 bool mf_lua_to_memory(lua_State *L, int index, mf_type type, mf_lua_memory *out);
 
-/* A CUDA handle. */
+/* The address in an FFI pointer or a light userdata, such as a CUDA handle. */
 void *mf_lua_check_address(lua_State *L, int index, const char *what);
 
 /* Pushes `type *`, or `void *` for MF_TOKEN. */
