@@ -22,19 +22,19 @@ enum {
 /* Each mask has a bit per lane. */
 typedef struct warp {
     unsigned alive;
-    unsigned waiting;    /* for anything */
-    unsigned gathering;  /* for the lanes of their own mask */
-    unsigned converging; /* for the rest of the warp to stop */
+    unsigned waiting;    /* suspended, for any reason */
+    unsigned gathering;  /* waiting for the lanes in their mask */
+    unsigned converging; /* waiting until every other lane waits or has ended */
     unsigned masks[LANES];
     unsigned long long values[LANES];
 } warp;
 
 typedef struct mf_cpu_processor {
-    mf_cpu_block block; /* first, so that the kernel's pointer leads here */
+    mf_cpu_block block; /* first, so that a pointer to it is a pointer to this struct */
     const mf_cpu_kernel *kernel;
     mf_cpu_failure *failure; /* borrowed from the worker */
     uint64_t blocks_left;
-    void *worker;    /* where to go back to */
+    void *worker;    /* the worker thread's own fiber, resumed at the end */
     void *abandoned; /* takes the state of a fiber that will not resume */
 
     /* The rest describes an interleaved block. */
@@ -42,9 +42,9 @@ typedef struct mf_cpu_processor {
     unsigned started;
     unsigned alive;
     unsigned running;
-    unsigned arrived; /* at the barrier */
+    unsigned arrived; /* threads that wait at the barrier */
     unsigned agreed;  /* of those, the ones with a true predicate */
-    unsigned verdict; /* of the latest barrier */
+    unsigned verdict; /* `agreed` at the latest barrier */
     unsigned ready_first;
     unsigned ready_end;
     uint16_t ready[THREADS]; /* a ring */
@@ -97,7 +97,8 @@ MF_ON_FIBER static unsigned lanes_below(unsigned base, unsigned end)
     return end - base >= LANES ? ~0U : (1U << (end - base)) - 1;
 }
 
-/* Thread `rank` is the first to wait, so all before it have ended. */
+/* Starts interleaving the block. Thread `rank` is the first to wait, so all before it have
+ * ended. */
 MF_ON_FIBER static void interleave(processor *self, unsigned rank)
 {
     self->block.interleaved = true;
@@ -298,7 +299,8 @@ MF_ON_FIBER static const mf_cpu_votes *gather(mf_cpu_block *block, unsigned rank
     return self->results[rank];
 }
 
-/* The threads of a block all note the time before the first one sleeps, so they sleep together. */
+/* Suspends the thread for that long. The block's other threads run first, up to their own sleep, so
+ * that the sleeps overlap instead of adding up. */
 MF_ON_FIBER static unsigned long long sleep_thread(mf_cpu_block *block, unsigned rank,
                                                    unsigned nanoseconds)
 {

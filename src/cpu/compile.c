@@ -183,7 +183,7 @@ static mf_status write_source(const mf_cpu_build_directory *directory, const mf_
     return write_text(directory, "kernel.cu", &text);
 }
 
-/* The source's macros come after the prelude, which one named T would break. */
+/* The source's macros are defined after the prelude, since a macro named T, say, would break it. */
 static void add_includes(mf_text *arguments, const mf_cpu_build_directory *directory)
 {
     mf_cpu_add_words(arguments, "-include");
@@ -227,7 +227,8 @@ static mf_status run_compiler(const mf_cpu_build_directory *directory, const mf_
     return make(directory, &arguments, "kernel.o", object);
 }
 
-/* No name tells for sure which compiler it is, but one that is not GCC refuses its flag at once. */
+/* Tries GCC's flag first. A compiler's name does not tell whether it is GCC, but any other refuses
+ * the flag at once. */
 static mf_status make_object(const mf_cpu_build_directory *directory, const mf_source *source,
                              bool listing, mf_text *object)
 {

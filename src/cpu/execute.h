@@ -1,4 +1,4 @@
-/* Doing the work of a task, on one thread and with no lock held. */
+/* Running a task's blocks, on one thread and with no lock held. */
 #ifndef MF_CPU_EXECUTE_H
 #define MF_CPU_EXECUTE_H
 
@@ -16,7 +16,7 @@ typedef struct mf_cpu_failure {
     char message[1024];
 } mf_cpu_failure;
 
-/* What a thread keeps from one task to the next, for good. It starts zeroed. */
+/* What a worker keeps from one task to the next. It starts zeroed and is never freed. */
 typedef struct mf_cpu_worker_state {
     struct mf_cpu_processor *processor;
     mf_cpu_failure failure;

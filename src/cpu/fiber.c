@@ -7,7 +7,7 @@
 enum {
     STACKS_PER_SLAB = 32,
     GUARD_BYTES = 64 * 1024,
-    /* The odd part spreads the tops, where all the traffic is, over the sets of the caches. */
+    /* The last two terms stagger the stacks, so that their tops fall in different cache sets. */
     STACK_BYTES = 576 * 1024 + 4096 + 7 * 64,
     SLAB_BYTES = GUARD_BYTES + STACKS_PER_SLAB * STACK_BYTES
 };

@@ -7,8 +7,9 @@
 
 #include "../../kernels/cpu/abi.h"
 
-/* For functions that run on a fiber. Sanitizers keep books on a thread's frames, which switching
- * and abandoning stacks would upset; and a fiber touches only what its own thread owns. */
+/* For functions that run on a fiber. It turns sanitizers off: they track a thread's stack frames,
+ * and switching or abandoning a stack confuses them. A fiber touches only what its own thread
+ * owns. */
 #if __has_attribute(disable_sanitizer_instrumentation)
 #define MF_ON_FIBER __attribute__((disable_sanitizer_instrumentation, no_sanitize("address")))
 #else

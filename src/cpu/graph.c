@@ -1,6 +1,6 @@
-/* Graphs. The nodes are the very tasks that run, so instantiation has nothing to do. Each launch
- * follows the one before, and carries the patches made since: they are applied when it starts, when
- * no node is running. */
+/* Graphs. The nodes are themselves the tasks that run, so instantiation has nothing to do. Each
+ * launch follows the one before, and carries the patches made since: they are applied when it
+ * starts, when no node is running. */
 #include "cpu/cpu.h"
 #include "cpu/scheduler.h"
 

@@ -1,6 +1,6 @@
 /* Ready tasks are held until somebody waits, and then run one at a time, only until that wait is
- * over. Each wait draws new tactics, since no one order exposes every missing edge. Choices depend
- * on the seed and the order of calls alone, never on an address or the time. */
+ * over. Each wait draws a new order of priority, since no one order exposes every missing edge.
+ * Choices depend on the seed and the order of calls alone, never on an address or the time. */
 #include "cpu/hostile.h"
 
 #include "base/hash.h"
@@ -66,7 +66,8 @@ void mf_cpu_hold(mf_cpu_task *task)
     order.held = task;
 }
 
-/* A node's own serial is its index in the graph; it ranks with its launch first. */
+/* The task with the highest priority runs next. A graph's node ranks by its launch, and then by its
+ * index in the graph, which is its `serial`. */
 static uint64_t priority(const mf_cpu_task *task)
 {
     const mf_cpu_task *launch = task;

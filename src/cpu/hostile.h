@@ -1,10 +1,11 @@
-/* The hostile order, which makes a missing edge show. All of it needs the scheduler's lock. */
+/* The hostile order ($MOONFLOW_CPU_SEED): tasks run in a seeded order that their edges allow, so
+ * that a missing edge gives a wrong result. Everything here needs the scheduler's lock. */
 #ifndef MF_CPU_HOSTILE_H
 #define MF_CPU_HOSTILE_H
 
 #include "cpu/task.h"
 
-/* 0 switches it off. Nothing may be held. */
+/* Seed 0 turns the hostile order off. No task may be held at the time. */
 void mf_cpu_seed_order(uint64_t seed);
 bool mf_cpu_hostile(void);
 

@@ -19,12 +19,12 @@ struct mf_image {
     mf_cpu_function functions[];
 };
 
-/* The loader takes a path that it has seen for the same library, and descriptors are reused. So
- * each path spells a serial number, in steps that lead nowhere. */
+/* dlopen takes a path that it has seen before for the same library, and descriptors are reused. So
+ * each path is made unique by a serial number, written in binary with "./" for 1 and "/" for 0. */
 static void *open_descriptor(int file)
 {
     static atomic_uint_fast64_t serial;
-    char process[32] = "self"; /* by number, or a debugger would open a descriptor of its own */
+    char process[32] = "self"; /* a pid if possible: a debugger reads "self" as itself */
     char path[256];
     ssize_t size = readlink("/proc/self", process, sizeof process - 1);
     if (size > 0)

@@ -50,7 +50,8 @@ static char *obtain(uint64_t size)
     return base;
 }
 
-/* What an earlier owner left may be the very values that a read without its edge hopes for. */
+/* Under the hostile order, overwrites new memory. Otherwise a read that lacks its edge could find
+ * the right values there, left by an earlier owner. */
 static void poison_if_hostile(char *base, uint64_t size)
 {
     mf_cpu_lock();

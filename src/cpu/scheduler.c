@@ -1,8 +1,9 @@
-/* Two pools of threads run the tasks that are ready. One has a fixed size and computes; the other
- * calls host functions, and keeps a thread to spare because those may block.
+/* Two pools of threads run the tasks that are ready. One has a fixed size and runs kernels and
+ * copies. The other calls host functions, which may block, so it grows to keep one thread free.
  *
- * A task offers seats, one per worker that can share it, and stays at the head of its queue until
- * they are taken or its blocks run out. No task runs, and no thread is woken, under the lock. */
+ * Several workers can share a task. It has a seat for each, and stays at the head of its queue
+ * until its seats are taken or its blocks run out. No task runs, and no thread is woken, under the
+ * lock. */
 #include "cpu/scheduler.h"
 
 #include <errno.h>
@@ -20,7 +21,7 @@ enum {
     QUEUE_LIMIT = 4096,
     MIN_COMPUTE_THREADS = 4, /* so that streams overlap on the smallest machine too */
     MAX_HOST_THREADS = 256,
-    WAKES_AT_ONCE = 4, /* those woken wake the rest */
+    WAKES_AT_ONCE = 4, /* per unlock; the woken workers wake more */
     LOCK_SPINS = 200,
     YIELD_NANOSECONDS = 2 * 1000,
     SPIN_NANOSECONDS = 30 * 1000,
@@ -35,9 +36,9 @@ typedef struct worker {
 typedef struct worker_pool {
     const char *name;
     mf_cpu_queue ready;
-    size_t seats;     /* free ones in `ready` */
+    size_t seats;     /* the free seats of the tasks in `ready` */
     worker *idle;     /* the latest first, since it may still be spinning */
-    unsigned called;  /* workers on their way to the queue */
+    unsigned called;  /* workers that have been woken and have not taken the lock yet */
     unsigned busy;    /* workers inside a task */
     atomic_uint size; /* threads, those being started included */
     atomic_bool started;
@@ -111,7 +112,8 @@ void mf_cpu_unlock(void)
         pthread_cond_broadcast(&changed);
 }
 
-/* Sleeps until something changes, or gives false when patience runs out. It may return early. */
+/* Sleeps until something changes, and may return early. Returns false after
+ * PATIENCE_NANOSECONDS. */
 static bool await_change(void)
 {
     if (must_broadcast || (computing.idle && computing.called < computing.seats) ||
@@ -257,8 +259,9 @@ mf_status mf_cpu_prepare(mf_cpu_task_kind kind)
     return status;
 }
 
-/* Runs one held task, on this thread unless it is a host function. Those get a while to finish
- * alone, so that the order repeats unless one blocks. */
+/* Runs one task that the hostile order holds, on this thread unless it is a host function. A host
+ * function gets some time to finish before anything else runs, so the order repeats unless it
+ * blocks. */
 static bool drive(void)
 {
     static mf_cpu_worker_state worker_state;
@@ -329,7 +332,8 @@ void mf_cpu_make_room(void)
     crowded--;
 }
 
-/* The core polls often, so a query must not drain what is held; but polling must get there. */
+/* Under the hostile order a query runs one held task, half of the time. The core polls often, so
+ * running all would undo the order; but a loop of queries must still end. */
 bool mf_cpu_query(mf_cpu_task *task)
 {
     if (mf_cpu_task_done(task))

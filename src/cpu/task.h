@@ -69,7 +69,7 @@ struct mf_cpu_task {
     size_t predecessor_count;
     size_t awaited;    /* predecessors that have not finished */
     size_t unfinished; /* nodes of its body */
-    bool failed;       /* a kernel in its body did, so a loop must not go on */
+    bool failed;       /* it has failed, or a kernel in its body has; a loop then stops */
 
     /* Workers share a task by claiming its blocks. */
     uint64_t block_count;
@@ -79,7 +79,7 @@ struct mf_cpu_task {
 
     /* On a stream only. */
     size_t references;
-    size_t weight; /* what it counts for in the bound on the queue */
+    size_t weight; /* its share of the queue's limit */
     atomic_bool done;
     bool watched;
 
@@ -111,7 +111,8 @@ typedef struct mf_cpu_progress {
     bool watched;          /* somebody waits for one of those */
 } mf_cpu_progress;
 
-/* Each also does whatever follows and needs no thread. */
+/* Each also starts and finishes the successors that need no thread, such as marks and conditional
+ * nodes. */
 mf_cpu_progress mf_cpu_task_start(mf_cpu_task *task);
 mf_cpu_progress mf_cpu_task_finish(mf_cpu_task *task);
 
