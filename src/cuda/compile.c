@@ -54,8 +54,8 @@ mf_status mf_cuda_identify(mf_device *device, mf_text *out)
     return mf_text_status(out);
 }
 
-/* Source gets the constants that nvcc gives it unasked. Macros are defined after our headers, which
- * one such as T=float would break. */
+/* Adds the constants that nvcc predefines. The source's macros are defined after our headers, since
+ * one such as T=float would break them. */
 static mf_status write_text(const mf_source *source, mf_text *text)
 {
     if (!source->generated)
@@ -133,7 +133,7 @@ static bool has_flag(const mf_source *source, const char *short_name, const char
     return false;
 }
 
-/* Our headers need C++17, which older CUDA C is good for too. */
+/* Raises an older -std to C++17, which our headers need and older CUDA C compiles under. */
 static const char *modernise(const char *flag)
 {
     const char *standard = strstr(flag, "-std=c++");
@@ -160,7 +160,8 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
         add_option(options, "-std=c++17", "", "");
     if (!has_flag(source, "-default-device", "--device-as-default-execution-space"))
         add_option(options, "-default-device", "", "");
-    /* Nobody sees warnings but in a failure's message, where they would crowd out the errors. */
+    /* Warnings are turned off: they would show only in a failure's message, and crowd out the
+     * errors. */
     if (!has_flag(source, "-Werror", "--warning-as-error"))
         add_option(options, "-w", "", "");
     if (source->generated)

@@ -178,9 +178,9 @@ static inline void mf_visit_end(mf_visit *visit)
 #define MF_DRIVER(device, function, ...)                                                           \
     mf_driver_status((device), MF_DRIVER_RESULT(device, function, __VA_ARGS__), #function)
 
-/* For the hot calls, whose handles tell the driver their context: changing the thread's costs 0.1
- * us. A call that failed has done nothing, so it is tried again in case this driver wants the
- * change. */
+/* For frequent calls whose handles identify their context. It skips making the context current,
+ * which costs 0.1 us. A failed call has done nothing, so it is repeated with the context current,
+ * in case this driver needs that. */
 #define MF_DRIVER_DIRECT(device, possible, function, ...)                                          \
     ((possible) && mf_driver.function(__VA_ARGS__) == CUDA_SUCCESS                                 \
          ? MF_OK                                                                                   \
@@ -196,7 +196,8 @@ static inline bool mf_knows_context(const void *stream)
 #define MF_DRIVER_PLAIN(function, ...)                                                             \
     mf_driver_status(NULL, mf_driver.function(__VA_ARGS__), #function)
 
-/* For destroying: nobody could act on a failure, and the thread's message must outlive clean-up. */
+/* For calls that destroy something. It ignores failures, and leaves the thread's message as it
+ * is. */
 #define MF_DRIVER_QUIETLY(device, function, ...)                                                   \
     ((void)MF_DRIVER_RESULT(device, function, __VA_ARGS__))
 

@@ -173,7 +173,8 @@ static mf_status patch(mf_device *device, const mf_dag *dag, CUgraphNode node,
                      (CUgraph)spec->capture);
 }
 
-/* The driver refuses an update under several codes. If the fault is real, building says so. */
+/* The driver refuses an update with several different codes, so any failure asks for a rebuild. A
+ * real error is then reported by that. */
 mf_status mf_cuda_dag_patch(mf_device *device, mf_dag *dag, mf_dag_node *node,
                             const mf_node_spec *spec)
 {

@@ -54,7 +54,8 @@ const mf_symbols *mf_cuda_symbols(const mf_image *image)
     return &image->symbols;
 }
 
-/* One that the driver does not find still orders the kernels that use it. */
+/* Finds the variables' addresses. A variable that the driver does not find still orders the kernels
+ * that use it. */
 static mf_status locate_variables(mf_device *device, mf_image *image)
 {
     for (size_t i = 0; i < image->symbols.count; i++) {

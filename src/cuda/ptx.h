@@ -4,7 +4,7 @@
 
 #include "core/device/symbols.h"
 
-/* Appends the symbols, without addresses. Any text is safe to give. */
+/* Appends the symbols, without addresses. The text need not be valid PTX. */
 mf_status mf_ptx_symbols(const char *text, mf_symbols *out);
 
 /* What a symbol in global or constant memory is: the compiler's strings and tables are code. */

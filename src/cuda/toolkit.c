@@ -73,8 +73,8 @@ static unsigned least_capability(int version)
 
 /* ---- The library ---- */
 
-/* The library's own name often lacks the minor version, which that of its companion always has.
- * Gives 0 unless there is just one companion. */
+/* The file name of libnvrtc often lacks the minor version, but that of libnvrtc-builtins beside it
+ * has it. Returns 0 unless there is exactly one of those. */
 static int version_by_builtins(const char *library, int major)
 {
     int found = 0;
@@ -163,7 +163,8 @@ static bool try_roots(const search *search, size_t first, size_t end)
     return false;
 }
 
-/* The loader would stop at the first library of a name. */
+/* Searches $LD_LIBRARY_PATH folder by folder, since dlopen would find only the first library of a
+ * name. */
 static bool try_library_path(const search *search)
 {
     char folder[PATH_MAX];
