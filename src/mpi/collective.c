@@ -1,6 +1,6 @@
 /* Collectives, one at a time in program order. MPI leaves a disagreement between ranks undefined,
- * so each rank first shows all others its summary. All judge the same summaries: either all fail,
- * and the communicator stays usable, or all move the data. */
+ * so each rank first sends all others a summary of its call. All check the same summaries: either
+ * all fail, and the communicator stays usable, or all move the data. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -92,7 +92,7 @@ static void judge(mf_flight *flight)
 }
 
 /* CUDA-aware MPIs take device pointers in their blocking collectives alone. Those cannot deadlock
- * here, since every rank has shown its summary. */
+ * here, since every rank has sent its summary, and so has reached the call. */
 #define COLLECTIVE(flight, blocks, blocking, non_blocking, ...)                                    \
     ((blocks)                                                                                      \
          ? blocking(__VA_ARGS__, (flight)->transfer->session->transfers)                           \

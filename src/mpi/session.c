@@ -120,7 +120,8 @@ static void end_process(int status, void *unused)
     MPI_Finalize();
 }
 
-/* Where the process is ours, its exit status tells more than the end of the state does. */
+/* If this library initialised MPI, the rank leaves at the process's exit instead, when the exit
+ * status shows whether the script failed. */
 void mf_session_close(mf_session *session)
 {
     if (!initialiser)

@@ -1,4 +1,4 @@
-/* The life of a flight, whatever its kind. */
+/* Starting, polling and ending flights, whatever their kind. */
 #include "mpi/transfer.h"
 
 #include <stdarg.h>
@@ -112,7 +112,8 @@ static mf_status land(mf_transfer *transfer, mf_flight *flight, mf_foreign_call 
     return status;
 }
 
-/* A state closes alike whether its script failed or only did not wait, so the clock must decide. */
+/* Fails the flight if its peer has left. While the context closes it also gives the flight a
+ * deadline, since a script that failed cannot be told from one that only did not wait. */
 static void look_around(mf_flight *flight, bool closing)
 {
     mf_session *session = flight->transfer->session;
