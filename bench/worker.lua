@@ -8,10 +8,6 @@ local workloads = require "bench.workloads.init"
 local mf = arg[1] == "sequential" and require "bench.sequential" or moonflow
 
 for _, job in ipairs(workloads.parse_jobs { unpack(arg, 2) }) do
-  if job.math and not (moonflow --[[@as table]]).fast then
-    print("this build has no fast arithmetic")
-    os.exit(77)
-  end
   local figures, values = workloads.run(mf, job)
   local words = {}
   for name, figure in pairs(figures) do

@@ -1,7 +1,7 @@
 // Lua's arithmetic and library, for the bodies that the Lua compiler writes. It follows range.cuh.
 // Nothing here is undefined for any operand, and the device and the host agree on every integer.
 
-#ifdef MF_CPU
+#ifndef MF_PTX
 #define MF_LIBM(name) __builtin_##name
 #else
 #define MF_LIBM(name) name
@@ -22,9 +22,21 @@ MF_INLINE f64 mf_nan()
 // What LuaJIT gives for a 64-bit result that does not exist.
 constexpr u64 mf_undefined = 1ULL << 63;
 
+// A whole number on its way to an integer. GCC 12 drops a conversion to an integer and back, which
+// would keep the sign of a zero.
+template <class T>
+MF_INLINE T mf_whole(T x)
+{
+#ifdef MF_PTX
+    return x;
+#else
+    return x + 0;
+#endif
+}
+
 MF_INLINE i64 mf_to_i64(f64 x)
 {
-    return MF_LIBM(fabs)(x) < 0x1p63 ? i64(x) : i64(mf_undefined);
+    return MF_LIBM(fabs)(x) < 0x1p63 ? i64(mf_whole(MF_LIBM(trunc)(x))) : i64(mf_undefined);
 }
 
 MF_INLINE u64 mf_to_u64(f64 x)
@@ -33,7 +45,7 @@ MF_INLINE u64 mf_to_u64(f64 x)
 }
 
 // Adding 2^52 + 2^51 rounds to an integer and leaves it in the low bits.
-MF_INLINE i32 mf_tobit(f64 x)
+MF_INLINE i32 mf_to_bits(f64 x)
 {
     // A GPU's NaN may have other low bits than the host's, which are zero.
     return x == x ? i32(mf_bits<u64>(x + 0x1.8p52)) : 0;
@@ -50,7 +62,7 @@ MF_INLINE T mf_compared(T x)
     return x;
 }
 
-#ifndef MF_CPU
+#ifdef MF_PTX
 
 MF_INLINE f64 mf_compared(f64 x)
 {
@@ -66,22 +78,39 @@ MF_INLINE f32 mf_compared(f32 x)
 
 #endif
 
+// Whether a minimum or maximum that meets x depends on the order of its operands.
+MF_INLINE bool mf_is_unordered(f32 x)
+{
+    return (x != x) | (mf_bits<u32>(x) == 1U << 31);
+}
+
+MF_INLINE bool mf_is_unordered(f64 x)
+{
+    return (x != x) | (mf_bits<u64>(x) == 1ULL << 63);
+}
+
+// A sum under a condition. GCC 12 would add 0 where the condition fails, which turns -0 into 0.
+template <class T>
+MF_INLINE T mf_conditional(T sum)
+{
+#if !defined MF_PTX && !defined __clang__ && __GNUC__ >= 12
+    return __builtin_assoc_barrier(sum);
+#else
+    return sum;
+#endif
+}
+
 // ---- Indices and loops ----
 
-MF_INLINE bool mf_inside(u64 index, i64 extent)
+template <class Index, class Extent>
+MF_INLINE bool mf_inside(Index index, Extent extent)
 {
-    return index < u64(extent);
-}
-
-MF_INLINE bool mf_inside(i64 index, i64 extent)
-{
-    return u64(index) < u64(extent);
-}
-
-// The FFI truncates an index towards zero.
-MF_INLINE bool mf_inside(f64 index, i64 extent)
-{
-    return index > -1 && index < f64(extent) && extent > 0;
+    if constexpr (Index(0.5) != 0) // the FFI truncates an index towards zero
+        return index > -1 && index < f64(extent) && extent > 0;
+    else if constexpr (sizeof index == 4 && sizeof extent == 4)
+        return u32(index) < u32(extent);
+    else
+        return u64(index) < u64(extent);
 }
 
 MF_INLINE bool mf_all_inside(i64 low, i64 high, i64 extent)
@@ -94,12 +123,31 @@ template <class T>
 struct mf_stray {
     T index;
     bool seen;
-    MF_INLINE void note(T outside)
+
+    template <class Extent>
+    MF_INLINE bool probe(const mf_guard &guard, T candidate, Extent extent)
     {
-        index = outside;
-        seen = true;
+        const bool inside = mf_inside(candidate, extent);
+        index = inside ? index : candidate;
+        seen |= !inside;
+        guard.strayed |= !inside;
+        return inside;
     }
 };
+
+// The test of a `for`, as Lua has it.
+template <class T>
+MF_INLINE bool mf_within(T counter, T limit, T step)
+{
+    return step >= 0 ? counter <= limit : counter >= limit;
+}
+
+// The iterations of a loop that stops before `stop`.
+MF_INLINE i64 mf_trips(i64 start, i64 stop, i64 step)
+{
+    const i64 distance = step > 0 ? stop - start : start - stop;
+    return distance > 0 ? (distance - 1) / (step > 0 ? step : -step) + 1 : 0;
+}
 
 // A whole double as an integer. Those of a kernel are at most 2^51 in size, so one beyond them is
 // cut to 2^51 or to below them all, as is NaN. A branch here would not be hoisted out of a loop.
@@ -158,8 +206,16 @@ MF_INLINE T mf_floor_mod(T a, T b)
     return rest < 0 ? rest + b : rest;
 }
 
+// The same for a dividend from -b up to 2b.
+template <class T>
+MF_INLINE T mf_wrap(T a, T b)
+{
+    return a < 0 ? a + b : a >= b ? a - b : a;
+}
+
 // The divisor is not zero.
-MF_INLINE i64 mf_floor_div(i64 a, i64 b)
+template <class T>
+MF_INLINE T mf_floor_div(T a, T b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
@@ -354,12 +410,6 @@ MF_INLINE u32 mf_shift_count(i32 count)
 }
 
 template <class T>
-MF_INLINE T mf_bnot(T x)
-{
-    return ~x;
-}
-
-template <class T>
 MF_INLINE T mf_lshift(T x, i32 count)
 {
     return T(typename mf_word<sizeof(T)>::plain(x) << mf_shift_count<T>(count));
@@ -396,95 +446,4 @@ MF_INLINE T mf_bswap(T x)
     for (i32 shift = 0; shift < i32(8 * sizeof(T)); shift += 8)
         swapped = mf_lshift(swapped, 8) | (mf_rshift(x, shift) & 255);
     return swapped;
-}
-
-// ---- Atomics. Each gives the element's old value. ----
-
-#ifdef MF_CPU
-
-template <class T, class Combine>
-MF_INLINE T mf_atomic_update(T *address, Combine combine)
-{
-    T old;
-    __atomic_load(address, &old, __ATOMIC_RELAXED);
-    for (;;) {
-        T wanted = combine(old);
-        if (__atomic_compare_exchange(address, &old, &wanted, true, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED))
-            return old;
-    }
-}
-
-#else
-
-// An element under 32 bits is swapped along with the rest of its word.
-template <class T, class Combine>
-MF_INLINE T mf_atomic_update(T *address, Combine combine)
-{
-    typedef typename mf_word<sizeof(T)>::plain Word;
-    const u32 offset = u32(u64(address) % sizeof(Word));
-    const Word mask = ~Word(0) >> (8 * (sizeof(Word) - sizeof(T))) << (8 * offset);
-    Word *word = (Word *)((char *)address - offset);
-    Word seen = *(volatile Word *)word;
-    for (;;) {
-        const T old = mf_bits<T>(seen >> (8 * offset));
-        const T wanted = combine(old);
-        Word bits = 0;
-        memcpy(&bits, &wanted, sizeof wanted);
-        const Word expected = seen;
-        const Word replacement = (seen & ~mask) | bits << (8 * offset);
-        if (replacement == expected)
-            return old;
-        seen = atomicCAS(word, expected, replacement);
-        if (seen == expected)
-            return old;
-    }
-}
-
-#define MF_NATIVE_ATOMIC(name, native, T, Native)                                                  \
-    MF_INLINE T mf_atomic_##name(T *address, T value)                                              \
-    {                                                                                              \
-        return T(native((Native *)address, Native(value)));                                        \
-    }
-
-MF_NATIVE_ATOMIC(add, atomicAdd, i32, i32)
-MF_NATIVE_ATOMIC(add, atomicAdd, u32, u32)
-MF_NATIVE_ATOMIC(add, atomicAdd, i64, u64)
-MF_NATIVE_ATOMIC(add, atomicAdd, u64, u64)
-MF_NATIVE_ATOMIC(add, atomicAdd, f32, f32)
-#if __CUDA_ARCH__ >= 600
-MF_NATIVE_ATOMIC(add, atomicAdd, f64, f64)
-#endif
-MF_NATIVE_ATOMIC(min, atomicMin, i32, i32)
-MF_NATIVE_ATOMIC(min, atomicMin, u32, u32)
-MF_NATIVE_ATOMIC(min, atomicMin, i64, i64)
-MF_NATIVE_ATOMIC(min, atomicMin, u64, u64)
-MF_NATIVE_ATOMIC(max, atomicMax, i32, i32)
-MF_NATIVE_ATOMIC(max, atomicMax, u32, u32)
-MF_NATIVE_ATOMIC(max, atomicMax, i64, i64)
-MF_NATIVE_ATOMIC(max, atomicMax, u64, u64)
-
-#endif
-
-template <class T>
-MF_INLINE T mf_atomic_add(T *address, T value)
-{
-#ifdef MF_CPU
-    constexpr bool is_integer = T(0.5) == 0;
-    if constexpr (is_integer)
-        return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
-#endif
-    return mf_atomic_update(address, [value](T old) { return T(old + value); });
-}
-
-template <class T>
-MF_INLINE T mf_atomic_min(T *address, T value)
-{
-    return mf_atomic_update(address, [value](T old) { return mf_min(value, old); });
-}
-
-template <class T>
-MF_INLINE T mf_atomic_max(T *address, T value)
-{
-    return mf_atomic_update(address, [value](T old) { return mf_max(value, old); });
 }

@@ -1,5 +1,5 @@
-// What a body sees of the kernel around it. Generated kernels start with this file, under NVRTC
-// and, with MF_CPU defined, under the host's compiler.
+// What a body sees of the kernel around it, under NVRTC and, with MF_CPU defined, under the host's
+// compiler. With MF_EMULATED, a GPU's form of the kernel runs on the CPU back end, as CUDA C does.
 
 typedef signed char i8;
 typedef unsigned char u8;
@@ -12,10 +12,26 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-#ifdef MF_CPU
-#define MF_INLINE inline __attribute__((always_inline))
+// Wide enough for the range, and for the offset of every element.
+#ifdef MF_NARROW
+typedef i32 mf_index;
+typedef u32 mf_count;
 #else
+typedef i64 mf_index;
+typedef u64 mf_count;
+#endif
+
+#if !defined MF_CPU && !defined MF_EMULATED
+#define MF_PTX
+#endif
+
+#define MF_LAMBDA __attribute__((always_inline))
+#ifdef MF_PTX
 #define MF_INLINE __device__ __forceinline__
+#define MF_UNROLL _Pragma("unroll")
+#else
+#define MF_INLINE inline __attribute__((always_inline))
+#define MF_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 // The value whose bytes start `from`.
@@ -36,12 +52,27 @@ template <class T, int Rank>
 struct mf_array {
     T *data;
     i64 extent[Rank ? Rank : 1];
-    i64 stride[Rank ? Rank : 1];
+    mf_index stride[Rank ? Rank : 1];
+    bool exclusive = false; // no other thread updates it
+
+    // Each index is in range. A double is truncated.
+    template <class... Indices>
+    MF_INLINE T &operator()(Indices... indices) const
+    {
+#ifdef MF_CPU
+        i64 offset = 0;
+#else
+        mf_index offset = 0;
+#endif
+        int dimension = 0;
+        ((offset += decltype(offset)(indices) * stride[dimension++]), ...);
+        return data[offset];
+    }
 };
 
 // An element held in a register for the whole of a fused kernel, and stored if it was set.
 template <class T>
-struct mf_cell {
+struct mf_register_element {
     T value;
     bool dirty;
     MF_INLINE T get() const
@@ -57,7 +88,7 @@ struct mf_cell {
 
 // An element that stays in memory, because another parameter may reach it too.
 template <class T>
-struct mf_direct {
+struct mf_memory_element {
     T *address;
     MF_INLINE T get() const
     {
@@ -73,6 +104,7 @@ struct mf_direct {
 struct mf_guard {
     volatile u64 *record; // mf_fault, in src/core/streams/device_state.h
     u64 sites;
+    mutable bool strayed = false; // see mf_stray
 
     // A negative extent reports a loop that ran for more than `index` passes. Threads that fail at
     // once may mix their numbers, but a site stays with its table, since they share a word.
@@ -82,7 +114,7 @@ struct mf_guard {
             return;
         record[1] = mf_bits<u64>(index);
         record[2] = u64(extent);
-#ifdef MF_CPU
+#ifndef MF_PTX
         __atomic_store_n(record, sites << 32 | site, __ATOMIC_RELEASE);
 #else
         __threadfence_system();

@@ -176,7 +176,8 @@ typedef struct mf_context_options {
     mf_warning_handler on_warning; /* NULL prints on stderr; a script's mf.on_warning comes first */
     void *warning_payload;         /* must live as long as the context */
     mf_warnings warnings;
-    uint32_t reserved[11];
+    uint32_t fast_math; /* non-zero: Lua kernels have fast arithmetic unless they say otherwise */
+    uint32_t reserved[10];
 } mf_context_options;
 
 typedef struct mf_stats {

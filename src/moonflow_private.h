@@ -5,13 +5,15 @@
 
 #include <stdatomic.h>
 
+#include "../kernels/layout.h"
 #include "moonflow.h"
 
 /* ---- Bodies ----
  *
  * A body is the work of one index, from which the core generates kernels, alone or fused. Its
- * source is C++17 that compiles under NVRTC and on the host, after kernels/range.cuh and
- * kernels/lua.cuh, inside a namespace of its own. It includes nothing, and defines
+ * source is C++17 that compiles under NVRTC and on the host, after the files of kernels/
+ * that src/core/tasks/generate.c lists, inside a namespace of its own. It includes nothing, and
+ * defines
  *
  *     template <class E0, ...>     // one per element parameter, if there are any
  *     MF_INLINE R run(const mf_guard &guard, i64 index0, ..., parameters...);
@@ -32,21 +34,29 @@ typedef struct mf_body_parameter {
     uint32_t rank; /* of an array; an element's data has the body's rank */
     bool reads;    /* may see a value that the body did not write */
     bool writes;
-    bool always_writes; /* an element that every index writes */
+    bool always_writes;  /* an element that every index writes */
+    bool own_row;        /* its first index is always the body's first */
+    mf_reduction update; /* what the atomics fold with, if they are all that touches it */
 } mf_body_parameter;
 
-typedef enum mf_reduction {
-    MF_NO_REDUCTION,
-    MF_SUM,
-    MF_PRODUCT,
-    MF_MIN,
-    MF_MAX,
-    MF_BAND,
-    MF_BOR,
-    MF_BXOR,
-    MF_ALL, /* like MF_ANY, folds 0 and 1 */
-    MF_ANY
-} mf_reduction;
+/* What the choice of a mapping needs to know of a body. */
+typedef struct mf_body_traits {
+    uint32_t cost;   /* roughly its instructions, with a long loop's body counted once */
+    bool loops;      /* it has a long loop */
+    bool diverges;   /* one whose length depends on what it computes */
+    bool transposed; /* its arrays mostly run along the last index but one */
+    bool takes_team; /* its guard is an mf_team, by value, and its long loops call mf_share */
+
+    /* MF_ALONG, MF_ACROSS or MF_RAGGED if its loops may be shared, and else 0. */
+    mf_layout sharing;
+    bool ordered;           /* one of them must fold in order */
+    bool spans_blocks;      /* it has one, which several blocks may share */
+    bool length_in_all;     /* mf_range.loop_length is of all indices together */
+    uint32_t load_bytes;    /* the most that one iteration loads, */
+    uint32_t term_bytes;    /* and hands to the fold; */
+    uint32_t state_bytes;   /* that a loop needs of its index, */
+    uint32_t carried_bytes; /* and carries from one iteration to the next */
+} mf_body_traits;
 
 typedef struct mf_body_spec {
     const char *name;
@@ -57,11 +67,13 @@ typedef struct mf_body_spec {
     size_t parameter_count;
     mf_reduction reduction;
     mf_type result_type; /* the type of the scalar that a reduction folds into */
+    mf_body_traits traits;
 } mf_body_spec;
 
 typedef struct mf_range {
     int64_t first[MF_MAX_RANK];
     int64_t end[MF_MAX_RANK];
+    double loop_length; /* of the body's longest loop that may be shared */
 } mf_range;
 
 /* Copies the spec; compiles nothing. */
@@ -154,6 +166,8 @@ const char *mf_device_passed_over(const char *name);
 
 /* The bytes that the default device may hold: its memory, or the context's cap. */
 uint64_t mf_context_capacity(const mf_context *context);
+
+bool mf_context_has_fast_math(const mf_context *context);
 
 /* Whether anything reads mf_task_options.position, which takes time to find. */
 bool mf_context_wants_positions(const mf_context *context);

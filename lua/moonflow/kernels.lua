@@ -37,10 +37,11 @@ local function remember(code, plan)
 end
 
 ---@param request mf.compiler.Request
+---@param watch? function
 ---@return mf.compiler.Plan
-local function compile(request)
+local function compile(request, watch)
   local pipeline = require "moonflow.compiler.pipeline"
-  local compiled, result = pcall(pipeline, request, native.compiler_host)
+  local compiled, result = pcall(pipeline, request, native.compiler_host, watch)
   if not compiled and type(result) == "table" then
     local refusal = result --[[@as mf.compiler.Refusal]]
     native.fail(refusal.code, refusal.message)
@@ -50,14 +51,20 @@ local function compile(request)
   return result
 end
 
-local function explain(fn, ...)
+local function explain(kernel, ...)
+  local fn, fast = native.unwrap(kernel)
   if not native.compiler_host.bytecode(fn) then
     native.fail("invalid_value", "the kernel to explain must be a Lua function")
   end
   local range = native.box_range((...))
   local arguments = range and { select(2, ...) } or { ... }
   local request = { fn = fn, arguments = arguments, range = range, explain = select("#", ...) }
-  local plan, accesses = compile(request), {}
+  local show, stages, accesses = require "moonflow.compiler.show", {}, {}
+  request.fast = fast
+  local plan = compile(request, function(stage, program)
+    stages.read = stages.read or show.code(program.prototype)
+    stages[stage] = show.program(program)
+  end)
   for _, parameter in ipairs(plan.parameters) do
     local slot = parameter.slot
     if parameter.kind ~= "value" then
@@ -69,7 +76,7 @@ local function explain(fn, ...)
       }
     end
   end
-  return plan.source, accesses
+  return plan.source, accesses, stages
 end
 
 -- What an atomic operation does outside a kernel, where there is one thread.
@@ -129,7 +136,7 @@ function kernels.install(mf, Context, natives)
   for name, intrinsic in pairs(intrinsics) do
     mf[name] = intrinsic
   end
-  mf.box = native.box
+  mf.box, mf.fast, mf.exact = native.box, native.fast, native.exact
   mf.explain = explain
   native.compiler_host.builtins = name_builtins(intrinsics)
 end

@@ -60,7 +60,9 @@ describe("the Lua compiler", function()
     } do
       local source = mf.explain(kernel(body), mf.box { 1, 7 })
       assert.is_nil(source:find("guard.fail", 1, true), source)
-      assert.is_nil(source:find("i64%(v"), source)
+      for name in source:gmatch("const f64 (v%d+)") do
+        assert.is_nil(source:find("p%d+%([^)]*" .. name .. "[,)]"), source)
+      end
     end
   end)
 

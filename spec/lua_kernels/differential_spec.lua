@@ -218,20 +218,11 @@ local function check_all(ctx, suite)
   return strays, runs
 end
 
-local function unrolls_loops()
-  return pcall(mf.explain, function(i)
-    for k = 1, 4 do
-      i = i + WEIGHTS[k]
-    end
-    return i
-  end, mf.box { 0, 1 })
-end
-
 support.describe("random functions", function(device)
   local ctx
 
   before_each(function()
-    ctx = mf.context { device = device }
+    ctx = mf.context { device = device, warnings = "off" }
   end)
 
   after_each(function()
@@ -253,13 +244,8 @@ support.describe("random functions", function(device)
     assert.is_true(runs < 40 or strays > 0 and strays < runs)
   end)
 
-  local name = "give the same bits where constant loops index tables"
-  if unrolls_loops() then
-    it(name, function()
-      local features = { "views", "tables", "tables", "tables", "tables", "tables" }
-      assert.equal(0, (check_all(ctx, { share = 1 / 6, offset = 3e6, features = features })))
-    end)
-  else
-    pending(name .. " (needs a compiler that unrolls loops)")
-  end
+  it("give the same bits where constant loops index tables", function()
+    local features = { "views", "tables", "tables", "tables", "tables", "tables" }
+    assert.equal(0, (check_all(ctx, { share = 1 / 6, offset = 3e6, features = features })))
+  end)
 end)

@@ -139,9 +139,6 @@ support.describe("random programs", function(device)
     for first = FIRST, FIRST + math.min(count, random_programs.FORMS) - 1 do
       local form = random_programs.draw(first).form
       it(title:format(form.name), function()
-        if form.pending and form.pending[device] and not fast then
-          pending(form.pending[device])
-        end
         for seed = first, FIRST + count - 1, random_programs.FORMS do
           check(ctx, random_programs.draw(seed), fast)
         end
@@ -151,10 +148,6 @@ support.describe("random programs", function(device)
 
   add_specs("of %s give the same bits as plain Lua, on every launch", COUNT, false)
 
-  if mf.fast then
-    add_specs("of %s stay near plain Lua under fast arithmetic, and repeat their bits",
-      math.ceil(COUNT / 2), true)
-  else
-    pending("stay near plain Lua under fast arithmetic, and repeat their bits (needs mf.fast)")
-  end
+  add_specs("of %s stay near plain Lua under fast arithmetic, and repeat their bits",
+    math.ceil(COUNT / 2), true)
 end)

@@ -28,7 +28,7 @@ support.describe("The benchmark's Lua cases", function(device)
       local key = case.sketched and parameters.workload .. (parameters.math or "") or job
       if job.program == "moonflow" and parameters.device == device and not seen[key] then
         seen[key] = true
-        local skipped = job.skipped or parameters.math and not mf.fast and "no fast arithmetic"
+        local skipped = job.skipped
         if skipped then
           pending(("%s (%s)"):format(title, skipped))
         else

@@ -6,7 +6,7 @@
 -- where f32 arithmetic rounds. `types` are the choices of element type, and `bins` the
 -- choices of k. `approximate` programs call a function that is not exact. `exact` ones have no
 -- tolerance under fast arithmetic either. `spoiled` names the arrays that may get bad indices, and
--- `guarded` programs never use those. `pending` gives the reason why a back end fails a form.
+-- `guarded` programs never use those.
 
 local REAL = { "f32", "f64" }
 local ANY = { "f32", "i32", "f64", "i64", "f32", "u8", "f64", "i16" }
@@ -139,8 +139,7 @@ ctx:parallel_for(n, function(i)
   a[i], b[i] = s, zero
 end)]])
 
-form("conditional sums that stay -0", { types = REAL,
-  pending = { cpu = "GCC 12 adds +0 where the condition is false" } }, [[
+form("conditional sums that stay -0", { types = REAL }, [[
 ctx:parallel_for(n, function(i)
   local zero = ties[i][0]
   $row

@@ -1,241 +1,203 @@
--- What Lua's operators and the library's functions mean in a kernel. Each checks the kinds of its
--- operands and adds values to the graph; which type of number they are is left to a later stage.
+-- Every instruction of the IR, a row each. A new math function needs its row here and its
+-- `mf_name` in kernels/lua.cuh.
 
-local Graph = require "moonflow.compiler.graph"
-local refuse = require "moonflow.compiler.refuse"
+---@class mf.compiler.Operation
+---@field arity? integer its operands; none if that varies
+---@field lua? string[] the library functions that it stands for
+---@field type? string the rule of specialise/types.lua that types it; "real" by default
+---@field fold? function its result for constant doubles, or nil to leave it to the device
+---@field interval? string the formula of body_interval.c, or rule of narrow/integers.lua
+---@field closed? boolean it takes integers to integers
+---@field rounds? boolean it takes any number to an integer
+---@field negative_zero? "always"|"all"|"any"|"first" which operands must be -0 for it to give -0
+---@field lower? string the rule of narrow/lower.lua that converts its operands
+---@field c? string its C++, with $1 for an operand and $* for all; `mf_name($*)` by default
+---@field infix? string or else the C++ operator between its operands
+---@field wraps? string its C++ on 64-bit elements, which wrap around and never trap
+---@field fast? string its C++ on f32 under fast arithmetic
+---@field cost? integer roughly, in machine instructions; 1 by default
+---@field pinned? boolean it may run only where the script has it
+---@field effect? boolean it must run even if its value is unused
+---@field access? "load"|"store"|"atomic" its operands are the indices, and then any value
+---@field merge? string the reduction that joins the results of threads that each fold with it
 
-local describe = refuse.describe
+local floor, abs = math.floor, math.abs
 
----@class mf.compiler.Operations
----@field graph mf.compiler.Graph
----@field captures mf.compiler.Captures
-local Operations = {}
-Operations.__index = Operations
-
----@param graph mf.compiler.Graph
----@param captures mf.compiler.Captures
----@return mf.compiler.Operations
-function Operations.new(graph, captures)
-  return setmetatable({ graph = graph, captures = captures }, Operations)
-end
-
-function Operations:refuse(format, ...)
-  refuse.at(self.graph.where, format, ...)
-end
-
---- Returns `value` if it is a number.
----@param value? mf.compiler.Value
----@param role string what needs the number
----@return mf.compiler.Value
-function Operations:number(value, role)
-  value = value or Graph.NIL
-  if value.kind ~= "number" then
-    local scalar = value.kind == "data" and #value.slot.extents == 0
-    local hint = scalar and string.format("; a scalar's value is %s[0]", value.name) or ""
-    self:refuse("%s needs a number, not %s%s", role, describe(value), hint)
-  end
-  return value
-end
-
---- Whether `value` is true, as a boolean of the graph.
----@param value mf.compiler.Value
----@return mf.compiler.Value
-function Operations:truth(value)
-  if value.kind == "number" then
-    self:refuse("a number is used as a condition, and 0 is true in Lua; compare it, as in x ~= 0")
-  elseif value.kind == "mixed" then
-    self:refuse("a condition cannot be %s", describe(value))
-  end
-  return value.kind == "boolean" and value or self.graph:constant(value.kind ~= "nil")
-end
-
-function Operations:invert(value)
-  value = self:truth(value)
-  if value.op == "constant" then
-    return self.graph:constant(not value.constant)
-  end
-  return self.graph:add { op = "not", kind = "boolean", value }
-end
-
-function Operations:arithmetic(op, a, b)
-  return self.graph:add {
-    op = op,
-    self:number(a, "arithmetic"),
-    b and self:number(b, "arithmetic"),
-  }
-end
-
-local function is_constant(value)
-  return value.constant ~= nil
-end
-
-function Operations:equal(a, b)
-  local comparable = a.kind == "number" or a.kind == "boolean" or a.kind == "nil"
-  if a.kind == "mixed" or b.kind == "mixed" or a.kind == b.kind and not comparable then
-    self:refuse("comparing %s with %s is not supported in a kernel", describe(a), describe(b))
-  elseif a.may_be_nil or b.may_be_nil then
-    self:refuse("a comparison cannot take a value that is nil or a boolean, depending on the path")
-  elseif a.kind ~= b.kind or a.kind == "nil" then
-    return self.graph:constant(a.kind == b.kind)
-  elseif is_constant(a) and is_constant(b) then
-    return self.graph:constant(a.constant == b.constant)
-  end
-  return self.graph:add { op = "eq", kind = "boolean", a, b }
-end
-
-function Operations:compare(test, a, b)
-  if test == "eq" then
-    return self:equal(a, b)
-  end
-  a = self:number(a, "a comparison")
-  return self.graph:add { op = test, kind = "boolean", a, self:number(b, "a comparison") }
-end
-
--- The dimensions that data, or a row of it, has left to index.
-local function rank_left(data)
-  return math.max(#data.slot.extents, 1) - #data.indices
-end
-
-function Operations:row(data, index)
-  local indices = { unpack(data.indices) }
-  indices[#indices + 1] = self:number(index, "an index of " .. data.name)
-  return { kind = "data", slot = data.slot, indices = indices, name = data.name }
-end
-
--- Adds a load, store or atomic operation on `data[index]`. Its operands are the indices, then the
--- value if it has one.
-function Operations:access(access, data, index, value)
-  if data.kind ~= "data" then
-    self:refuse("assigning to an element of %s is not supported in a kernel", describe(data))
-  elseif rank_left(data) > 1 then
-    self:refuse("%s has %d dimensions, and an element needs an index for each", data.name,
-      #data.slot.extents)
-  end
-  access.slot = data.slot
-  access.extents = {}
-  for dimension, operand in ipairs(self:row(data, index).indices) do
-    access[dimension] = operand
-    access.extents[dimension] = self.captures:extent(data.slot, dimension)
-  end
-  access[#access + 1] = value
-  return self.graph:add(access)
-end
-
-function Operations:store(data, index, value)
-  if value.kind ~= "boolean" or value.may_be_nil then
-    self:number(value, "an element")
-  end
-  self:access({ op = "store" }, data, index, value)
-end
-
-function Operations:index_table(container, key)
-  if key.op == "capture" and key.type == "weak" then
-    return self.captures:entry(container, key)
-  elseif not is_constant(key) then
-    self:refuse("the table %s can be indexed only by a constant or a captured number; make it "
-      .. "data with ctx:from", container.name)
-  end
-  return self.captures:field(container, key.constant)
-end
-
-function Operations:index(container, key)
-  if container.kind == "table" then
-    return self:index_table(container, key)
-  elseif container.kind == "shape" then
-    if not is_constant(key) or not container.slot.extents[key.constant] then
-      self:refuse("%s takes a constant from 1 to %d", container.name, #container.slot.extents)
+-- LuaJIT's builds agree on the bit operations of such numbers only.
+local function on_integers(fold)
+  return fold and function(...)
+    for _, number in ipairs { ... } do
+      if number ~= floor(number) or abs(number) > 2 ^ 51 then
+        return nil
+      end
     end
-    return self.captures:extent(container.slot, key.constant)
-  elseif container.kind ~= "data" then
-    self:refuse("%s cannot be indexed", describe(container))
-  elseif rank_left(container) > 1 then
-    return self:row(container, key)
-  end
-  return self:access({ op = "load" }, container, key)
-end
-
-function Operations:field(container, key)
-  if container.kind == "table" then
-    return self.captures:field(container, key)
-  elseif container.kind ~= "data" or #container.indices > 0 or key ~= "shape" then
-    self:refuse("%s has no field %s in a kernel", describe(container), refuse.printable(key))
-  end
-  return { kind = "shape", slot = container.slot, name = container.name .. ".shape" }
-end
-
-function Operations:length(value)
-  if value.kind == "table" then
-    return self.captures:length(value)
-  elseif value.kind == "shape" then
-    return self.graph:constant(#value.slot.extents)
-  elseif value.kind ~= "data" then
-    self:refuse("%s has no length", describe(value))
-  end
-  local first = #value.indices + 1
-  local count = self.captures:extent(value.slot, first)
-  for dimension = first + 1, #value.slot.extents do
-    count = self:arithmetic("mul", count, self.captures:extent(value.slot, dimension))
-  end
-  return count
-end
-
--- The library. A function's value has its name, less the module's, as its `op`.
-
--- How many arguments each takes; a negative count means any number but none.
-local ARITIES = {}
-for arity, names in pairs {
-  [1] = "math.abs math.acos math.asin math.atan math.ceil math.cos math.cosh math.exp math.floor "
-    .. "math.frexp math.log math.log10 math.modf math.sin math.sinh math.sqrt math.tan math.tanh "
-    .. "bit.tobit bit.bnot bit.bswap tonumber mf.f32",
-  [2] = "math.atan2 math.fmod math.ldexp math.pow bit.lshift bit.rshift bit.arshift bit.rol "
-    .. "bit.ror",
-  [3] = "mf.fma mf.atomic_add mf.atomic_min mf.atomic_max",
-  [-1] = "math.min math.max bit.band bit.bor bit.bxor",
-} do
-  for name in string.gmatch(names, "%S+") do
-    ARITIES[name] = arity
+    return fold(...)
   end
 end
 
-local composites = {}
-
-function composites.modf(graph, call)
-  return { graph:add { op = "trunc", call[1] }, graph:add { op = "fraction", call[1] } }
+local function library(name, arity, row)
+  row.lua, row.arity = { name }, arity
+  return row
 end
 
-function composites.frexp(graph, call)
-  return { graph:add { op = "mantissa", call[1] }, graph:add { op = "exponent", call[1] } }
+local function elementary(name, arity, fast)
+  return library("math." .. name, arity, { cost = 20, fast = fast })
 end
 
-function composites.min(graph, call)
-  local result = call[1]
-  for k = 2, #call do
-    result = graph:add { op = call.op, result, call[k] }
-  end
-  return { result }
-end
-composites.max = composites.min
-
----@param name string such as "math.sin"
----@param arguments mf.compiler.Value[]
----@return mf.compiler.Value[] results
-function Operations:call(name, arguments)
-  local call = { op = string.match(name, "[^.]*$") }
-  local arity = ARITIES[name]
-  if not arity then
-    refuse.construct(self.graph.where, name)
-  elseif string.find(name, "^mf.atomic") then
-    local value = self:number(arguments[3], name)
-    return { self:access(call, arguments[1], arguments[2], value) }
-  elseif call.op == "log" and arguments[2] then
-    call.op = "log_base"
-    arity = 2
-  end
-  for k = 1, arity < 0 and math.max(#arguments, 1) or arity do
-    call[k] = self:number(arguments[k], name)
-  end
-  local composite = composites[call.op]
-  return composite and composite(self.graph, call) or { self.graph:add(call) }
+local function bitwise(name, arity, row)
+  row.type = row.type or "bits"
+  row.interval = row.interval or "bits"
+  row.lower, row.rounds = "bits", true
+  row.fold = on_integers(bit and bit[name])
+  return library("bit." .. name, arity, row)
 end
 
-return Operations
+local function atomic(name)
+  return { lua = { "mf." .. name }, access = "atomic", type = "element", interval = "element",
+    effect = true, cost = 4 }
+end
+
+local function comparison(infix, fold)
+  return { arity = 2, type = "comparison", lower = "comparison", infix = infix, fold = fold }
+end
+
+---@type table<string, mf.compiler.Operation>
+return {
+  -- Leaves
+  constant = { arity = 0, type = "given", interval = "constant" },
+  wide_constant = { arity = 0, type = "given" },
+  capture = { arity = 0, type = "given", interval = "capture", negative_zero = "always" },
+  index = { arity = 0, type = "given", interval = "index" },
+  extent = { arity = 0, type = "given", interval = "extent" },
+
+  -- Control; see ir.lua
+  ["if"] = { arity = 1, type = "none", effect = true },
+  block = { arity = 0, type = "none", effect = true },
+  loop = { type = "none", effect = true },
+  ["for"] = { type = "none", effect = true },
+  exit = { type = "none", effect = true, cost = 0 },
+  ["return"] = { type = "none", effect = true, cost = 0 },
+  phi = { arity = 0, type = "joined", interval = "phi", closed = true, negative_zero = "any",
+    cost = 0 },
+  counter = { arity = 0, type = "integer", interval = "counter", closed = true,
+    negative_zero = "first" },
+
+  -- Memory
+  load = { access = "load", type = "element", interval = "element", pinned = true },
+  store = { access = "store", type = "none", effect = true },
+  atomic_add = atomic("atomic_add"),
+  atomic_min = atomic("atomic_min"),
+  atomic_max = atomic("atomic_max"),
+
+  -- Operators
+  add = { arity = 2, type = "joined", interval = "add", closed = true, negative_zero = "all",
+    infix = "+", wraps = "mf_add($*)", merge = "sum", fold = function(a, b) return a + b end },
+  sub = { arity = 2, type = "joined", interval = "sub", closed = true, negative_zero = "first",
+    infix = "-", wraps = "mf_sub($*)", merge = "sum", fold = function(a, b) return a - b end },
+  mul = { arity = 2, type = "joined", interval = "mul", closed = true, negative_zero = "always",
+    infix = "*", wraps = "mf_mul($*)", merge = "product", fold = function(a, b) return a * b end },
+  div = { arity = 2, type = "joined", interval = "div", cost = 8, infix = "/",
+    wraps = "mf_div($*)", fast = "mf_fast_div($*)", fold = function(a, b) return a / b end },
+  mod = { arity = 2, type = "joined", interval = "mod", closed = true, lower = "mod", cost = 12,
+    fold = function(a, b) return a - floor(a / b) * b end },
+  pow = { arity = 2, type = "joined", lower = "pow", cost = 60,
+    fold = function(a, b) return a ^ b end },
+  neg = { arity = 1, type = "joined", interval = "neg", closed = true, negative_zero = "always",
+    c = "-$1", wraps = "mf_sub(0, $1)", fold = function(a) return -a end },
+  lt = comparison("<", function(a, b) return a < b end),
+  le = comparison("<=", function(a, b) return a <= b end),
+  eq = comparison("==", function(a, b) return a == b end),
+  ["not"] = { arity = 1, type = "comparison", c = "!$1", fold = function(a) return not a end },
+
+  -- Conversions. `bound` makes the bound of a `for`.
+  tonumber = library("tonumber", 1, { type = "double", interval = "same", closed = true,
+    negative_zero = "first", lower = "convert", fold = tonumber }),
+  f32 = library("mf.f32", 1, { type = "f32", lower = "convert" }),
+  bound = { arity = 1, type = "double", interval = "bound", closed = true, negative_zero = "first",
+    lower = "bound", fold = tonumber },
+
+  -- The library
+  abs = library("math.abs", 1, { interval = "abs", closed = true, fold = abs }),
+  min = library("math.min", 2, { interval = "min", closed = true, negative_zero = "any",
+    merge = "min", fold = function(a, b) return a < b and a or b end }),
+  max = library("math.max", 2, { interval = "max", closed = true, negative_zero = "any",
+    merge = "max", fold = function(a, b) return b < a and a or b end }),
+  floor = library("math.floor", 1, { type = "rounded", interval = "floor", rounds = true,
+    negative_zero = "always", lower = "round", fold = floor }),
+  ceil = library("math.ceil", 1, { type = "rounded", interval = "ceil", rounds = true,
+    negative_zero = "always", lower = "round", fold = math.ceil }),
+  trunc = { arity = 1, type = "rounded", rounds = true, lower = "round" },
+  fraction = { arity = 1, cost = 4 },
+  mantissa = { arity = 1, cost = 10 },
+  exponent = { arity = 1, type = "exponent", interval = "bits", rounds = true, lower = "exponent",
+    cost = 10 },
+  ldexp = library("math.ldexp", 2, { type = "ldexp", lower = "ldexp", cost = 10 }),
+  sqrt = library("math.sqrt", 1, { cost = 8, fast = "mf_fast_sqrt($1)", fold = math.sqrt }),
+  fma = library("mf.fma", 3, { merge = "sum" }),
+  power = library("math.pow", 2, { lower = "pow", cost = 60 }),
+  log_base = { arity = 2, cost = 40 },
+  acos = elementary("acos", 1),
+  asin = elementary("asin", 1),
+  atan = elementary("atan", 1),
+  atan2 = elementary("atan2", 2),
+  cos = elementary("cos", 1, "mf_fast_cos($1)"),
+  cosh = elementary("cosh", 1),
+  exp = elementary("exp", 1, "mf_fast_exp($1)"),
+  fmod = elementary("fmod", 2),
+  log = elementary("log", 1, "mf_fast_log($1)"),
+  log10 = elementary("log10", 1),
+  sin = elementary("sin", 1, "mf_fast_sin($1)"),
+  sinh = elementary("sinh", 1),
+  tan = elementary("tan", 1),
+  tanh = elementary("tanh", 1),
+
+  tobit = bitwise("tobit", 1, { type = "integer", c = "$1" }),
+  bnot = bitwise("bnot", 1, { c = "~$1" }),
+  bswap = bitwise("bswap", 1, {}),
+  band = bitwise("band", nil, { infix = "&", interval = "band", merge = "band" }),
+  bor = bitwise("bor", nil, { infix = "|", merge = "bor" }),
+  bxor = bitwise("bxor", nil, { infix = "^", merge = "bxor" }),
+  lshift = bitwise("lshift", 2, { type = "shift" }),
+  rshift = bitwise("rshift", 2, { type = "shift", interval = "rshift" }),
+  arshift = bitwise("arshift", 2, { type = "shift" }),
+  rol = bitwise("rol", 2, { type = "shift" }),
+  ror = bitwise("ror", 2, { type = "shift" }),
+
+  -- What Narrow and Map add. All but the first four are described in kernels/lua.cuh.
+  cast = { arity = 1, c = "$T($1)" },
+  select = { arity = 3, c = "$1 ? $2 : $3" },
+  ["and"] = { arity = 2, infix = "&" },
+  ["or"] = { arity = 2, infix = "|" },
+  whole = { arity = 1, cost = 0 },
+  conditional = { arity = 1, cost = 0 },
+  to_i64 = { arity = 1 },
+  to_u64 = { arity = 1 },
+  to_bits = { arity = 1 },
+  compared = { arity = 1, cost = 0 },
+  clamp = { arity = 1 },
+  last_up = { arity = 1 },
+  last_down = { arity = 1 },
+  last_below = { arity = 1 },
+  last_above = { arity = 1 },
+  exactly = { arity = 1 },
+  floor_div = { arity = 2, pinned = true, cost = 20 },
+  floor_mod = { arity = 2, pinned = true, cost = 20 },
+  wrap = { arity = 2, cost = 3 },
+  rsqrt = { arity = 1, c = "mf_fast_rsqrt($1)" },
+  is_unordered = { arity = 1 },
+  inside = { arity = 2 },
+  all_inside = { arity = 3 },
+  trips = { arity = 3 },
+
+  -- Checks. `check` takes a condition, then the index and the extent to report if it is false.
+  check = { arity = 3, effect = true },
+  count_iterations = { arity = 1, effect = true },
+  -- A check whose failure waits for the end of a loop: `probe` notes a bad index in a `stray`,
+  -- `load_if` then gives 0, and `report` fails.
+  stray = { arity = 0, pinned = true },
+  probe = { arity = 3, effect = true, c = "$1.probe(guard, $2, $3)" },
+  load_if = { access = "load", pinned = true },
+  report = { arity = 2, effect = true },
+  -- Holds a region that only the thread with an index runs; see map/share.lua.
+  owned = { arity = 0, effect = true },
+}

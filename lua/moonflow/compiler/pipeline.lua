@@ -1,23 +1,20 @@
--- Compiles a Lua function to a body, for one call and all calls like it. The stages are:
+-- Compiles a Lua function to a body, for one call and all calls like it. Each stage has a folder:
 --
---   dump, decode, flow    bytecode to instructions and loops
---   translate             those to a graph of values, with calls inlined and captures listed
---   types                 the type of each number
---   integers              its interval, and whether it can be an integer
---   accesses              how data is used, and which indices the device must check
---   thresholds            comparisons with captured numbers, as integers
---   emit                  C++
+--   read         bytecode to nested statements. The only stage that knows the VM
+--   specialise   those to the IR (ir.lua), with calls inlined, constants folded and types assigned
+--   narrow       intervals to claims about the call; then machine types, casts and checks
+--   map          loops to parts that threads can share
+--   print        C++
 
-local Captures = require "moonflow.compiler.captures"
-local Graph = require "moonflow.compiler.graph"
-local Operations = require "moonflow.compiler.operations"
-local emit = require "moonflow.compiler.emit"
-local infer_accesses = require "moonflow.compiler.accesses"
-local integers = require "moonflow.compiler.integers"
+local find_accesses = require "moonflow.compiler.narrow.accesses"
+local find_mistakes = require "moonflow.compiler.narrow.mistakes"
+local integers = require "moonflow.compiler.narrow.integers"
+local lower = require "moonflow.compiler.narrow.lower"
+local map = require "moonflow.compiler.map.share"
+local print_body = require "moonflow.compiler.print"
 local refuse = require "moonflow.compiler.refuse"
-local round_thresholds = require "moonflow.compiler.thresholds"
-local translate = require "moonflow.compiler.translate"
-local types = require "moonflow.compiler.types"
+local specialise = require "moonflow.compiler.specialise.kernel"
+local verify = require "moonflow.compiler.verify"
 
 --- What the compiler needs of the VM and the binding. It uses no `debug` and no `ffi`.
 ---@class mf.compiler.Host
@@ -36,12 +33,13 @@ local types = require "moonflow.compiler.types"
 ---@field fn function
 ---@field arguments any[]
 ---@field range number[][] the first index and the end of each dimension
+---@field fast? boolean the arithmetic
 ---@field reduction? string
 ---@field result_type? string
 ---@field condition? boolean store the function's boolean in the scalar that is the first argument
 ---@field explain? integer nothing will run: the number of arguments. The rest may be left to guess
 ---@field guessed? boolean the range was
----@field loop_passes? number a cap on the passes of all loops of one index
+---@field loop_passes? number a cap on the iterations of all loops of one index
 
 --- A body, and the calls that it serves: those whose slots are as expected and whose claims hold.
 ---@class mf.compiler.Plan
@@ -51,123 +49,44 @@ local types = require "moonflow.compiler.types"
 ---@field parameters mf.compiler.Parameter[]
 ---@field slots mf.compiler.Slot[]
 ---@field intervals mf.compiler.Interval[]
+---@field traits mf.compiler.Traits
+---@field warnings { where: string, text: string }[]
 
-local MAX_RANK = 4
-local UNKNOWN_LENGTH = 2 ^ 20
-
-local function entry_values(request, captures, prototype)
-  local values = {}
-  for dimension = 1, #request.range do
-    values[dimension] = captures.graph:leaf { op = "index", dimension = dimension, type = "f64" }
-  end
-  for k = #values + 1, request.condition and 0 or prototype.parameter_count do
-    local name = prototype.parameter_names[k - 1]
-    values[k] = captures:argument(request.arguments, k - #request.range, name)
-  end
-  return values
-end
-
-local function deliver(request, operations, value)
-  local graph = operations.graph
-  local logical = request.condition or request.reduction == "all" or request.reduction == "any"
-  if not value then
-    refuse.at(graph.where, "the function returns nothing here, and must return a %s",
-      logical and "boolean" or "number")
-  end
-  value = logical and operations:truth(value) or operations:number(value, "a reduction")
-  if request.condition then
-    local out = operations.captures:argument(request.arguments, 1, "the condition")
-    operations:access({ op = "store" }, out, graph:constant(0), value)
-  else
-    graph:add { op = "result", value }
-  end
-end
-
--- For mf.explain: every parameter that gets no argument is an index.
-local function guess_rank(request, prototype)
-  request.range = {}
-  for dimension = 1, math.min(prototype.parameter_count - request.explain, MAX_RANK) do
-    request.range[dimension] = { 0 }
-  end
-end
-
--- The range is as long as all the data that it indexes directly.
-local function guess_range(request, graph)
-  graph:each(function(value)
-    for dimension = 1, value.extents and #value.extents or 0 do
-      local ends = value[dimension].op == "index" and request.range[value[dimension].dimension]
-      if ends then
-        ends[2] = math.min(ends[2] or math.huge, value.slot.extents[dimension] or 1)
-      end
-    end
-  end)
-  for _, ends in ipairs(request.range) do
-    ends[2] = ends[2] or UNKNOWN_LENGTH
-  end
-end
-
-local function guess_reduction(request, returns)
-  local value = returns[1] and returns[1].values[1]
-  if value and (value.kind == "number" or value.kind == "boolean") then
-    request.reduction = value.kind == "number" and "sum" or "any"
-    request.result_type = value.kind == "number" and "f64" or "i32"
-  end
-end
-
-local function build_graph(request, host)
-  local graph = Graph.new("kernel")
-  local captures = Captures.new(graph, host)
-  local operations = Operations.new(graph, captures)
-  local closure = captures:kernel(request.fn)
-  graph.where = closure.prototype.where
-  if not request.range then
-    request.guessed = true
-    guess_rank(request, closure.prototype)
-  end
-  local returns = translate(operations, closure, entry_values(request, captures, closure.prototype))
-  if request.explain then
-    guess_reduction(request, returns)
-  end
-  local ends = {}
-  for k, exit in ipairs(returns) do
-    graph.current, graph.where = exit.block, exit.where
-    if request.reduction or request.condition then
-      deliver(request, operations, exit.values[1])
-    end
-    ends[k] = exit.block
-  end
-  if #ends > 0 then
-    graph:join(ends)
-    graph.exit = graph.current
-    table.insert(graph.blocks, graph.exit)
-  elseif not request.loop_passes then
-    refuse.at(closure.prototype.where, "the kernel never ends")
-  end
-  return graph, captures.slots, closure.prototype.where
+local function narrow(program, request, host)
+  program.intervals = integers.infer(program, request.range, host)
+  program.data = find_accesses(program, request, program.intervals)
+  find_mistakes(program, request)
+  return lower(program, request)
 end
 
 ---@param request mf.compiler.Request
 ---@param host mf.compiler.Host
+---@param watch? fun(stage: string, program: mf.compiler.Program) sees each stage's result
 ---@return mf.compiler.Plan plan; raises an mf.compiler.Refusal
-return function(request, host)
-  local graph, slots, where = build_graph(request, host)
-  if request.guessed then
-    guess_range(request, graph)
+return function(request, host, watch)
+  local function finish(stage, program)
+    verify(program, stage ~= "specialise")
+    if watch then
+      watch(stage, program)
+    end
+    return program
   end
-  types.infer(graph)
-  local intervals = integers.infer(graph, request.range, host)
-  local data = infer_accesses(graph, request, intervals)
-  round_thresholds(graph, intervals)
-  local body = emit(graph, request, data)
+  local program = finish("specialise", specialise(request, host))
+  program = finish("narrow", narrow(program, request, host))
+  program = finish("map", map(program, request))
+  local body = print_body(program, request)
   if #body.parameters > host.max_parameters then
-    refuse.at(where, "the kernel uses over %d data and numbers", host.max_parameters)
+    refuse.at(program.prototype.where, "the kernel uses over %d data and numbers",
+      host.max_parameters)
   end
   return {
-    name = where,
+    name = program.prototype.where,
     source = body.source,
     sites = body.sites,
     parameters = body.parameters,
-    slots = slots,
-    intervals = intervals:program(),
+    slots = program.slots,
+    intervals = program.intervals:program(program.traits.length),
+    traits = program.traits,
+    warnings = program.warnings,
   }
 end

@@ -3,6 +3,7 @@
 ---@class mf.compiler.Refusal
 ---@field code string a status name
 ---@field message string
+---@field needs_constant? boolean unrolling a loop may help
 
 local refuse = {}
 
@@ -17,6 +18,13 @@ end
 ---@param format string
 function refuse.at(where, format, ...)
   refuse.with_code("compile_error", where, format, ...)
+end
+
+---@param where string
+---@param format string
+function refuse.for_want_of_constant(where, format, ...)
+  local message = where .. ": " .. string.format(format, ...)
+  error({ code = "compile_error", message = message, needs_constant = true }, 0)
 end
 
 ---@param where string

@@ -3,8 +3,7 @@
  * fits. */
 #include "binding/kernels/body.h"
 
-#include <math.h>
-
+#include "binding/kernels/arithmetic.h"
 #include "binding/kernels/ignored_options.h"
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
@@ -22,10 +21,9 @@ enum {
     UPVALUE_COUNT = 4
 };
 
-static const char *const reduction_names[] = {
-    [MF_SUM] = "sum",   [MF_PRODUCT] = "product", [MF_MIN] = "min",
-    [MF_MAX] = "max",   [MF_BAND] = "band",       [MF_BOR] = "bor",
-    [MF_BXOR] = "bxor", [MF_ALL] = "all",         [MF_ANY] = "any"};
+static const char *const reduction_names[] = {NULL, MF_REDUCTIONS(MF_REDUCTION_NAME)};
+
+#define LISTED(enumerator, name) " " name
 
 static void set_text(lua_State *L, const char *field, const char *text)
 {
@@ -55,6 +53,8 @@ static void push_request(lua_State *L, const mf_body_call *call)
     lua_setfield(L, -2, "range");
     lua_pushboolean(L, call->form.condition);
     lua_setfield(L, -2, "condition");
+    lua_pushboolean(L, call->form.fast);
+    lua_setfield(L, -2, "fast");
     if (call->form.reduction != MF_NO_REDUCTION) {
         set_text(L, "reduction", reduction_names[call->form.reduction]);
         set_text(L, "result_type", mf_type_name(call->form.result_type));
@@ -63,8 +63,8 @@ static void push_request(lua_State *L, const mf_body_call *call)
         set_number(L, "loop_passes", (double)call->form.loop_passes);
 }
 
-/* `code` is the stack index of the function's bytecode. */
-static void compile(lua_State *L, mf_body_call *call, int code)
+/* `code` is the stack index of the function's bytecode. Returns that of the specialisation. */
+static int compile(lua_State *L, mf_body_call *call, int code)
 {
     lua_pushvalue(L, COMPILE);
     push_request(L, call);
@@ -74,11 +74,14 @@ static void compile(lua_State *L, mf_body_call *call, int code)
     lua_pushvalue(L, code);
     lua_pushvalue(L, -3);
     lua_call(L, 2, 0);
+    int specialisation = lua_gettop(L);
     if (!mf_lua_bind_specialisation(L, call))
         mf_lua_fail(L, MF_INVALID_VALUE, "what the kernel captures changes each time it is read");
+    return specialisation;
 }
 
-static void find_body(lua_State *L, mf_body_call *call)
+/* Returns the stack index of the specialisation. */
+static int find_body(lua_State *L, mf_body_call *call)
 {
     if (!mf_lua_push_code(L, call->function, CODE_CACHE))
         mf_lua_wrong(L, call->function, "the kernel", "a Lua function");
@@ -89,10 +92,10 @@ static void find_body(lua_State *L, mf_body_call *call)
     for (int k = 1; k <= count; k++) {
         lua_rawgeti(L, code + 1, k);
         if (mf_lua_bind_specialisation(L, call))
-            return;
+            return code + 2;
         lua_pop(L, 1);
     }
-    compile(L, call, code);
+    return compile(L, call, code);
 }
 
 static mf_access check_result(lua_State *L, int index)
@@ -123,6 +126,7 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
 {
     const mf_lua_context *self = mf_lua_self(L);
     call->function = function;
+    call->form.fast = mf_lua_unwrap_kernel(L, function, self->fast);
     int top = lua_gettop(L);
     call->last = top < function ? function : (int)mf_min(top, function + MF_MAX_ARGUMENTS);
     mf_lua_check_arity(L, call->last);
@@ -132,7 +136,9 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
         call->form.empty |= call->range.first[k] == call->range.end[k];
     if (call->last > function && lua_istable(L, call->last))
         mf_lua_warn_of_ignored_options(L, function, call->form.rank, call->last);
-    find_body(L, call);
+    int specialisation = find_body(L, call);
+    if (call->warns)
+        mf_lua_give_specialisation_warnings(L, specialisation, mf_lua_self(L));
 
     /* Finding the body may have run Lua, so the handles are taken only now. */
     mf_access out = result ? check_result(L, result) : (mf_access){0};
@@ -160,9 +166,7 @@ static mf_reduction check_reduction(lua_State *L, int index, mf_type type)
         reduction++;
     if (reduction > MF_ANY)
         mf_lua_fail(L, MF_INVALID_VALUE,
-                    "\"%.40s\" is not one of the reductions: sum product min max band bor bxor all "
-                    "any",
-                    name);
+                    "\"%.40s\" is not one of the reductions:" MF_REDUCTIONS(LISTED), name);
     if (reduction >= MF_BAND && reduction <= MF_BXOR && type >= MF_F32)
         mf_lua_fail(L, MF_INVALID_VALUE, "%s needs a scalar of an integer type, not %s", name,
                     mf_type_name(type));
@@ -278,39 +282,9 @@ static int host_interval(lua_State *L)
     return 2;
 }
 
-/* ---- mf.fma and mf.f32, outside kernels ---- */
-
-static double check_real(lua_State *L, int index, const char *what)
-{
-    if (lua_type(L, index) != LUA_TNUMBER)
-        mf_lua_wrong(L, index, what, "a number");
-    return lua_tonumber(L, index);
-}
-
-static int plain_fma(lua_State *L)
-{
-    const char *what = "an argument of fma";
-    lua_pushnumber(L, fma(check_real(L, 1, what), check_real(L, 2, what), check_real(L, 3, what)));
-    return 1;
-}
-
-static int plain_f32(lua_State *L)
-{
-    mf_arg wide;
-    if (lua_type(L, 1) == MF_LUA_CDATA && mf_lua_to_number(L, 1, &wide) &&
-        wide.kind != MF_ARG_NUMBER) {
-        lua_pushnumber(L, wide.kind == MF_ARG_SIGNED ? (double)wide.as.signed_integer
-                                                     : (double)wide.as.unsigned_integer);
-        lua_replace(L, 1);
-    }
-    lua_pushnumber(L, (float)check_real(L, 1, "the argument of f32"));
-    return 1;
-}
-
 void mf_lua_open_bodies(lua_State *L)
 {
-    static const luaL_Reg natives[] = {
-        {"bodies", bodies}, {"fma", plain_fma}, {"f32", plain_f32}, {NULL, NULL}};
+    static const luaL_Reg natives[] = {{"bodies", bodies}, {NULL, NULL}};
     static const luaL_Reg host[] = {{"bytecode", host_bytecode},
                                     {"upvalue", host_upvalue},
                                     {"environment", host_environment},
@@ -320,6 +294,7 @@ void mf_lua_open_bodies(lua_State *L)
                                     {NULL, NULL}};
     mf_lua_define_specialisations(L);
     mf_lua_open_boxes(L);
+    mf_lua_open_arithmetic(L);
     mf_lua_register(L, lua_gettop(L), natives);
     lua_newtable(L);
     mf_lua_register(L, lua_gettop(L), host);

@@ -8,7 +8,7 @@
 #include "binding/support/state.h"
 
 #define MF_MAX_SLOTS 512
-#define MF_MAX_INTERVALS 1024
+#define MF_MAX_INTERVALS 4096
 
 /* The largest index, and the largest double that a kernel treats as an integer. */
 #define MF_MAX_EXACT (INT64_C(1) << 51)
@@ -75,6 +75,7 @@ typedef struct mf_body_form {
     uint32_t rank;
     mf_reduction reduction;
     mf_type result_type;
+    bool fast;      /* its arithmetic */
     bool condition; /* the function's boolean goes to the first argument */
     bool empty;     /* the range is empty, so the claims about it say nothing */
     uint64_t loop_passes;
@@ -87,6 +88,7 @@ typedef struct mf_body_call {
     int last;
     int code_cache;
     mf_body *body; /* borrowed from the specialisation that fits, as `args` are from the stack */
+    bool warns;    /* the specialisation has warnings */
     size_t arg_count;
     mf_arg args[MF_MAX_ARGUMENTS];
 } mf_body_call;
@@ -101,6 +103,9 @@ void mf_lua_load_specialisation(lua_State *L, const mf_body_form *form);
  * and leaves values on the stack that keep them alive. It may run metamethods of captured tables.
  */
 bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call);
+
+/* Gives the warnings of the specialisation at `index`. */
+void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context *context);
 
 /* ---- range.c ---- */
 

@@ -7,6 +7,7 @@
 
 #include "binding/kernels/body.h"
 #include "binding/lifetime/data_handle.h"
+#include "binding/lifetime/warning.h"
 #include "binding/support/handle.h"
 #include "binding/support/value.h"
 
@@ -39,8 +40,15 @@ static const char *const expectation_names[] = {"number", "integer", "i64",  "u6
 
 static const char *const kind_names[] = {"value", "array", "element", NULL};
 
+static const char *const layout_names[] = {"none",   "",       "",  "", "", [MF_ALONG] = "along",
+                                           "across", "ragged", NULL};
+
+static const char *const update_names[] = {
+    "none", [MF_SUM] = "atomic_add", "", [MF_MIN] = "atomic_min", "atomic_max", NULL};
+
 /* The environment has the key of slot k at 2k, and what the slot must equal at 2k + 1. */
 enum {
+    WARNINGS_ENTRY = 0,
     BODY_ENTRY = 1
 };
 
@@ -72,6 +80,8 @@ typedef struct specialisation {
     formula *formulas;
     step *steps;
     parameter *parameters;
+    int length; /* the formula for mf_range.loop_length, or 0 */
+    bool warns;
     int formula_count;
     int step_count;
     int parameter_count;
@@ -110,7 +120,7 @@ static bool read_flag(lua_State *L, const char *field)
 static int read_option(lua_State *L, const char *field, const char *const *names)
 {
     lua_getfield(L, -1, field);
-    int option = luaL_checkoption(L, -1, NULL, names);
+    int option = luaL_checkoption(L, -1, names[0], names);
     lua_pop(L, 1);
     return option;
 }
@@ -207,8 +217,31 @@ static mf_body_parameter read_parameter(lua_State *L, const step *origin)
     made.reads = read_flag(L, "reads");
     made.writes = read_flag(L, "writes");
     made.always_writes = read_flag(L, "always_writes");
+    made.own_row = read_flag(L, "own_row");
+    made.update = read_option(L, "update", update_names);
     lua_pop(L, 2);
     return made;
+}
+
+static mf_body_traits read_traits(lua_State *L, specialisation *made)
+{
+    lua_getfield(L, -1, "traits");
+    mf_body_traits traits = {.cost = (uint32_t)fmin(read_number(L, "cost") + 1, 1e9),
+                             .loops = read_flag(L, "loops"),
+                             .diverges = read_flag(L, "diverges"),
+                             .transposed = read_flag(L, "transposed"),
+                             .takes_team = read_flag(L, "takes_team"),
+                             .sharing = read_option(L, "sharing", layout_names),
+                             .ordered = read_flag(L, "ordered"),
+                             .spans_blocks = read_flag(L, "spans_blocks"),
+                             .length_in_all = read_flag(L, "length_in_all"),
+                             .load_bytes = (uint32_t)read_number(L, "load_bytes"),
+                             .term_bytes = (uint32_t)read_number(L, "term_bytes"),
+                             .state_bytes = (uint32_t)read_number(L, "state_bytes"),
+                             .carried_bytes = (uint32_t)read_number(L, "carried_bytes")};
+    made->length = read_position(L, "length");
+    lua_pop(L, 1);
+    return traits;
 }
 
 static specialisation *new_specialisation(lua_State *L, const mf_body_form *form)
@@ -249,7 +282,8 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
                          .parameters = parameters,
                          .parameter_count = (size_t)made->parameter_count,
                          .reduction = made->form.reduction,
-                         .result_type = made->form.result_type};
+                         .result_type = made->form.result_type,
+                         .traits = read_traits(L, made)};
     lua_pop(L, 1);
     mf_lua_handle *handle = mf_lua_new(L, &body_class);
     mf_body *body = NULL;
@@ -276,8 +310,23 @@ void mf_lua_load_specialisation(lua_State *L, const mf_body_form *form)
     }
     made->body = load_body(L, compiled, made);
     lua_rawseti(L, environment, BODY_ENTRY);
+    lua_getfield(L, compiled, "warnings");
+    made->warns = lua_objlen(L, -1) > 0;
+    lua_rawseti(L, environment, WARNINGS_ENTRY);
     lua_setfenv(L, -2);
     lua_replace(L, compiled);
+}
+
+void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context *context)
+{
+    lua_getfenv(L, index);
+    lua_rawgeti(L, -1, WARNINGS_ENTRY);
+    for (int k = 1; k <= (int)lua_objlen(L, -1); k++) {
+        lua_rawgeti(L, -1, k);
+        mf_lua_warn(L, context, read_text(L, "where"), "%s", read_text(L, "text"));
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 2);
 }
 
 /* ---- Binding. Slot k lies on the stack at `base` + k, and the environment at `base`. ---- */
@@ -354,6 +403,7 @@ static bool meets(lua_State *L, expectation expect, int base, int slot, int code
         return same;
     }
     default:
+        *out = (mf_arg){.kind = MF_ARG_NUMBER, .as.number = lua_tonumber(L, index)};
         return is_constant(L, base, slot);
     }
 }
@@ -397,9 +447,10 @@ static mf_interval evaluate_input(const formula *input, const mf_arg *values, co
     }
 }
 
-static bool claims_hold(const specialisation *tried, const mf_arg *values, const mf_range *range)
+static bool claims_hold(const specialisation *tried, const mf_arg *values, mf_range *range)
 {
-    mf_interval results[MF_MAX_INTERVALS + 1];
+    mf_interval results[tried->formula_count + 1];
+    results[0].high = 0;
     for (int k = 1; k <= tried->formula_count; k++) {
         const formula *next = &tried->formulas[k - 1];
         if (next->op <= MF_INTERVAL_EXTENT)
@@ -409,6 +460,7 @@ static bool claims_hold(const specialisation *tried, const mf_arg *values, const
         if (next->op >= MF_INTERVAL_INSIDE && results[k].low != 1)
             return false;
     }
+    range->loop_length = results[tried->length].high;
     return true;
 }
 
@@ -416,11 +468,11 @@ static bool serves(const mf_body_form *own, const mf_body_form *wanted)
 {
     return own->rank == wanted->rank && own->reduction == wanted->reduction &&
            own->result_type == wanted->result_type && own->condition == wanted->condition &&
-           own->loop_passes == wanted->loop_passes && (!own->empty || wanted->empty);
+           own->fast == wanted->fast && own->loop_passes == wanted->loop_passes &&
+           (!own->empty || wanted->empty);
 }
 
-static bool fits(lua_State *L, const specialisation *tried, const mf_body_call *call,
-                 mf_arg *values)
+static bool fits(lua_State *L, const specialisation *tried, mf_body_call *call, mf_arg *values)
 {
     luaL_checkstack(L, tried->step_count + LUA_MINSTACK, "a kernel's captures");
     lua_getfenv(L, -1);
@@ -447,6 +499,7 @@ bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call)
         return false;
     }
     call->body = tried->body->object;
+    call->warns = tried->warns;
     call->arg_count = (size_t)tried->parameter_count;
     for (int k = 0; k < tried->parameter_count; k++) {
         parameter from = tried->parameters[k];

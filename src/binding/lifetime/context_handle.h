@@ -11,6 +11,7 @@ struct mf_lua_context {
     mf_scope *root;       /* borrowed; NULL once the context is closed */
     mf_lua_coroutines coroutines;
     bool wants_positions;
+    bool fast;       /* the arithmetic of its kernels */
     uint64_t serial; /* the key of its environment in the weak table */
     mf_lua_context *next_dying;
     bool shared;       /* the host may hold the context too */

@@ -1,6 +1,7 @@
 /* Creating contexts, waiting for them, and their statistics. */
 #include "binding/objects/context.h"
 
+#include "binding/kernels/arithmetic.h"
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/data_handle.h"
@@ -42,6 +43,7 @@ void mf_lua_complete_context(lua_State *L, mf_lua_context *context)
     set_device_field(L, mf_context_device(core));
     context->handle.context = context;
     context->serial = ++state->serial;
+    context->fast = mf_context_has_fast_math(context->handle.object);
     context->wants_positions = mf_context_wants_positions(core);
 
     lua_newtable(L);
@@ -73,11 +75,12 @@ static int new_context(lua_State *L)
         TRACE,
         HOST_LOOPS,
         WARNINGS,
+        MATH,
         OPTIONS
     };
-    static const char *const names[] = {"device",   "cache_bytes", "memory_bytes", "resources",
-                                        "optimize", "check",       "trace",        "host_loops",
-                                        "warnings", NULL};
+    static const char *const names[] = {
+        "device", "cache_bytes", "memory_bytes", "resources", "optimize", "check",
+        "trace",  "host_loops",  "warnings",     "math",      NULL};
     mf_lua_check_arity(L, 1);
     mf_lua_context *context = mf_lua_new(L, &mf_lua_context_class);
     int at[OPTIONS];
@@ -99,6 +102,7 @@ static int new_context(lua_State *L)
     options.host_loops = at[HOST_LOOPS] && mf_lua_check_boolean(L, at[HOST_LOOPS], "host_loops");
     if (at[WARNINGS])
         options.warnings = mf_lua_check_warnings(L, at[WARNINGS]);
+    options.fast_math = at[MATH] && mf_lua_check_math(L, at[MATH]);
 
     mf_context *core;
     mf_lua_check(L, mf_context_create_holding(&options, &core));

@@ -6,16 +6,22 @@
 #include "core/data/data.h"
 #include "core/device/place.h"
 #include "core/state/sites.h"
+#include "core/tasks/constants.h"
 #include "core/tasks/generate.h"
+#include "core/tasks/mapping.h"
+#include "core/tasks/registers.h"
 
 #define MAX_TOTAL ((uint64_t)1 << 62)
+
+/* With fewer indices and iterations, a kernel's time is that of its launch. */
+#define SPECIALISE_FROM 4096
 
 /* The body's kernel for one way of running it. */
 typedef struct mf_variant {
     struct mf_variant *next; /* owned */
     mf_kernel *kernel;       /* retained */
-    uint32_t manner;
-    uint16_t cells[]; /* by parameter */
+    mf_mapping mapping;
+    uint16_t registers[]; /* by parameter */
 } mf_variant;
 
 static void destroy_body(void *self)
@@ -30,7 +36,37 @@ static void destroy_body(void *self)
     free(body->name);
     free(body->source);
     free(body->slots);
+    free(body->history);
     free(body);
+}
+
+static uint32_t words_of(const mf_body_parameter *parameter)
+{
+    return mf_max(parameter->kind == MF_BODY_ARRAY ? 2 * parameter->rank : parameter->rank, 1);
+}
+
+static uint64_t words_between(uint32_t first, uint32_t end)
+{
+    uint64_t words = 0;
+    for (uint32_t k = first; k < end && k < MF_WORD_TOTAL + MF_MAX_CONSTANT_WORDS; k++)
+        words |= (uint64_t)1 << (k - MF_WORD_TOTAL);
+    return words;
+}
+
+/* A line of elements, with no loop, has no arithmetic on sizes to save. */
+static uint64_t find_size_words(const mf_body *body)
+{
+    uint64_t words =
+        words_between(MF_WORD_TOTAL, MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * body->rank);
+    bool pays = body->rank > 1 || body->traits.loops;
+    for (const mf_parameter_layout *slot = body->slots; slot < body->slots + body->slot_count;
+         slot++) {
+        const mf_body_parameter *parameter = &slot->parameter;
+        bool is_size = parameter->kind == MF_BODY_VALUE && parameter->type == MF_I64;
+        words |= words_between(slot->word + !is_size, slot->word + words_of(parameter));
+        pays |= is_size || parameter->rank > 1;
+    }
+    return pays && body->traits.cost ? words : 0;
 }
 
 static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
@@ -50,12 +86,13 @@ static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
             return mf_fail(MF_INVALID_VALUE,
                            "parameter %zu of %s has no element type, or too many dimensions", i + 1,
                            spec->name);
-        body->slots[i] = (mf_body_slot){parameter, body->word_count, body->data_count};
-        body->word_count += (uint32_t)mf_max(
-            parameter.kind == MF_BODY_ARRAY ? 2 * parameter.rank : parameter.rank, 1);
+        body->slots[i] = (mf_parameter_layout){parameter, body->word_count, body->data_count};
+        body->word_count += words_of(&parameter);
+        body->updates |= parameter.update != MF_NO_REDUCTION;
         body->data_count += parameter.kind != MF_BODY_VALUE;
     }
     body->word_count += spec->reduction ? 2 : 0;
+    body->size_words = find_size_words(body);
     if (spec->parameter_count > MF_MAX_ARGUMENTS ||
         body->word_count * sizeof(uint64_t) > MF_MAX_ARGUMENT_BYTES)
         return mf_fail(MF_INVALID_VALUE,
@@ -80,6 +117,7 @@ mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
     body->slot_count = spec->parameter_count;
     body->reduction = spec->reduction;
     body->result_type = spec->result_type;
+    body->traits = spec->traits;
     mf_status status = lay_out(body, spec);
     if (status == MF_OK)
         *out = body;
@@ -115,8 +153,8 @@ static mf_status pack_range(const mf_body *body, const mf_range *range, uint64_t
                               : MF_OK;
 }
 
-static mf_status pack_data(const mf_context *context, const mf_body_slot *slot, const mf_data *data,
-                           uint64_t *words, mf_operand *operand)
+static mf_status pack_data(const mf_context *context, const mf_parameter_layout *slot,
+                           const mf_data *data, uint64_t *words, mf_operand *operand)
 {
     const mf_body_parameter *parameter = &slot->parameter;
     MF_TRY(mf_operand_of(context, data, parameter->writes ? MF_READ_WRITE : MF_READ,
@@ -147,7 +185,7 @@ static mf_status pack_data(const mf_context *context, const mf_body_slot *slot, 
     return MF_OK;
 }
 
-static mf_status pack_parameter(const mf_context *context, const mf_body_slot *slot,
+static mf_status pack_parameter(const mf_context *context, const mf_parameter_layout *slot,
                                 const mf_arg *arg, uint64_t *words, mf_operand *operands)
 {
     if (slot->parameter.kind != MF_BODY_VALUE)
@@ -181,20 +219,23 @@ static mf_status pack_result(const mf_context *context, const mf_body *body,
 
 static mf_status find_kernel(mf_body *body, const mf_piece *piece, mf_kernel **out)
 {
-    uint16_t cells[MF_MAX_ARGUMENTS];
-    size_t size = body->slot_count * sizeof *cells;
-    mf_assign_cells(piece, 1, cells);
-    mf_manner dealt = mf_manner_of(piece);
-    uint32_t manner = 2 * dealt.unroll + (dealt.column_tiles != 0);
+    uint16_t registers[MF_MAX_ARGUMENTS];
+    size_t size = body->slot_count * sizeof *registers;
+    mf_assign_registers(piece, 1, 0, registers);
+    mf_mapping mapping = mf_mapping_of(piece->words);
+    mapping.blocks = mapping.blocks != 0; /* their number is the grid's affair */
     for (const mf_variant *variant = body->variants; variant; variant = variant->next) {
         *out = variant->kernel;
-        if (variant->manner == manner && memcmp(variant->cells, cells, size) == 0)
+        if (memcmp(&variant->mapping, &mapping, sizeof mapping) == 0 &&
+            memcmp(variant->registers, registers, size) == 0)
             return MF_OK;
     }
     mf_variant *variant = mf_allocate(1, sizeof *variant + size);
     mf_status status = variant ? mf_generate(&(mf_fusion){.pieces = piece,
                                                           .count = 1,
-                                                          .cells = cells,
+                                                          .tail = 1,
+                                                          .mapping = mapping,
+                                                          .registers = registers,
                                                           .gathers = body->reduction},
                                              out)
                                : MF_OUT_OF_MEMORY;
@@ -203,8 +244,8 @@ static mf_status find_kernel(mf_body *body, const mf_piece *piece, mf_kernel **o
         return status;
     }
     variant->kernel = *out;
-    variant->manner = manner;
-    memcpy(variant->cells, cells, size);
+    variant->mapping = mapping;
+    memcpy(variant->registers, registers, size);
     variant->next = body->variants;
     while (!atomic_compare_exchange_weak(&body->variants, &variant->next, variant))
         continue;
@@ -239,8 +280,12 @@ mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, con
                              .use_count = (uint32_t)count,
                              .byte_count = (uint16_t)(body->word_count * sizeof *words)};
     mf_piece piece = {body, words, operands, count};
+    const mf_device *device = request.detail.place->device;
+    mf_choose_mapping(device, &piece, range->loop_length, words);
+    bool is_large = (double)words[MF_WORD_TOTAL] * (1 + range->loop_length) >= SPECIALISE_FROM;
+    words[MF_WORD_CONSTANTS] = body->size_words && is_large ? mf_steady_words(body, words) : 0;
     MF_TRY(find_kernel(body, &piece, &request.task.kernel));
     request.detail.shape =
-        mf_generated_shape(request.detail.place->device, &piece, body->reduction);
+        mf_generated_shape(device, mf_mapping_of(words), &piece, body->reduction);
     return mf_submit(scope, &request);
 }

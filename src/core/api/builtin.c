@@ -16,21 +16,21 @@ typedef enum builtin {
     BUILTINS
 } builtin;
 
-#define SCALAR(type, reads, writes)                                                                \
+#define SCALAR(of, read, written)                                                                  \
     {                                                                                              \
-        MF_BODY_ARRAY, (type), 0, (reads), (writes), false                                         \
+        .kind = MF_BODY_ARRAY, .type = (of), .reads = (read), .writes = (written)                  \
     }
-#define VALUE(type)                                                                                \
+#define VALUE(of)                                                                                  \
     {                                                                                              \
-        MF_BODY_VALUE, (type), 0, false, false, false                                              \
+        .kind = MF_BODY_VALUE, .type = (of)                                                        \
     }
 #define TARGET                                                                                     \
     {                                                                                              \
-        MF_BODY_ELEMENT, MF_TOKEN, 0, false, true, true                                            \
+        .kind = MF_BODY_ELEMENT, .type = MF_TOKEN, .writes = true, .always_writes = true           \
     }
 #define SOURCE                                                                                     \
     {                                                                                              \
-        MF_BODY_ELEMENT, MF_TOKEN, 0, true, false, false                                           \
+        .kind = MF_BODY_ELEMENT, .type = MF_TOKEN, .reads = true                                   \
     }
 
 /* MF_TOKEN stands for the element type, which the text calls T. */
@@ -89,7 +89,7 @@ static const struct {
       VALUE(MF_U64),
       SCALAR(MF_TOKEN, true, false),
       VALUE(MF_U8),
-      {MF_BODY_ARRAY, MF_I64, 1, false, true, false},
+      {.kind = MF_BODY_ARRAY, .type = MF_I64, .rank = 1, .writes = true},
       VALUE(MF_U64)}},
     {"branch",
      "",
@@ -141,7 +141,7 @@ static mf_status submit(mf_scope *scope, mf_place *place, builtin which, const m
         if (!atomic_compare_exchange_strong(slot, &none, created))
             mf_release(created);
     }
-    mf_range range = {{0}, {0}};
+    mf_range range = {0};
     for (size_t k = 0; k < shape->rank; k++)
         range.end[k] = (int64_t)shape->extents[k];
     return mf_for_each(scope, *slot, &range, args, models[which].count, NULL,

@@ -55,6 +55,7 @@ static mf_status configure(mf_context *context, const mf_context_options *option
 {
     context->check = options->check || is_set("MOONFLOW_CHECK");
     context->host_loops = options->host_loops || is_set("MOONFLOW_HOST_LOOPS");
+    context->fast_math = options->fast_math;
     context->optimize = !options->no_optimize;
     context->memory_limit = options->memory_bytes;
     context->flush_held_work = mf_flush_held_work;
@@ -246,6 +247,11 @@ uint64_t mf_context_capacity(const mf_context *context)
 {
     uint64_t memory = context->place->device->info.memory_bytes;
     return context->memory_limit ? mf_min(context->memory_limit, memory) : memory;
+}
+
+bool mf_context_has_fast_math(const mf_context *context)
+{
+    return context->fast_math;
 }
 
 bool mf_context_wants_positions(const mf_context *context)

@@ -84,9 +84,8 @@ static mf_status open_workspace(mf_context *context, mf_device_state *device_sta
     if (lane->workspace)
         return MF_OK;
     mf_block *block;
-    MF_TRY(mf_heap_take_idle(context, &device_state->internal,
-                             mf_workspace_bytes(MF_MAX_GATHERING_BLOCKS, 1), &block));
-    mf_status status = mf_lane_zero(context, lane, block, MF_WORKSPACE_HEADER);
+    MF_TRY(mf_heap_take_idle(context, &device_state->internal, MF_MAX_WORKSPACE, &block));
+    mf_status status = mf_lane_zero(context, lane, block, MF_WORKSPACE_PARTIALS);
     if (status == MF_OK)
         lane->workspace = block;
     else
@@ -105,12 +104,13 @@ typedef struct ready_task {
 static mf_status fill_header(mf_context *context, mf_device_state *device_state, mf_lane *lane,
                              const mf_body *body, uint64_t *words)
 {
-    if (body->reduction)
+    bool needs_workspace = mf_needs_workspace(body, words);
+    if (needs_workspace)
         MF_TRY(open_workspace(context, device_state, lane));
     if (body->checks)
         MF_TRY(mf_select_fault(context, device_state, true));
     words[MF_WORD_FAULT] = (uintptr_t)device_state->fault;
-    words[MF_WORD_WORKSPACE] = body->reduction ? (uintptr_t)lane->workspace->memory : 0;
+    words[MF_WORD_WORKSPACE] = needs_workspace ? (uintptr_t)lane->workspace->memory : 0;
     return MF_OK;
 }
 

@@ -36,11 +36,15 @@ static mf_status load_kernels(const mf_plan *plan)
 
 static mf_status lower(const mf_list *list, bool optimize, bool repeats, mf_plan **out)
 {
-    MF_TRY(mf_plan_create(list, optimize, optimize, out));
+    MF_TRY(mf_plan_create(list, optimize,
+                          !optimize ? MF_PLAIN
+                          : repeats ? MF_SPECIALISED
+                                    : MF_FUSED,
+                          out));
     if (!repeats && !(*out)->has_loop && !mf_fusion_is_free(*out, list)) {
         mf_release(*out);
         *out = NULL;
-        MF_TRY(mf_plan_create(list, optimize, false, out));
+        MF_TRY(mf_plan_create(list, optimize, MF_PLAIN, out));
         (*out)->provisional = true;
     }
     return load_kernels(*out);

@@ -82,7 +82,7 @@ mf_status mf_draw_list(const mf_list *list, bool optimize, char **out)
     MF_TRY(mf_picture_create(&picture));
     mf_status status = list->needs_cut || !list->place
                            ? mf_picture_add_tasks(picture, list)
-                           : mf_plan_create(list, optimize, optimize, &plan);
+                           : mf_plan_create(list, optimize, optimize ? MF_FUSED : MF_PLAIN, &plan);
     if (plan)
         status = mf_picture_add_plan(picture, plan, list);
     if (status == MF_OK)

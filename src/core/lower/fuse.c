@@ -8,11 +8,18 @@
  *   - it does not conflict with the second phase, which it overtakes.
  * Two accesses conflict if they may overlap and one writes. A reduction's result belongs to the
  * second phase. Each operation is the same as before and a reduction keeps its order, so the bits
- * stay. */
+ * stay.
+ *
+ * Where a block shares the loops of a few indices, pieces over their rows may follow as a tail, if
+ * each conflict is on the index's own row. The rows are then still in the cache.
+ *
+ * Specialising is done here too: a group, even of one piece, gets its steady sizes as constants. */
 #include "core/lower/fuse.h"
 
 #include "core/compile/kernel.h"
 #include "core/tasks/generate.h"
+#include "core/tasks/mapping.h"
+#include "core/tasks/registers.h"
 
 /* These bound the time of one compile, and the number of compiles for one list. */
 enum {
@@ -36,6 +43,10 @@ typedef struct group {
     size_t source_bytes;
     size_t reductions;
     const mf_piece *lead; /* the first parallel piece */
+    size_t tail;          /* the first piece of the tail, or 0 */
+    mf_joint_mapping joint;
+    bool has_serial;
+    bool has_constants;
     bool gathers;
 } group;
 
@@ -47,6 +58,7 @@ typedef struct fuser {
     bool *final;      /* owned: by use, whether nothing later sees the values that it leaves */
     size_t depth;     /* in brackets */
     size_t compiles;
+    bool specialise;
     size_t first_fused; /* in the plan's code */
 } fuser;
 
@@ -61,13 +73,23 @@ static bool is_result(const mf_piece *piece, size_t operand)
     return piece->body->reduction && operand == piece->body->data_count;
 }
 
-static const mf_body_slot *slot_of(const mf_piece *piece, size_t operand)
+static const mf_parameter_layout *slot_of(const mf_piece *piece, size_t operand)
 {
     for (size_t i = 0; i < piece->body->slot_count; i++)
         if (piece->body->slots[i].parameter.kind != MF_BODY_VALUE &&
             piece->body->slots[i].operand == operand)
             return &piece->body->slots[i];
     return NULL;
+}
+
+static bool same_row(const mf_piece *a, const mf_parameter_layout *x, const mf_piece *b,
+                     const mf_parameter_layout *y)
+{
+    const mf_operand *p = &a->operands[x->operand];
+    const mf_operand *q = &b->operands[y->operand];
+    return x->parameter.own_row && y->parameter.own_row &&
+           mf_row_stride(x, a->words) == mf_row_stride(y, b->words) &&
+           mf_span_of(p->datum, p->region).first == mf_span_of(q->datum, q->region).first;
 }
 
 static bool may_follow(const mf_piece *earlier, size_t a, const mf_piece *later, size_t b)
@@ -78,9 +100,10 @@ static bool may_follow(const mf_piece *earlier, size_t a, const mf_piece *later,
         return false;
     if (is_result(later, b) || is_result(earlier, a))
         return is_result(later, b);
-    const mf_body_slot *x = slot_of(earlier, a);
-    const mf_body_slot *y = slot_of(later, b);
-    return x && y && mf_same_element(earlier, x, later, y);
+    const mf_parameter_layout *x = slot_of(earlier, a);
+    const mf_parameter_layout *y = slot_of(later, b);
+    bool in_tail = earlier->body->rank < later->body->rank;
+    return x && y && (in_tail ? same_row : mf_same_element)(earlier, x, later, y);
 }
 
 static bool same_range(const mf_piece *a, const mf_piece *b)
@@ -118,12 +141,21 @@ static bool may_share_kernel(const mf_piece *earlier, const mf_piece *later, boo
     return true;
 }
 
-static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
+static bool may_start_tail(const group *self, const mf_piece *piece, const mf_device *device)
 {
-    *gathers = piece->body->reduction;
+    return self->lead && self->lead->body->rank == 1 && !self->reductions && !self->has_serial &&
+           mf_suits_tail(device, self->joint.mapping, piece) &&
+           memcmp(mf_dimension(self->lead, 0), mf_dimension(piece, 0), 2 * sizeof(uint64_t)) == 0;
+}
+
+static bool may_join(const group *self, const mf_piece *piece, bool in_tail, bool *gathers)
+{
+    *gathers = mf_needs_workspace(piece->body, piece->words);
     if (self->count && !same_gate(self->pieces, piece))
         return false;
-    if (!mf_is_serial(piece) && self->lead && !same_range(self->lead, piece))
+    if (self->tail
+            ? !in_tail || !same_range(&self->pieces[self->tail], piece)
+            : !in_tail && !mf_is_serial(piece) && self->lead && !same_range(self->lead, piece))
         return false;
     for (size_t i = 0; i < self->count; i++)
         if (!may_share_kernel(&self->pieces[i], piece, gathers))
@@ -131,7 +163,7 @@ static bool may_join(const group *self, const mf_piece *piece, bool *gathers)
     return true;
 }
 
-static bool try_add(group *self, const mf_list *list, size_t index)
+static bool try_add(group *self, const mf_list *list, size_t index, const mf_device *device)
 {
     const mf_task *task = &list->tasks.items[index];
     if (!task->body || self->count == MAX_PIECES ||
@@ -146,9 +178,13 @@ static bool try_add(group *self, const mf_list *list, size_t index)
     mf_piece *piece = &self->pieces[self->count];
     *piece = (mf_piece){task->body, mf_task_words(list, task), operands, task->use_count};
     bool gathers;
-    if (source_bytes > MAX_SOURCE_BYTES || reductions > MF_MAX_FUSED_REDUCTIONS ||
-        !may_join(self, piece, &gathers))
+    bool in_tail = may_start_tail(self, piece, device);
+    if ((self->count && source_bytes > MAX_SOURCE_BYTES) || reductions > MF_MAX_FUSED_REDUCTIONS ||
+        !may_join(self, piece, in_tail, &gathers) || !mf_join_mapping(&self->joint, piece, in_tail))
         return false;
+    self->tail = in_tail && !self->tail ? self->count : self->tail;
+    self->has_serial |= mf_is_serial(piece);
+    self->has_constants |= piece->words[MF_WORD_CONSTANTS] != 0;
     self->count++;
     self->operand_count += task->use_count;
     self->parameter_count += task->body->slot_count;
@@ -192,11 +228,12 @@ static mf_status find_final_uses(fuser *self)
     return MF_OK;
 }
 
-/* The number of uses that `cell` takes off its temp's memory: all that the group has, or none. The
- * cell must not begin with values from before the group, nor leave any that something later sees.
+/* The number of uses that a register takes off its temp's memory: all that the group has, or none.
+ * The register must not begin with values from before the group, nor leave any that something later
+ * sees.
  */
-static uint32_t count_elided(const fuser *self, const group *fused, const uint16_t *cells,
-                             size_t cell, const mf_body_parameter *first, const mf_datum *datum,
+static uint32_t count_elided(const fuser *self, const group *fused, const uint16_t *registers,
+                             size_t number, const mf_body_parameter *first, const mf_datum *datum,
                              size_t first_use)
 {
     const mf_slot *slot = mf_list_find(self->list, datum);
@@ -204,7 +241,7 @@ static uint32_t count_elided(const fuser *self, const group *fused, const uint16
     uint32_t uses = 0;
     bool final = false;
     for (size_t i = 0; i < fused->parameter_count; i++)
-        members += cells[i] == cell;
+        members += registers[i] == number;
     for (size_t i = 0; i < fused->operand_count; i++) {
         uses += fused->operands[i].datum == datum;
         final = fused->operands[i].datum == datum ? self->final[first_use + i] : final;
@@ -216,21 +253,21 @@ static uint32_t count_elided(const fuser *self, const group *fused, const uint16
     return slot->in_arena && members == uses && confined ? uses : 0;
 }
 
-/* Fills `savings` with the uses that each cell takes off the temp in `slots`. */
-static void find_elided(const fuser *self, const group *fused, const uint16_t *cells,
+/* Fills `savings` with the uses that each register takes off the temp in `slots`. */
+static void find_elided(const fuser *self, const group *fused, const uint16_t *registers,
                         size_t first_use, uint32_t *savings, uint32_t *slots)
 {
     size_t position = 0;
     for (const mf_piece *piece = fused->pieces; piece < fused->pieces + fused->count; piece++) {
         for (size_t i = 0; i < piece->body->slot_count; i++, position++) {
             savings[position] = 0;
-            if (cells[position] != position)
+            if (registers[position] != position)
                 continue;
-            const mf_body_slot *parameter = &piece->body->slots[i];
+            const mf_parameter_layout *parameter = &piece->body->slots[i];
             const mf_datum *datum = piece->operands[parameter->operand].datum;
             slots[position] = (uint32_t)(mf_list_find(self->list, datum) - self->list->slots.items);
-            savings[position] =
-                count_elided(self, fused, cells, position, &parameter->parameter, datum, first_use);
+            savings[position] = count_elided(self, fused, registers, position,
+                                             &parameter->parameter, datum, first_use);
         }
     }
 }
@@ -253,20 +290,24 @@ static mf_status adopt(fuser *self, mf_kernel *kernel, bool *adopted)
     return MF_OK;
 }
 
-static mf_status merge(fuser *self, const group *fused, mf_node *step)
+static mf_status merge(fuser *self, const group *fused, bool specialised, mf_node *step)
 {
-    uint16_t cells[MAX_PARAMETERS];
+    uint16_t registers[MAX_PARAMETERS];
     bool elided[MAX_PARAMETERS] = {false};
     uint32_t slots[MAX_PARAMETERS] = {0};
-    mf_assign_cells(fused->pieces, fused->count, cells);
+    size_t tail = fused->tail ? fused->tail : fused->count;
+    mf_assign_registers(fused->pieces + tail, fused->count - tail,
+                        mf_assign_registers(fused->pieces, tail, 0, registers), registers);
     uint32_t savings[MAX_PARAMETERS] = {0};
-    find_elided(self, fused, cells, self->list->tasks.items[step->first_task].first_use, savings,
-                slots);
+    find_elided(self, fused, registers, self->list->tasks.items[step->first_task].first_use,
+                savings, slots);
     for (size_t i = 0; i < fused->parameter_count; i++)
         elided[i] = savings[i] != 0;
     mf_kernel *kernel;
     bool adopted;
-    MF_TRY(mf_generate(&(mf_fusion){fused->pieces, fused->count, cells, elided, fused->gathers},
+    mf_mapping mapping = fused->joint.mapping;
+    MF_TRY(mf_generate(&(mf_fusion){fused->pieces, fused->count, tail, mapping, registers, elided,
+                                    fused->gathers && !mapping.blocks, specialised},
                        &kernel));
     mf_status status = adopt(self, kernel, &adopted);
     if (status == MF_OK && adopted) {
@@ -274,8 +315,9 @@ static mf_status merge(fuser *self, const group *fused, mf_node *step)
         step->task_count = (uint32_t)fused->count;
         step->byte_count = (uint32_t)fused->bytes;
         step->gathers = fused->gathers;
-        step->shape = mf_generated_shape(self->plan->device,
-                                         fused->lead ? fused->lead : fused->pieces, fused->gathers);
+        step->shape = mf_generated_shape(self->plan->device, mapping,
+                                         fused->lead ? fused->lead : fused->pieces,
+                                         fused->gathers && !mapping.blocks);
         for (size_t i = 0; i < fused->parameter_count; i++)
             if (elided[i])
                 self->plan->placements[slots[i]].elided =
@@ -293,15 +335,19 @@ static mf_status fuse_all(fuser *self, mf_nodes *steps, group *fused)
     MF_TRY(MF_NEW(self->final, list->uses.count));
     MF_TRY(find_final_uses(self));
     steps->count = 0;
+    self->specialise |= getenv("MF_DUMP") != NULL; /* TUNING */
     for (size_t task = 0; task < list->tasks.count;) {
         memset(&fused->count, 0, sizeof *fused - offsetof(group, count));
-        while (task + fused->count < list->tasks.count && try_add(fused, list, task + fused->count))
+        while (task + fused->count < list->tasks.count &&
+               try_add(fused, list, task + fused->count, self->plan->device))
             continue;
         mf_node step = steps->items[task];
         self->depth += mf_is_conditional(&step);
         self->depth -= step.kind == MF_NODE_EMPTY;
-        if (fused->count > 1)
-            MF_TRY(merge(self, fused, &step));
+        bool specialised = fused->has_constants && (self->specialise || self->depth > 0);
+        self->plan->provisional |= fused->has_constants && !specialised;
+        if (fused->count > 1 || specialised)
+            MF_TRY(merge(self, fused, specialised, &step));
         steps->items[steps->count++] = step;
         size_t end = task + mf_max(fused->count, 1);
         for (task += step.task_count; task < end; task++) /* a group that was not adopted */
@@ -310,9 +356,10 @@ static mf_status fuse_all(fuser *self, mf_nodes *steps, group *fused)
     return MF_OK;
 }
 
-mf_status mf_fuse(mf_plan *plan, const mf_list *list, mf_nodes *steps)
+mf_status mf_fuse(mf_plan *plan, const mf_list *list, bool specialise, mf_nodes *steps)
 {
-    fuser self = {.plan = plan, .list = list, .first_fused = plan->code.count};
+    fuser self = {
+        .plan = plan, .list = list, .specialise = specialise, .first_fused = plan->code.count};
     group *fused;
     MF_TRY(MF_NEW(fused, 1));
     mf_status status = fuse_all(&self, steps, fused);

@@ -6,7 +6,7 @@
 
 /* Merges steps, of which there is one per task, and marks the temps that need no memory any more.
  */
-mf_status mf_fuse(mf_plan *plan, const mf_list *list, mf_nodes *steps);
+mf_status mf_fuse(mf_plan *plan, const mf_list *list, bool specialise, mf_nodes *steps);
 
 /* Whether the plan needs no more compiles than its tasks would unfused. */
 bool mf_fusion_is_free(const mf_plan *plan, const mf_list *list);

@@ -71,7 +71,8 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
                           .condition = (uint32_t)plan->conditions.count,
                           .byte_count = task->byte_count,
                           .kind = kinds[task->kind],
-                          .gathers = task->body && task->body->reduction};
+                          .gathers = task->body &&
+                                     mf_needs_workspace(task->body, mf_task_words(list, task))};
         plan->checks |= (task->body && task->body->checks) || task->kind == MF_TASK_WHILE;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
         if (mf_opens_bracket(task)) {
@@ -164,9 +165,8 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
             const mf_launch_shape *shape =
                 node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
             node->workspace = plan->workspace_bytes;
-            plan->workspace_bytes +=
-                mf_workspace_bytes((uint64_t)shape->grid[0] * shape->grid[1],
-                                   mf_min(node->task_count, MF_MAX_FUSED_REDUCTIONS));
+            plan->workspace_bytes += mf_workspace_bytes(
+                shape, mf_task_words(list, &list->tasks.items[node->first_task]), node->task_count);
         }
         plan->kernel_count += node->kind == MF_NODE_KERNEL;
         plan->path_count += plan->edges.vertices.items[i].path == i;
@@ -185,14 +185,14 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
     return MF_OK;
 }
 
-static mf_status lower(mf_plan *plan, const mf_list *list, bool optimize, bool fuse,
+static mf_status lower(mf_plan *plan, const mf_list *list, bool optimize, mf_effort effort,
                        mf_nodes *steps)
 {
     MF_TRY(keep_key(plan, list));
     MF_TRY(MF_NEW(plan->placements, list->slots.count));
     MF_TRY(make_steps(plan, list, steps));
-    if (fuse && list->has_key_words)
-        MF_TRY(mf_fuse(plan, list, steps));
+    if (effort != MF_PLAIN && list->has_key_words)
+        MF_TRY(mf_fuse(plan, list, effort == MF_SPECIALISED, steps));
     MF_TRY(mf_place_temps(plan, list, steps));
     MF_TRY(mf_link_steps(plan, list, steps));
     MF_TRY(mf_isolate_nests(plan));
@@ -203,7 +203,7 @@ static mf_status lower(mf_plan *plan, const mf_list *list, bool optimize, bool f
     return sum_up_nodes(plan, list);
 }
 
-mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan **out)
+mf_status mf_plan_create(const mf_list *list, bool optimize, mf_effort effort, mf_plan **out)
 {
     mf_plan *plan;
     MF_TRY(MF_NEW(plan, 1));
@@ -211,7 +211,7 @@ mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan 
     plan->entry.retire = retire_plan;
     plan->device = list->place->device;
     mf_nodes steps = {0};
-    mf_status status = lower(plan, list, optimize, fuse, &steps);
+    mf_status status = lower(plan, list, optimize, effort, &steps);
     free(steps.items);
     if (status == MF_OK)
         *out = plan;

@@ -58,11 +58,18 @@ typedef struct mf_plan {
     bool has_objects; /* host nodes, whose payloads a launch must keep */
     bool has_loop;
     bool checks;      /* some kernel may report a fault, or watches for one */
-    bool provisional; /* fusion would change it, once the plan key is known to repeat */
+    bool provisional; /* it would get better kernels, once the plan key is known to repeat */
     uint64_t runs;    /* under the context's lock */
 } mf_plan;
 
-mf_status mf_plan_create(const mf_list *list, bool optimize, bool fuse, mf_plan **out);
+/* Which kernels a plan may generate in place of its tasks' own. */
+typedef enum mf_effort {
+    MF_PLAIN,
+    MF_FUSED,      /* and inside a loop, which repeats by itself, specialised */
+    MF_SPECIALISED /* with steady sizes as constants too */
+} mf_effort;
+
+mf_status mf_plan_create(const mf_list *list, bool optimize, mf_effort effort, mf_plan **out);
 
 /* A step's uses. */
 static inline mf_uses mf_node_uses(const mf_list *list, const mf_node *node)

@@ -28,6 +28,7 @@ struct mf_context {
     mf_place *place;         /* retained: the default */
     mf_resources *resources; /* retained */
     uint64_t memory_limit;
+    bool fast_math;
     bool optimize;
     bool check;
     bool host_loops;

@@ -1,37 +1,41 @@
-/* Bodies, and the kernels generated from them.
- *
- * A body's task is an ordinary kernel task whose arguments are 64-bit words: a header, the range,
- * each parameter, and a reduction's result. A fused kernel takes its tasks' words one after
- * another. */
+/* Bodies. A body is a device function for one index, from which kernels are generated. A call of
+ * one is an ordinary kernel task, whose arguments are laid out as in kernels/layout.h. */
 #ifndef MF_CORE_TASKS_BODY_H
 #define MF_CORE_TASKS_BODY_H
 
 #include "core/data/datum.h"
 
 enum {
-    MF_WORD_FAULT,     /* filled in at the launch */
-    MF_WORD_WORKSPACE, /* likewise */
-    MF_WORD_GATE,      /* 0, or the address of an i64 that is 0 if the kernel is to do nothing */
-    MF_WORD_SITES,
-    MF_WORD_TOTAL,
-    MF_WORD_RANGE, /* per dimension: first, count, and (2^64 - 1) / count */
-    MF_WORDS_PER_DIMENSION = 3
+    MF_MAX_FUSED_REDUCTIONS = 8,
+    MF_MAX_CONSTANT_WORDS = 64,
+    MF_MAX_BINNED = 6
 };
 
-enum {
-    MF_GENERATED_BLOCK = 256,
-    MF_MAX_GATHERING_BLOCKS = 4096,
-    MF_MAX_FUSED_REDUCTIONS = 8,
-    MF_WORKSPACE_HEADER = 64 /* counts the blocks that are done, and is zero between launches */
-};
+/* How a task's indices are dealt to threads; see core/tasks/mapping.h. It fills one word. */
+typedef struct mf_mapping {
+    unsigned layout : 4;  /* an mf_layout */
+    unsigned threads : 4; /* log2, in a block */
+    unsigned side : 4;    /* log2: a block's columns, or the indices whose loops it shares */
+    unsigned blocks : 4;  /* log2, that share one loop */
+    unsigned unroll : 8;  /* the packs that a thread has in flight, */
+    unsigned width : 8;   /* and the neighbours in a pack */
+
+    unsigned binned : MF_MAX_BINNED; /* which of the updated arrays a block has a copy of */
+    unsigned capacity : 4;           /* log2, of each copy */
+    unsigned narrow : 1;             /* indices and offsets have 32 bits */
+    unsigned aligned : 1;            /* all but scalars start at a multiple of 16 bytes */
+    unsigned for_gpu : 1;
+    unsigned emulated : 1; /* for a GPU, but run on the CPU */
+    unsigned unused : 18;
+} mf_mapping;
 
 /* A value is one word. An element is an address and the outer strides. An array is an address, the
  * extents and the outer strides. A result is an address, and whether to accumulate. */
-typedef struct mf_body_slot {
+typedef struct mf_parameter_layout {
     mf_body_parameter parameter;
     uint32_t word;
     uint32_t operand; /* the accesses are the data parameters, the result, and then any others */
-} mf_body_slot;
+} mf_parameter_layout;
 
 struct mf_body {
     mf_object object;
@@ -39,15 +43,19 @@ struct mf_body {
     char *source; /* owned */
     uint32_t sites;
     uint32_t rank;
-    mf_body_slot *slots; /* owned */
+    mf_parameter_layout *slots; /* owned */
     size_t slot_count;
     mf_reduction reduction;
     mf_type result_type;
+    mf_body_traits traits;
+    uint64_t size_words;             /* those that it pays to compile in, as MF_WORD_CONSTANTS */
+    struct mf_size_history *history; /* owned; see core/tasks/constants.h */
+    bool updates;                    /* some parameter has an `update` */
     uint32_t data_count;
     uint32_t word_count;
     bool checks;                           /* it has sites */
     bool sets_condition;                   /* its last word names the condition */
-    bool reads_unwritten;                  /* and that is no error */
+    bool reads_unwritten;                  /* a copy may read data that has no value */
     bool prepares;                         /* a fill or a copy */
     _Atomic(struct mf_variant *) variants; /* owned: its kernels so far */
 };
@@ -60,19 +68,51 @@ typedef struct mf_piece {
     size_t operand_count;
 } mf_piece;
 
-/* A piece with one index runs on one thread, after all the others' indices. */
+static inline mf_mapping mf_mapping_of(const uint64_t *words)
+{
+    mf_mapping mapping;
+    memcpy(&mapping, &words[MF_WORD_MAPPING], sizeof mapping);
+    return mapping;
+}
+
+/* The first index and the count. */
+static inline const uint64_t *mf_dimension(const mf_piece *piece, size_t dimension)
+{
+    return piece->words + MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * dimension;
+}
+
+/* The elements from one value of a data parameter's first index to the next. */
+static inline uint64_t mf_row_stride(const mf_parameter_layout *slot, const uint64_t *words)
+{
+    uint32_t rank = slot->parameter.rank;
+    return rank < 2 ? 1
+                    : words[slot->word + 1 + (slot->parameter.kind == MF_BODY_ARRAY ? rank : 0)];
+}
+
+/* A serial piece has one index. It runs on one thread, after all the others' indices. */
 static inline bool mf_is_serial(const mf_piece *piece)
 {
-    return piece->words[MF_WORD_TOTAL] == 1 && !piece->body->reduction;
+    return mf_mapping_of(piece->words).layout == MF_SERIAL;
 }
 
-static inline uint64_t mf_workspace_bytes(uint64_t blocks, uint64_t reductions)
+static inline bool mf_needs_workspace(const mf_body *body, const uint64_t *words)
 {
-    return MF_WORKSPACE_HEADER +
-           mf_round_up(blocks * reductions * sizeof(uint64_t), MF_WORKSPACE_HEADER);
+    return body->reduction || mf_mapping_of(words).blocks;
 }
 
-/* Copies the words that decide how the task may be fused, and returns their number. */
+/* For a kernel of `tasks`, whose first has `words`. */
+static inline uint64_t mf_workspace_bytes(const mf_launch_shape *shape, const uint64_t *words,
+                                          uint64_t tasks)
+{
+    uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    uint64_t partials = blocks * mf_min(tasks, MF_MAX_FUSED_REDUCTIONS) * sizeof(uint64_t);
+    return mf_mapping_of(words).blocks
+               ? MF_MAX_WORKSPACE
+               : MF_WORKSPACE_HEADER + mf_round_up(partials, MF_WORKSPACE_HEADER);
+}
+
+/* Copies the words that decide how the task may be fused and specialised, and returns their number,
+ * which is at most twice that of its words. */
 size_t mf_body_fusion_key(const mf_body *body, const uint64_t *words, uint64_t *out);
 
 #endif

@@ -67,7 +67,7 @@ static mf_status gather_key_words(mf_list *list, bool owns_temps)
             MF_TRY(MF_PUSH(list->key_words, captured->node_count));
         if (!task->body)
             continue;
-        MF_TRY(MF_RESERVE(list->key_words, task->body->word_count));
+        MF_TRY(MF_RESERVE(list->key_words, 2 * (size_t)task->body->word_count));
         list->key_words.count += mf_body_fusion_key(task->body, mf_task_words(list, task),
                                                     list->key_words.items + list->key_words.count);
     }

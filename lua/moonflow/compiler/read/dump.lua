@@ -17,7 +17,7 @@ local byte, floor = string.byte, math.floor
 ---@field parameter_names string[] from 0
 ---@field objects any[] strings, prototypes and cdata constants, from 0
 ---@field numbers number[] from 0
----@field flow? mf.compiler.Flow
+---@field code? mf.compiler.Code what read/structure.lua has made of it
 
 local VERSION = 2
 local STRIPPED, TWO_SLOT_FRAMES, KNOWN_FLAGS = 2, 8, 15

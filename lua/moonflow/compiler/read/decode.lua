@@ -85,7 +85,7 @@ for name, jump_if in pairs { IST = true, ISF = false } do
   end
 end
 
-for name, op in pairs { MOV = "move", NOT = "invert", UNM = "negate", LEN = "length" } do
+for name, op in pairs { MOV = "move", NOT = "invert", LEN = "length" } do
   decoders[name] = function(f)
     return { op = op, reads = { f.d }, writes = { f.a } }
   end
@@ -113,8 +113,10 @@ for name, operator in pairs {
   decoders[name] = arithmetic(operator, "V")
 end
 
-function decoders.BNOT(f)
-  return { op = "arithmetic", operator = "bnot", reads = { f.d }, writes = { f.a } }
+for name, operator in pairs { UNM = "neg", BNOT = "bnot" } do
+  decoders[name] = function(f)
+    return { op = "arithmetic", operator = operator, reads = { f.d }, writes = { f.a } }
+  end
 end
 
 for name, mode in pairs { KSTR = "S", KNUM = "N", KPRI = "P" } do
@@ -169,11 +171,11 @@ function decoders.FNEW(f)
       instruction.sources[k] = { upvalue = source }
     elseif source < LOCAL_UPVALUE + IMMUTABLE_UPVALUE then
       return { op = "refuse", construct = "an inner function that shares a changing local" }
+    elseif source % 256 == f.a then
+      instruction.sources[k] = { itself = true }
     else
-      instruction.sources[k] = { register = source % 256 }
-      if source % 256 ~= f.a then
-        table.insert(instruction.reads, source % 256)
-      end
+      table.insert(instruction.reads, source % 256)
+      instruction.sources[k] = { part = #instruction.reads }
     end
     k = k + 1
   end

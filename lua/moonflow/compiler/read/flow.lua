@@ -1,7 +1,7 @@
 -- The control flow of one Lua function: its straight runs of instructions, its loops, and the
 -- registers that are live where each run starts. Every loop has one way in, its header.
 
-local decode = require "moonflow.compiler.decode"
+local decode = require "moonflow.compiler.read.decode"
 local refuse = require "moonflow.compiler.refuse"
 
 ---@class mf.compiler.Run
@@ -11,8 +11,15 @@ local refuse = require "moonflow.compiler.refuse"
 ---@field predecessors mf.compiler.Run[]
 ---@field live table<integer, boolean>
 ---@field rank integer its place in the flow's order
----@field loop? { changes: table<integer, boolean>, single_exit: boolean }
+---@field loop? mf.compiler.Loop the loop whose header it is
 ---@field copy? integer the register that its last instruction writes if it jumps
+---@field [string] any
+
+---@class mf.compiler.Loop
+---@field members table<mf.compiler.Run, boolean> the runs that lead back to its header
+---@field changes table<integer, boolean> the registers that they write
+---@field last integer its last instruction in the source
+---@field live table<integer, boolean> its header's
 
 ---@class mf.compiler.Flow
 ---@field instructions mf.compiler.Instruction[]
@@ -99,20 +106,20 @@ local function loop_body(header, flow)
   return body
 end
 
-local function describe_loop(header, body, flow)
-  local loop = { changes = {}, single_exit = true }
-  for run in pairs(body) do
+local function describe_loop(header, members, flow)
+  local first = flow.instructions[header.first]
+  local last = first.op == "for_test" and first.target - 1 or header.last
+  local loop = { changes = {}, members = members, last = last, live = header.live }
+  for run in pairs(members) do
+    loop.last = first.op == "for_test" and last or math.max(loop.last, run.last)
     for pc = run.first, run.last do
       local instruction = flow.instructions[pc]
-      for _, register in ipairs(instruction.writes) do
+      for _, register in ipairs(instruction.op ~= "for_step" and instruction.writes or {}) do
         loop.changes[register] = true
       end
       if instruction.copy then
         loop.changes[instruction.copy] = true
       end
-    end
-    for _, successor in ipairs(run.successors) do
-      loop.single_exit = loop.single_exit and (run == header or body[successor] == true)
     end
   end
   return loop
@@ -121,9 +128,11 @@ end
 local function find_loops(flow)
   local count = 0
   for _, run in ipairs(flow.runs) do
-    local body = loop_body(run, flow)
-    if body then
-      run.loop = describe_loop(run, body, flow)
+    -- A `for` is a loop even if its body always breaks.
+    local is_for = flow.instructions[run.first].op == "for_test"
+    local members = loop_body(run, flow) or is_for and { [run] = true }
+    if members then
+      run.loop = describe_loop(run, members, flow)
       count = count + 1
       if count > MAX_LOOPS then
         refuse.at(flow.instructions[run.first].where, "a function has over %d loops", MAX_LOOPS)

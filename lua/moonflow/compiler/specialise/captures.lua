@@ -1,9 +1,10 @@
 -- What a kernel takes from outside: arguments, upvalues, globals and fields. Each is a slot that
 -- says how to fetch the value from earlier slots and what the compiler assumed of it. Every call
 -- replays the slots (src/binding/kernels/specialisation.c), so a stage may rely on a slot's kind
--- but never on a number's value.
+-- but never on a number's value, unless it has frozen it.
 
-local read_dump = require "moonflow.compiler.dump"
+local operations = require "moonflow.compiler.operations"
+local read_dump = require "moonflow.compiler.read.dump"
 local refuse = require "moonflow.compiler.refuse"
 
 ---@class mf.compiler.Slot
@@ -18,22 +19,24 @@ local refuse = require "moonflow.compiler.refuse"
 ---@field value mf.compiler.Value
 ---@field type? string of data, with `extents`
 ---@field extents? number[]
+---@field lengths? mf.compiler.Value[] the extents, as values
+---@field frozen? boolean a number whose value the kernel relies on
 ---@field use? mf.compiler.Use of data that the kernel touches
 
 ---@class mf.compiler.Captures
 ---@field slots mf.compiler.Slot[]
----@field graph mf.compiler.Graph
+---@field program mf.compiler.Program
 ---@field host mf.compiler.Host
 ---@field known table<any, table<string, mf.compiler.Slot>> by parent, then by source and key
 ---@field prototypes table<string, mf.compiler.Prototype>
 local Captures = {}
 Captures.__index = Captures
 
----@param graph mf.compiler.Graph
+---@param program mf.compiler.Program
 ---@param host mf.compiler.Host
 ---@return mf.compiler.Captures
-function Captures.new(graph, host)
-  local captures = { slots = {}, graph = graph, host = host, known = {}, prototypes = {} }
+function Captures.new(program, host)
+  local captures = { slots = {}, program = program, host = host, known = {}, prototypes = {} }
   return setmetatable(captures, Captures)
 end
 
@@ -50,7 +53,7 @@ function Captures:classify_function(slot)
   end
   local dump = self.host.bytecode(slot.object)
   if not dump then
-    refuse.construct(self.graph.where, "the C function " .. slot.name)
+    refuse.construct(self.program.where, "the C function " .. slot.name)
   end
   ---@cast dump string
   slot.expect = "code"
@@ -63,14 +66,14 @@ function Captures:classify_handle(slot)
   local kind, element_type, extents = self.host.inspect(slot.object)
   slot.expect = kind
   if kind == "i64" or kind == "u64" then
-    return self.graph:leaf { op = "capture", slot = slot, type = kind }
+    return self.program:leaf { op = "capture", kind = "number", slot = slot, type = kind }
   elseif not kind then
-    refuse.at(self.graph.where, "%s (a %s) is not supported in a kernel, which takes logical "
+    refuse.at(self.program.where, "%s (a %s) is not supported in a kernel, which takes logical "
       .. "data, numbers, booleans, tables and Lua functions", slot.name, type(slot.object))
   end
   slot.type = element_type
   slot.extents = extents
-  return { kind = element_type == "token" and "token" or "data", slot = slot, indices = {} }
+  return { kind = element_type == "token" and "token" or "data", slot = slot }
 end
 
 function Captures:classify(slot)
@@ -78,10 +81,10 @@ function Captures:classify(slot)
   if kind == "nil" then
     return same(slot, { kind = "nil" })
   elseif kind == "boolean" then
-    return same(slot, self.graph:constant(slot.object))
+    return same(slot, self.program:constant(slot.object))
   elseif kind == "number" then
     slot.expect = kind
-    return self.graph:leaf { op = "capture", slot = slot, type = "weak" }
+    return self.program:leaf { op = "capture", kind = "number", slot = slot, type = "weak" }
   elseif kind == "table" then
     slot.expect = kind
     return { kind = kind, slot = slot }
@@ -101,11 +104,11 @@ function Captures:take(slot, fetch)
   if siblings[identity] then
     return siblings[identity].value
   elseif #self.slots == self.host.max_slots then
-    refuse.at(self.graph.where, "the kernel captures over %d values", #self.slots)
+    refuse.at(self.program.where, "the kernel captures over %d values", #self.slots)
   end
   local fetched, object = pcall(fetch)
   if not fetched then
-    refuse.at(self.graph.where, "reading %s failed: %s", slot.name, tostring(object))
+    refuse.at(self.program.where, "reading %s failed: %s", slot.name, tostring(object))
   end
   siblings[identity] = slot
   slot.object = object
@@ -139,9 +142,6 @@ end
 ---@param index integer from 0
 ---@return mf.compiler.Value
 function Captures:upvalue(closure, index)
-  if closure.upvalues then
-    return closure.upvalues[index]()
-  end
   local name = closure.prototype.upvalue_names[index] or ("upvalue " .. index + 1)
   local slot = { source = "upvalue", parent = closure.slot, key = index + 1, name = name }
   return self:take(slot, function()
@@ -200,14 +200,50 @@ end
 ---@param dimension integer from 1
 ---@return mf.compiler.Value
 function Captures:extent(slot, dimension)
-  local value = slot.value
-  value.lengths = value.lengths or {}
-  if not value.lengths[dimension] then
-    local extent = #slot.extents == 0 and { op = "constant", constant = 1, type = "f64" }
-      or { op = "extent", slot = slot, dimension = dimension, type = "f64" }
-    value.lengths[dimension] = self.graph:leaf(extent)
+  local program = self.program
+  slot.lengths = slot.lengths or {}
+  slot.lengths[dimension] = slot.lengths[dimension]
+    or #slot.extents == 0 and program:constant(1, program.integer_type)
+    or program:leaf { op = "extent", kind = "number", slot = slot, dimension = dimension,
+      type = program.integer_type }
+  return slot.lengths[dimension]
+end
+
+-- What a value comes to at this call, if it depends on constants and captured numbers alone.
+local function compute(value, slots, known)
+  if value.op == "capture" and value.type == "weak" then
+    slots[value.slot] = true
+    return value.slot.object
+  elseif value.constant or known[value] or not operations[value.op].fold then
+    return value.constant or known[value]
   end
-  return value.lengths[dimension]
+  local operands = {}
+  for k, operand in ipairs(value) do
+    operands[k] = compute(operand, slots, known)
+    if not operands[k] then
+      return nil
+    end
+  end
+  known[value] = operations[value.op].fold(unpack(operands))
+  return known[value]
+end
+
+--- The numbers that a loop's bounds come to, if they can be known. The kernel then serves only
+--- calls with the same captured numbers in them.
+---@param bounds mf.compiler.Value[]
+---@return number? first, number? last, number? step
+function Captures.freeze(_, bounds)
+  local slots, numbers = {}, {}
+  for k, bound in ipairs(bounds) do
+    numbers[k] = compute(bound, slots, {})
+    if not numbers[k] or numbers[k] - numbers[k] ~= 0 then
+      return nil
+    end
+  end
+  for slot in pairs(slots) do
+    slot.frozen = true
+  end
+  return numbers[1], numbers[2], numbers[3]
 end
 
 return Captures

@@ -137,8 +137,9 @@ function Intervals:at(point)
 end
 
 --- The claims and what they rest on, operands first. Each gets its `position` in the list.
+---@param wanted? mf.compiler.Interval another that each call must compute
 ---@return mf.compiler.Interval[]
-function Intervals:program()
+function Intervals:program(wanted)
   local list = {}
   local function include(interval)
     if not interval.position then
@@ -153,6 +154,9 @@ function Intervals:program()
     if self.claims[interval] then
       include(interval)
     end
+  end
+  if wanted then
+    include(wanted)
   end
   return list
 end

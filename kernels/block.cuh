@@ -1,0 +1,90 @@
+// What the threads of a GPU's block do together: fold their values, and meet the other blocks.
+
+enum {
+    MF_WARP = 32
+};
+
+// The value of the thread whose lane differs from this one's by `mask`.
+template <class T>
+MF_INLINE T mf_exchange(T value, int mask)
+{
+    u32 words[(sizeof value + 3) / 4] = {};
+    memcpy(words, &value, sizeof value);
+    MF_UNROLL for (int k = 0; k < int(sizeof words / 4); k++) words[k] =
+        __shfl_xor_sync(~0u, words[k], mask);
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+template <class Work>
+MF_INLINE void mf_fold_warp(typename Work::folds &folds, int width)
+{
+    MF_UNROLL for (int offset = width / 2; offset > 0; offset /= 2)
+        Work::combine(folds, mf_exchange(folds, offset));
+}
+
+// Leaves the block's result in thread 0, after everything that the block has done.
+template <class Work>
+MF_INLINE void mf_fold_block(typename Work::folds &folds)
+{
+    if constexpr (Work::folding) {
+        typedef mf_words<sizeof folds / 8> raw;
+        __shared__ raw warps[Work::threads / MF_WARP];
+        mf_fold_warp<Work>(folds, MF_WARP);
+        if (threadIdx.x % MF_WARP == 0)
+            warps[threadIdx.x / MF_WARP] = mf_bits<raw>(folds);
+        __syncthreads();
+        if (threadIdx.x >= MF_WARP)
+            return;
+        folds = mf_bits<typename Work::folds>(warps[threadIdx.x % (Work::threads / MF_WARP)]);
+        mf_fold_warp<Work>(folds, Work::threads / MF_WARP);
+    } else {
+        __syncthreads();
+    }
+}
+
+// Counts a block as done, after its stores and before its later loads, and gives how many were done
+// before it. The count wraps back to zero as the last block adds to it.
+MF_INLINE u32 mf_count_block(u64 counter, u32 blocks)
+{
+    u32 earlier;
+#if defined MF_PTX && __CUDA_ARCH__ >= 700
+    asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(counter), "r"(blocks - 1)
+                 : "memory");
+#else
+    __threadfence();
+    earlier = atomicInc(mf_address<u32>(counter), blocks - 1);
+    __threadfence();
+#endif
+    return earlier;
+}
+
+// Returns whether this block is the last, whose thread 0 then has the grid's result.
+template <class Work>
+MF_INLINE bool mf_gather(u64 workspace, typename Work::folds &folds)
+{
+    typedef typename Work::folds folds_type;
+    const u32 blocks = gridDim.x * gridDim.y * gridDim.z;
+    mf_fold_block<Work>(folds);
+    if (blocks == 1)
+        return true;
+    folds_type *partials = mf_address<folds_type>(workspace + MF_WORKSPACE_HEADER);
+    bool last = false;
+    if (threadIdx.x == 0) {
+        if (Work::folding)
+            partials[(blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x] = folds;
+        last = mf_count_block(workspace, blocks) == blocks - 1;
+    }
+    if (!Work::folding)
+        return last;
+    if (!__syncthreads_or(last))
+        return false;
+    folds = folds_type();
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < blocks; i += Work::threads)
+        Work::combine(folds, partials[i]);
+    mf_fold_block<Work>(folds);
+    return true;
+}

@@ -1,0 +1,261 @@
+// Runs a Work on a GPU, in the layout that src/core/tasks/mapping.c chose. Any grid is right: a
+// block that has finished its part moves on by the size of the grid.
+
+// A thread takes `unroll` packs of `width` neighbours, a block's length apart.
+template <class Work>
+MF_INLINE void mf_sweep_line(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    constexpr int width = Work::width, count = Work::unroll * width, span = Work::threads * count;
+    const u64 *range = w + Work::range;
+    const mf_count total = mf_count(range[MF_WORD_TOTAL]);
+    mf_count flat = mf_count(blockIdx.x) * span + threadIdx.x * width;
+    const auto offset = [](int k)
+                            MF_LAMBDA { return k / width * Work::threads * width + k % width; };
+#pragma unroll 1
+    for (; flat + offset(count - 1) < total; flat += mf_count(gridDim.x) * span) {
+        mf_point<Work::rank> at[count];
+        MF_UNROLL for (int k = 0; k < count; k++)
+        {
+            at[k] = mf_locate<Work::rank>(range, flat + offset(k - k % width));
+            at[k].index[0] = (at[k].index[0] & -width) + k % width; // the range starts a pack
+        }
+        mf_visit<Work, count>(w, at, folds, seat);
+    }
+#pragma unroll 1
+    for (int k = 0; count > 1 && flat + offset(k) < total; k++) {
+        const mf_point<Work::rank> at = mf_locate<Work::rank>(range, flat + offset(k));
+        mf_visit<Work>(w, &at, folds, seat);
+    }
+}
+
+// Calls `visit` with the point at which each of the block's boxes starts, relative to the range. A
+// box is `Rows` high and `Depth` deep, and the grid's x counts columns.
+template <int Rank, int Rows, int Depth, class Visit>
+MF_INLINE void mf_each_box(const u64 *range, Visit visit)
+{
+    const mf_count depth = Rank > 2 ? (mf_length(range, Rank - 3) + Depth - 1) / Depth : 1;
+    const mf_count layers = Rank > 3 ? depth * mf_length(range, 0) : depth;
+#pragma unroll 1
+    for (mf_count layer = blockIdx.z; layer < layers; layer += gridDim.z) {
+#pragma unroll 1
+        for (mf_count row = mf_count(blockIdx.y) * Rows; row < mf_length(range, Rank - 2);
+             row += mf_count(gridDim.y) * Rows) {
+            mf_point<Rank> at = {};
+            at.index[Rank - 2] = mf_index(row);
+            if constexpr (Rank > 2)
+                at.index[Rank - 3] = mf_index(Rank > 3 ? layer % depth : layer) * Depth;
+            if constexpr (Rank > 3)
+                at.index[0] = mf_index(layer / depth);
+            visit(at);
+        }
+    }
+}
+
+template <int Rank>
+MF_INLINE mf_point<Rank> mf_place(const u64 *range, mf_point<Rank> at, int dimension = 0,
+                                  int by = 0)
+{
+    MF_UNROLL for (int k = 0; k < Rank; k++) at.index[k] +=
+        mf_first(range, k) + (k == dimension) * by;
+    return at;
+}
+
+// A thread takes `unroll` neighbours in an outer dimension, so a stencil loads each value once.
+// Columns count from a multiple of a warp, which keeps accesses aligned if a border is left out.
+template <class Work>
+MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    constexpr int rank = Work::rank, unroll = Work::unroll, columns = Work::side;
+    constexpr int deep = rank > 2 ? rank - 3 : 0, each = rank > 2 ? 1 : unroll;
+    const u64 *range = w + Work::range;
+    const mf_count column = mf_count(blockIdx.x) * columns + threadIdx.x % columns -
+                            mf_count(mf_first(range, rank - 1)) % MF_WARP;
+    if (column >= mf_length(range, rank - 1))
+        return;
+    mf_each_box<rank, Work::threads / columns * each, unroll>(
+        range, [&](mf_point<rank> at) MF_LAMBDA {
+            at.index[rank - 1] = mf_index(column);
+            at.index[rank - 2] += threadIdx.x / columns * each;
+            if (mf_count(at.index[rank - 2]) >= mf_length(range, rank - 2))
+                return;
+            const mf_count left = mf_length(range, deep) - at.index[deep];
+            mf_point<rank> points[unroll];
+            MF_UNROLL for (int k = 0; k < unroll; k++) points[k] = mf_place(range, at, deep, k);
+            if (unroll == 1 || left >= unroll)
+                return mf_visit<Work, unroll>(w, points, folds, seat);
+#pragma unroll 1
+            for (int k = 0; k < int(left); k++) {
+                const mf_point<rank> point = mf_place(range, at, deep, k);
+                mf_visit<Work>(w, &point, folds, seat);
+            }
+        });
+}
+
+// Elements are loaded and stored by rows. The bodies run by columns, which is how their other
+// accesses lie in memory, and the registers change threads through shared memory.
+template <class Work>
+MF_INLINE void mf_sweep_transposed(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    constexpr int rank = Work::rank, side = Work::side, step = Work::threads / side;
+    __shared__ typename Work::registers square[side][side + 1];
+    const u64 *range = w + Work::range;
+    const int fast = threadIdx.x % side, slow = threadIdx.x / side;
+    mf_each_box<rank, side, 1>(range, [&](mf_point<rank> corner) MF_LAMBDA {
+        corner.index[rank - 1] = mf_index(blockIdx.x) * side;
+        const mf_count rows = mf_length(range, rank - 2) - corner.index[rank - 2];
+        const mf_count columns = mf_length(range, rank - 1) - corner.index[rank - 1];
+        const auto each = [&](bool by_rows, auto visit) MF_LAMBDA {
+            const auto one = [&](int k, bool check) MF_LAMBDA {
+                const int row = by_rows ? slow + k : fast, column = by_rows ? fast : slow + k;
+                mf_point<rank> at = mf_place(range, corner, rank - 2, row);
+                at.index[rank - 1] += column;
+                if (!check || (mf_count(row) < rows && mf_count(column) < columns))
+                    visit(at, square[row][column]);
+            };
+            if (rows >= side && columns >= side) {
+                MF_UNROLL for (int k = 0; k < side; k += step) one(k, false);
+            } else {
+#pragma unroll 1
+                for (int k = 0; k < side; k += step)
+                    one(k, true);
+            }
+            __syncthreads();
+        };
+        typedef typename Work::registers registers;
+        if constexpr (Work::loads)
+            each(true, [&](typename Work::point at, registers &kept) MF_LAMBDA {
+                registers loaded = {};
+                Work::load(w, at, loaded);
+                kept = loaded;
+            });
+        each(false, [&](typename Work::point at, registers &kept) MF_LAMBDA {
+            registers own = Work::loads ? kept : registers{};
+            Work::run(w, at, own, folds, seat);
+            kept = own;
+        });
+        each(true, [&](typename Work::point at, const registers kept)
+                       MF_LAMBDA { Work::store(w, at, kept); });
+    });
+}
+
+// The pieces that follow shared loops, over the rows of the block's own indices.
+template <class Work, class Tail>
+MF_INLINE void mf_sweep_rows(const u64 *w, mf_count first_row)
+{
+    constexpr int lanes = Work::threads / Work::side, width = Work::width;
+    constexpr int count = Work::unroll * width;
+    const u64 *range = w + Tail::range;
+    const mf_count row = first_row + threadIdx.x / lanes, length = mf_length(range, 1);
+    const auto offset = [](int k) MF_LAMBDA { return k / width * lanes * width + k % width; };
+    const auto point = [&](mf_count column, int further) MF_LAMBDA {
+        return mf_place(range, mf_point<2>{{mf_index(row), mf_index(column)}}, 1, further);
+    };
+    typename Tail::folds none;
+    mf_seat seat = {true};
+    __syncthreads();
+    if (row >= mf_length(range, 0))
+        return;
+    mf_count column = threadIdx.x % lanes * width;
+#pragma unroll 1
+    for (; column + offset(count - 1) < length; column += lanes * count) {
+        mf_point<2> at[count];
+        MF_UNROLL for (int k = 0; k < count; k++) at[k] = point(column, offset(k));
+        mf_visit<Tail, count>(w, at, none, seat);
+    }
+#pragma unroll 1
+    for (; column < length; column += lanes * width) {
+        mf_point<2> at[width];
+        MF_UNROLL for (int k = 0; k < width; k++) at[k] = point(column, k);
+        if (column + width <= length)
+            mf_visit<Tail, width>(w, at, none, seat);
+        for (int k = 0; column + width > length && column + k < length; k++) {
+            const mf_point<2> last = point(column, k);
+            mf_visit<Tail>(w, &last, none, seat);
+        }
+    }
+}
+
+// A block takes `side` indices at a time. Its first threads own one each, and all share the loops.
+template <class Work, class Tail>
+MF_INLINE void mf_sweep_teams(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    const u64 *range = w + Work::range;
+    const mf_count total = mf_count(range[MF_WORD_TOTAL]);
+#pragma unroll 1
+    for (mf_count first = mf_count(blockIdx.x) * Work::side; first < total;
+         first += mf_count(gridDim.x) * Work::side) {
+        seat.owns = threadIdx.x < Work::side && first + threadIdx.x < total;
+        const auto at = mf_locate<Work::rank>(range, seat.owns ? first + threadIdx.x : first);
+        mf_visit<Work>(w, &at, folds, seat);
+        if constexpr (Work::has_tail)
+            mf_sweep_rows<Work, Tail>(w, first);
+    }
+    seat.owns = true;
+}
+
+// See share.cuh.
+template <class Work, class Loop, class Phis, class Order>
+MF_INLINE Phis mf_run_in_team(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order);
+
+template <class Work, class Loop, class Phis, class Order>
+MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order)
+{
+    if constexpr (Work::layout >= MF_ALONG)
+        return mf_run_in_team(team, loop, phis, order);
+    else
+        return team.alive ? loop.run_from(loop.start, phis) : phis;
+}
+
+template <class Work, class Tail>
+MF_INLINE void mf_sweep(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    if constexpr (Work::layout == MF_LINE)
+        mf_sweep_line<Work>(w, folds, seat);
+    else if constexpr (Work::layout == MF_TILES)
+        mf_sweep_tiles<Work>(w, folds, seat);
+    else if constexpr (Work::layout == MF_TRANSPOSED)
+        mf_sweep_transposed<Work>(w, folds, seat);
+    else if constexpr (Work::layout >= MF_ALONG)
+        mf_sweep_teams<Work, Tail>(w, folds, seat);
+}
+
+template <class Work, class Tail, int Words>
+MF_INLINE void mf_drive(mf_words<Words> words)
+{
+#if defined MF_PTX && __CUDA_ARCH__ >= 900
+    // On an overlapped edge: wait for the kernel before, then let the next one get ready.
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    Work::fix(words.w);
+    if constexpr (Work::has_tail)
+        Tail::fix(words.w);
+    const u64 *w = words.w;
+    if (mf_is_shut(w))
+        return;
+    typename Work::folds folds;
+    mf_seat seat = {true, nullptr, w[MF_WORD_WORKSPACE]};
+    if constexpr (Work::binned) {
+        __shared__ typename Work::bins bins;
+        seat.bins = &bins;
+        Work::tend_bins(w, bins, false, threadIdx.x, Work::threads);
+        __syncthreads();
+        mf_sweep<Work, Tail>(w, folds, seat);
+        __syncthreads();
+        Work::tend_bins(w, bins, true, threadIdx.x, Work::threads);
+    } else {
+        mf_sweep<Work, Tail>(w, folds, seat);
+    }
+    bool finishes = blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0;
+    if constexpr (Work::gathers)
+        finishes = mf_gather<Work>(seat.workspace, folds);
+    if (finishes && threadIdx.x == 0)
+        Work::finish(w, folds, seat);
+}
+
+#define MF_DEFINE_KERNEL(Work, Tail, Words)                                                        \
+    extern "C" __global__ void __launch_bounds__(Work::threads)                                    \
+        mf_generated(const mf_words<Words> words)                                                  \
+    {                                                                                              \
+        mf_drive<Work, Tail>(words);                                                               \
+    }

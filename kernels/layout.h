@@ -1,0 +1,67 @@
+/* What the runtime and generated kernels must agree on. This is both C and C++, includes nothing,
+ * and is the first part of every generated source. */
+#ifndef MF_LAYOUT_H
+#define MF_LAYOUT_H
+
+/* A task's arguments are 64-bit words: this header, the range, each parameter, and a reduction's
+ * result. A fused kernel takes its tasks' words one after another. */
+enum {
+    MF_WORD_FAULT,     /* filled in at the launch */
+    MF_WORD_WORKSPACE, /* likewise */
+    MF_WORD_GATE,      /* 0, or the address of an i64 that is 0 if the kernel is to do nothing */
+    MF_WORD_SITES,
+    MF_WORD_MAPPING,   /* for the runtime: the task's mf_mapping */
+    MF_WORD_CONSTANTS, /* likewise: bit k is set if word MF_WORD_TOTAL + k may be compiled in */
+    MF_WORD_TOTAL,
+    MF_WORD_RANGE, /* per dimension: first, count, and (2^64 - 1) / count */
+    MF_WORDS_PER_DIMENSION = 3
+};
+
+/* A workspace has a count of the blocks that are done and each block's reductions. Where blocks
+ * share a loop, it has a count for each group of indices and their partial results. Counts are zero
+ * between launches. */
+enum {
+    MF_MAX_GATHERING_BLOCKS = 4096,
+    MF_MAX_SPANNING_GROUPS = 256,
+    MF_WORKSPACE_HEADER = 64,
+    MF_WORKSPACE_COUNTS = MF_WORKSPACE_HEADER + 8 * MF_MAX_GATHERING_BLOCKS,
+    MF_WORKSPACE_PARTIALS = MF_WORKSPACE_COUNTS + 4 * MF_MAX_SPANNING_GROUPS,
+    MF_MAX_WORKSPACE = MF_WORKSPACE_PARTIALS + (160 << 10)
+};
+
+/* How indices are dealt to threads. From MF_ALONG on, a block's threads share the loops of a few
+ * indices. */
+typedef enum mf_layout {
+    MF_SERIAL,     /* there is one index */
+    MF_ROWS,       /* the CPU's: a block runs a stretch of the range, row by row */
+    MF_LINE,       /* the range as one line */
+    MF_TILES,      /* a block takes a box of the range */
+    MF_TRANSPOSED, /* a block takes a square, and runs it with rows and columns exchanged */
+    MF_ALONG,      /* neighbouring threads take neighbouring iterations */
+    MF_ACROSS,     /* neighbouring threads take neighbouring indices */
+    MF_RAGGED      /* the loops of a block's indices are laid end to end */
+} mf_layout;
+
+/* X(enumerator, name) for each reduction. MF_ALL and MF_ANY fold 0 and 1. */
+// clang-format off
+#define MF_REDUCTIONS(X) \
+    X(MF_SUM, "sum") \
+    X(MF_PRODUCT, "product") \
+    X(MF_MIN, "min") \
+    X(MF_MAX, "max") \
+    X(MF_BAND, "band") \
+    X(MF_BOR, "bor") \
+    X(MF_BXOR, "bxor") \
+    X(MF_ALL, "all") \
+    X(MF_ANY, "any")
+// clang-format on
+
+#define MF_REDUCTION_ENUMERATOR(enumerator, name) enumerator,
+#define MF_REDUCTION_NAME(enumerator, name) name,
+
+typedef enum mf_reduction {
+    MF_NO_REDUCTION,
+    MF_REDUCTIONS(MF_REDUCTION_ENUMERATOR)
+} mf_reduction;
+
+#endif

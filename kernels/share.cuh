@@ -1,0 +1,359 @@
+// The threads of a block share the loops of its `side` indices, here called rows. Thread r owns row
+// r, and publishes the loop's bounds and state. Then all threads compute terms, many at a time.
+//
+// An unordered loop is folded by each thread, and the results are merged. For an ordered one the
+// terms go to a tile in shared memory, from which each owner folds its row's in order: the bits are
+// those of one thread, at nearly the speed of memory.
+//
+// Every barrier here is met by all threads. A row that has failed or returned has no iterations.
+
+// One area of shared memory serves all loops of a kernel, in turn.
+template <class Work>
+MF_INLINE void *mf_team_memory()
+{
+    __shared__ __align__(16) char memory[Work::shared_bytes];
+    return memory;
+}
+
+template <class T>
+__device__ const T &mf_any();
+
+template <class Disordered>
+constexpr bool mf_may_disorder = true;
+
+template <>
+constexpr bool mf_may_disorder<mf_never> = false;
+
+template <class Work, class Loop, class Phis>
+struct mf_sharing {
+    typedef typename Loop::counter Counter;
+    typedef decltype(Loop::state) State;
+    typedef decltype(mf_any<Loop>().load(Counter(), State())) Loaded;
+    typedef decltype(mf_any<Loop>().apply(Counter(), State(), Loaded())) Terms;
+
+    static constexpr int threads = Work::threads, rows = Work::side, lanes = threads / rows;
+    static constexpr bool along = Work::layout != MF_ACROSS;
+    // A thread's terms in one round, of which `width` are neighbours; and those of an ordered one.
+    static constexpr int width = Work::width, batch = Work::unroll * width, tiled = Work::tiled;
+
+    struct Row {
+        State state;
+        Counter start;
+        i64 trips;
+    };
+
+    struct Memory {
+        union {
+            // The padding keeps the owners out of each other's banks.
+            alignas(16) Terms tile[rows][lanes * tiled + 4];
+            alignas(16) Terms line[threads * tiled];
+            Phis partials[along && lanes <= MF_WARP ? rows : threads];
+        };
+        Row row[rows];
+        int ends[rows];
+        i64 warp_totals[threads / MF_WARP];
+        bool strayed[rows];
+    };
+    static_assert(sizeof(Memory) <= Work::shared_bytes);
+
+    mf_team<Work> &team;
+    const Loop &loop;
+    Memory &memory = *static_cast<Memory *>(mf_team_memory<Work>());
+    const int thread = threadIdx.x;
+    const int row = along ? thread / lanes : thread % rows;
+    const int lane = along ? thread % lanes : thread / rows;
+
+    // Returns the iterations of the thread's own row. The barriers also order the loop with what
+    // the owners did before it.
+    MF_INLINE i64 publish(bool runs)
+    {
+        const i64 trips = runs ? loop.trips() : 0;
+        __syncthreads();
+        if (thread < rows) {
+            memory.row[thread] = {loop.state, loop.start, trips};
+            memory.strayed[thread] = false;
+        }
+        __syncthreads();
+        return trips;
+    }
+
+    // The row that the thread helps with. Bounds that all have stay constants to the compiler.
+    MF_INLINE Row helped(bool &active) const
+    {
+        const Row &shared = memory.row[row];
+        active = shared.trips > 0;
+        return Loop::uniform ? Row{shared.state, loop.start, loop.trips()} : shared;
+    }
+
+    // Tells each owner whether a check of its row has failed, after all of the loop's stores.
+    MF_INLINE void finish()
+    {
+        if (team.strayed)
+            memory.strayed[row] = true;
+        __syncthreads();
+        team.strayed = thread < rows && memory.strayed[thread];
+    }
+
+    template <int Count>
+    MF_INLINE int position(int k) const
+    {
+        constexpr int pack = Count % width ? 1 : width;
+        return (k / pack * lanes + lane) * pack + k % pack;
+    }
+
+    // Gives `take` the thread's terms of the round that starts after `done` iterations. All loads
+    // come first. Past the end of the loop they repeat its last ones, which needs no branch.
+    template <int Count, bool Full, class Take>
+    MF_INLINE void compute(const Row &own, i64 done, Take take)
+    {
+        constexpr int pack = Count % width ? 1 : width;
+        const Counter first = Loop::after(own.start, done);
+        const int left = Full ? lanes * Count : int(own.trips - done);
+        Loaded loaded[Count];
+        MF_UNROLL for (int k = 0; k < Count; k++)
+        {
+            int at = position<Count>(k);
+            if (!Full)
+                at = own.trips % pack
+                         ? mf_min(at, left - 1)
+                         : mf_min(k / pack * lanes + lane, (left - 1) / pack) * pack + k % pack;
+            loaded[k] = loop.load(Loop::after(first, at), own.state);
+        }
+        MF_UNROLL for (int k = 0; k < Count; k++)
+        {
+            const Counter counter = Loop::after(first, position<Count>(k));
+            if (Full || position<Count>(k) < left)
+                take(k, counter, loop.apply(counter, own.state, loaded[k]));
+        }
+    }
+
+    template <int Count, class Take>
+    MF_INLINE void round(const Row &own, i64 done, Take take)
+    {
+        if (own.trips - done >= lanes * Count ||
+            (Loop::uniform && own.trips % (lanes * Count) == 0))
+            compute<Count, true>(own, done, take);
+        else
+            compute<Count, false>(own, done, take);
+    }
+
+    MF_INLINE Phis fold_in_order(const Terms *terms, Counter first, int count, Phis phis) const
+    {
+        constexpr int run = sizeof(Terms) <= 4 ? 16 : sizeof(Terms) <= 16 ? 8 : 2;
+        int done = 0;
+#pragma unroll 2
+        for (; done + run <= count; done += run) {
+            MF_UNROLL for (int k = 0; k < run; k++) phis =
+                loop.fold(Loop::after(first, done + k), loop.state, terms[done + k], phis);
+        }
+#pragma unroll 1
+        for (; done < count; done++)
+            phis = loop.fold(Loop::after(first, done), loop.state, terms[done], phis);
+        return phis;
+    }
+
+    // The next round's loads are in flight while the owners fold.
+    MF_INLINE Phis ordered(bool runs, Phis phis)
+    {
+        constexpr int span = lanes * tiled;
+        const i64 trips = publish(runs);
+        bool active;
+        const Row own = helped(active);
+#pragma unroll 1
+        for (i64 done = 0; !Loop::uniform || done < own.trips; done += span) {
+            Terms terms[tiled] = {};
+            if (active && done < own.trips)
+                round<tiled>(own, done,
+                             [&](int k, Counter, Terms term) MF_LAMBDA { terms[k] = term; });
+            if (Loop::uniform)
+                __syncthreads();
+            else if (!__syncthreads_or(done < own.trips))
+                break;
+            MF_UNROLL for (int k = 0; k < tiled; k++) memory.tile[row][position<tiled>(k)] =
+                terms[k];
+            __syncthreads();
+            if (done < trips)
+                phis = fold_in_order(
+                    memory.tile[thread], Loop::after(loop.start, done),
+                    int(mf_min<i64>((Loop::uniform ? own.trips : trips) - done, span)), phis);
+        }
+        finish();
+        return phis;
+    }
+
+    // Leaves with each owner the merged values of its row's threads.
+    template <class Order>
+    MF_INLINE Phis merge_lanes(Phis value, const Order &order)
+    {
+        constexpr int low = along ? 1 : rows, high = along && lanes < MF_WARP ? lanes : MF_WARP;
+        constexpr int in_warp = low < high ? high / low : 1;
+        MF_UNROLL for (int mask = low; mask < high; mask *= 2) value =
+            order.merge(value, mf_exchange(value, mask));
+        if (lane % in_warp == 0)
+            memory.partials[lane / in_warp * rows + row] = value;
+        finish();
+        value = order.identity;
+        for (int k = 0; thread < rows && k < lanes / in_warp; k++)
+            value = order.merge(value, memory.partials[k * rows + thread]);
+        return value;
+    }
+
+    // The blocks of a column of the grid have each folded a part. The last one goes on alone.
+    template <class Order>
+    MF_INLINE Phis merge_blocks(Phis value, const Order &order)
+    {
+        struct Partial {
+            Phis value;
+            bool strayed;
+        };
+        const u64 workspace = team.seat.workspace;
+        Partial *partials =
+            mf_address<Partial>(workspace + MF_WORKSPACE_PARTIALS) + blockIdx.x * gridDim.y * rows;
+        if (thread < rows)
+            partials[blockIdx.y * rows + thread] = {value, team.strayed};
+        __syncthreads();
+        const u64 count = workspace + MF_WORKSPACE_COUNTS + 4 * blockIdx.x;
+        if (!__syncthreads_or(thread == 0 && mf_count_block(count, gridDim.y) == gridDim.y - 1)) {
+            team.alive = team.seat.owns = false;
+            return value;
+        }
+        value = order.identity;
+        team.strayed = false;
+        for (u32 block = lane; block < gridDim.y; block += lanes) {
+            const Partial partial = partials[block * rows + row];
+            value = order.merge(value, partial.value);
+            team.strayed |= partial.strayed;
+        }
+        return merge_lanes(value, order);
+    }
+
+    template <class Order>
+    MF_INLINE Phis unordered(Phis phis, const Order &order)
+    {
+        constexpr int span = lanes * batch;
+        publish(team.alive);
+        bool active;
+        const Row own = helped(active);
+        Phis part = order.identity;
+#pragma unroll 1
+        for (i64 done = Work::spans ? i64(blockIdx.y) * span : 0; active && done < own.trips;
+             done += Work::spans ? i64(gridDim.y) * span : span)
+            round<batch>(own, done, [&](int, Counter counter, Terms term) MF_LAMBDA {
+                part = loop.fold(counter, own.state, term, part);
+            });
+        part = merge_lanes(part, order);
+        if constexpr (Work::spans)
+            part = merge_blocks(part, order);
+        const Phis total = order.merge(phis, part);
+        if constexpr (mf_may_disorder<decltype(order.disordered)>) {
+            const bool again = team.alive && !team.strayed && order.disordered(total);
+            if (__syncthreads_or(again)) {
+                team.alive = team.alive && !team.strayed;
+                team.strayed = false;
+                phis = ordered(again, phis);
+                return again ? phis : total;
+            }
+        }
+        return total;
+    }
+
+    // The iterations of the rows before the thread's own. `total` is those of all rows.
+    MF_INLINE i64 scan(i64 trips, i64 &total)
+    {
+        i64 sum = trips;
+        MF_UNROLL for (int distance = 1; distance < MF_WARP; distance *= 2)
+        {
+            const i64 other = __shfl_up_sync(~0u, sum, distance);
+            sum += thread % MF_WARP >= distance ? other : 0;
+        }
+        if (thread % MF_WARP == MF_WARP - 1)
+            memory.warp_totals[thread / MF_WARP] = sum;
+        __syncthreads();
+        total = 0;
+        MF_UNROLL for (int warp = 0; warp * MF_WARP < rows; warp++)
+        {
+            sum += warp < thread / MF_WARP ? memory.warp_totals[warp] : 0;
+            total += memory.warp_totals[warp];
+        }
+        return sum - trips;
+    }
+
+    // The row in which a position of the line falls.
+    MF_INLINE int row_at(int at) const
+    {
+        int found = 0;
+        MF_UNROLL for (int half = rows / 2; half > 0; half /= 2) found +=
+            memory.ends[found + half - 1] <= at ? half : 0;
+        return found;
+    }
+
+    MF_INLINE void compute_ragged(int count)
+    {
+        Loaded loaded[tiled];
+        Counter counters[tiled];
+        int found[tiled];
+        bool strayed[tiled];
+        MF_UNROLL for (int k = 0; k < tiled; k++)
+        {
+            const int at = mf_min(k * threads + thread, count - 1);
+            found[k] = row_at(at);
+            counters[k] = Loop::after(memory.row[found[k]].start, at - memory.ends[found[k]]);
+        }
+        MF_UNROLL for (int k = 0; k < tiled; k++)
+        {
+            loaded[k] = loop.load(counters[k], memory.row[found[k]].state);
+            strayed[k] = team.strayed;
+            team.strayed = false;
+        }
+        MF_UNROLL for (int k = 0; k < tiled; k++)
+        {
+            if (k * threads + thread < count)
+                memory.line[k * threads + thread] =
+                    loop.apply(counters[k], memory.row[found[k]].state, loaded[k]);
+            if (strayed[k])
+                memory.strayed[found[k]] = true;
+        }
+    }
+
+    // Rows of any lengths, laid end to end, so that every thread has work. In each round a row
+    // publishes where it ends in the line, and its counter there.
+    MF_INLINE Phis ragged(Phis phis)
+    {
+        constexpr int span = threads * tiled, short_row = 8;
+        if (!__syncthreads_or(team.alive && loop.trips() > short_row))
+            return team.alive ? loop.run_from(loop.start, phis) : phis;
+        const i64 trips = publish(team.alive);
+        i64 total;
+        const i64 before = scan(trips, total);
+#pragma unroll 1
+        for (i64 done = 0; done < total; done += span) {
+            const int begin = int(mf_min<i64>(mf_max<i64>(before - done, 0), span));
+            const int end = int(mf_min<i64>(mf_max<i64>(before + trips - done, 0), span));
+            if (thread < rows) {
+                memory.ends[thread] = end;
+                memory.row[thread].start = Loop::after(loop.start, done + end - before);
+            }
+            __syncthreads();
+            compute_ragged(int(mf_min<i64>(total - done, span)));
+            __syncthreads();
+            if (begin < end)
+                phis = fold_in_order(memory.line + begin,
+                                     Loop::after(loop.start, done + begin - before), end - begin,
+                                     phis);
+        }
+        finish();
+        return phis;
+    }
+};
+
+template <class Work, class Loop, class Phis, class Order>
+MF_INLINE Phis mf_run_in_team(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order)
+{
+    mf_sharing<Work, Loop, Phis> sharing = {team, loop};
+    if constexpr (Work::layout == MF_RAGGED)
+        return sharing.ragged(phis);
+    else if constexpr (Order::ordered)
+        return sharing.ordered(team.alive, phis);
+    else
+        return sharing.unordered(phis, order);
+}

@@ -1,0 +1,392 @@
+-- Writes a program as a body (see src/moonflow_private.h), an instruction a line. The text consists
+-- of fixed words, generated names and numbers: nothing that the script named gets into it.
+
+local ir = require "moonflow.compiler.ir"
+local literal = require "moonflow.compiler.literal"
+local operations = require "moonflow.compiler.operations"
+
+local format, concat = string.format, table.concat
+
+local MAX_INDENT = 16
+
+--- A parameter of the body.
+---@class mf.compiler.Parameter
+---@field kind "value"|"array"|"element"
+---@field type string
+---@field slot mf.compiler.Slot
+---@field dimension? integer for an extent
+---@field name string
+
+---@class mf.compiler.Printer
+---@field parameters mf.compiler.Parameter[]
+---@field by_key table<any, mf.compiler.Parameter> by slot for data, and else by leaf
+---@field sites string[]
+---@field lines string[]
+---@field depth integer
+---@field declared table<mf.compiler.Value, boolean> ahead of their region
+---@field leave string the statement that ends the index
+---@field owned? boolean
+local Printer = {}
+Printer.__index = Printer
+
+function Printer:line(text, ...)
+  local indent = string.rep("    ", math.min(self.depth, MAX_INDENT))
+  self.lines[#self.lines + 1] = indent .. format(text, ...)
+end
+
+-- Writes `opening`, what `fill` writes one level deeper, and `closing`.
+function Printer:nested(opening, fill, closing)
+  self:line("%s", opening)
+  self.depth = self.depth + 1
+  fill()
+  self.depth = self.depth - 1
+  self:line("%s", closing or "}")
+end
+
+function Printer:parameter(key, parameter)
+  if not self.by_key[key] then
+    parameter.name = "p" .. #self.parameters
+    self.by_key[key], self.parameters[#self.parameters + 1] = parameter, parameter
+  end
+  return self.by_key[key].name
+end
+
+function Printer:data(slot)
+  local kind = slot.use.element and "element" or "array"
+  return self:parameter(slot, { kind = kind, type = slot.type, slot = slot })
+end
+
+--- What an operand is called, or a slot of data.
+function Printer:name(value)
+  if value.use then
+    return self:data(value)
+  elseif value.op == "constant" or value.op == "wide_constant" then
+    return literal(value)
+  elseif value.op == "extent" and value.slot.use and not value.slot.use.element then
+    return format("%s.extent[%d]", self:data(value.slot), value.dimension - 1)
+  elseif value.op == "capture" or value.op == "extent" then
+    return self:parameter(value,
+      { kind = "value", type = value.type, slot = value.slot, dimension = value.dimension })
+  end
+  return value.op == "index" and "index" .. value.dimension - 1 or "v" .. value.id
+end
+
+function Printer:names(values, last)
+  local names = {}
+  for k = 1, last or #values do
+    names[k] = self:name(values[k])
+  end
+  return names
+end
+
+function Printer:access(value)
+  local data, last = self:data(value.slot), #value > 0 and self:name(value[#value])
+  if value.slot.use.element then
+    return last and format("%s.set(%s)", data, last) or data .. ".get()"
+  end
+  local place = format("%s(%s)", data, concat(self:names(value, #value.extents), ", "))
+  return value.op == "load" and place or value.op == "store" and format("%s = %s", place, last)
+    or value.op == "load_if" and format("%s ? %s : 0", last, place)
+    or format("mf_%s(&%s, %s, %s.exclusive)", value.op, place, last, data)
+end
+
+function Printer:expression(value)
+  local row, names = operations[value.op], self:names(value)
+  local text = value.variant and row[value.variant] or row.c
+  if row.access then
+    return self:access(value)
+  elseif not text and row.infix then
+    return concat(names, " " .. row.infix .. " ")
+  end
+  return (string.gsub(text or "mf_" .. value.op .. "($*)", "%$(.)", function(mark)
+    return mark == "*" and concat(names, ", ") or mark == "T" and value.type or names[tonumber(mark)]
+  end))
+end
+
+function Printer:define(value, text)
+  if not value.type then
+    return self:line("%s;", text)
+  end
+  self:line("%s%s = %s;", self.declared[value] and "" or format("const %s ", value.type),
+    self:name(value), text)
+end
+
+function Printer:failure(value, condition, index, extent)
+  self.sites[#self.sites + 1] = value.site
+  self:line("if (%s) { guard.fail(%d, f64(%s), %s); %s}", condition, #self.sites - 1, index, extent,
+    value.goes_on and "" or self.leave .. " ")
+end
+
+-- The instructions that are no expression.
+local statements = {}
+
+function statements.check(self, check)
+  local condition, index, extent = unpack(self:names(check))
+  self:failure(check, "!" .. condition, index, extent)
+end
+
+function statements.stray(self, stray)
+  self:line("mf_stray<%s> %s = {};", stray.type, self:name(stray))
+end
+
+function statements.report(self, report)
+  local stray, extent = unpack(self:names(report))
+  self:failure(report, stray .. ".seen", stray .. ".index", extent)
+end
+
+function statements.count_iterations(self, count)
+  local most = format("%.0fULL", count.most)
+  self.counts = true
+  self:failure(count, format("(iterations += %s) > %s", self:name(count[1]), most), most, "-1")
+end
+
+statements["return"] = function(self, value)
+  if value[1] and self.owned then
+    self:line("result = %s;", self:name(value[1]))
+  end
+  self:line("%s", value[1] and not self.owned and format("return %s;", self:name(value[1]))
+    or self.leave)
+end
+
+-- Sets the phis all at once, since one may read another.
+function Printer:assign(phis, edge)
+  local names = self:names(edge, #phis)
+  for k, phi in ipairs(phis) do
+    if edge[k].owner == phi.owner and edge[k].op == "phi" and edge[k] ~= phi then
+      self:line("const %s next%d_%d = %s;", phi.type, edge.id, k, names[k])
+      names[k] = format("next%d_%d", edge.id, k)
+    end
+  end
+  for k, phi in ipairs(phis) do
+    if edge[k] ~= phi then
+      self:line("%s = %s;", self:name(phi), names[k])
+    end
+  end
+end
+
+local function falls_through(exit)
+  for _, region in ipairs(exit.target.regions) do
+    if exit.region == region then
+      return true
+    end
+  end
+  return false
+end
+
+function statements.exit(self, exit)
+  self:assign(exit.target.phis, exit)
+  if not falls_through(exit) then
+    self:line("goto end%d;", exit.target.id)
+  end
+end
+
+function Printer:declare_phis(construct)
+  for k, phi in ipairs(construct.phis) do
+    local initial = ir.repeats(construct) and " = " .. self:name(construct[k]) or ""
+    if initial ~= "" or not self.declared[phi] then
+      self:line("%s%s%s;", self.declared[phi] and "" or phi.type .. " ", self:name(phi), initial)
+    end
+  end
+end
+
+local function needs_label(construct)
+  for _, edge in ipairs(construct.edges) do
+    if edge ~= construct and not falls_through(edge) then
+      return true
+    end
+  end
+  return false
+end
+
+function Printer:braces(opening, region)
+  self:nested(opening .. "{", function()
+    self:region(region)
+  end)
+end
+
+function statements.block(self, construct)
+  local first, second = construct.regions[1], construct.regions[2]
+  self:declare_phis(construct)
+  self:braces(second and format("if (%s) ", self:name(construct[1])) or "", first)
+  if second and (#second > 1 or second[1].target ~= construct or #construct.phis > 0) then
+    self:braces("else ", second)
+  end
+  if needs_label(construct) then
+    self:line("end%d:;", construct.id)
+  end
+end
+statements["if"] = statements.block
+
+function Printer:header(loop)
+  if loop.op == "loop" then
+    return "for (;;) "
+  end
+  local counter, start, stop, step = unpack(self:names { loop.counter, ir.bounds(loop) })
+  local test = loop.test == "within" and format("mf_within(%s, %s, %s)", counter, stop, step)
+    or format("%s %s %s", counter, loop.test, stop)
+  return format("%sfor (%s %s = %s; %s; %s += %s) ", loop.kind == "unrolled" and "MF_UNROLL " or "",
+    loop.counter.type, counter, start, test, counter, step)
+end
+
+function statements.loop(self, loop)
+  if loop.kind == "shared" then
+    return self:shared(loop)
+  end
+  self:declare_phis(loop)
+  if not needs_label(loop) then
+    return self:braces(self:header(loop), loop.regions[1])
+  end
+  self:nested(self:header(loop) .. "{", function()
+    self:braces("", loop.regions[1])
+    self:line("end%d:;", loop.id)
+  end)
+end
+statements["for"] = statements.loop
+
+function statements.owned(self, owned)
+  for _, value in ipairs(owned.exports) do
+    self.declared[value] = true
+    self:line("%s %s = {};", value.type, self:name(value))
+  end
+  local leave = self.leave
+  self.leave, self.owned = "return false;", true
+  self:nested("guard.alive = guard.alive && [&]() MF_LAMBDA {", function()
+    local region = owned.regions[1]
+    self:region(region)
+    if region[#region].op ~= "return" then
+      self:line("return true;")
+    end
+  end, "}();")
+  self.leave, self.owned = leave, false
+end
+
+-- ---- Shared loops; see mf_share in kernels/share.cuh ----
+
+function Printer:type_of(value)
+  return value.use and "E" .. string.sub(self:data(value), 2) or value.type
+end
+
+function Printer:struct(name, values)
+  local members = {}
+  for k, value in ipairs(values) do
+    members[k] = format(" %s %s;", self:type_of(value), self:name(value))
+  end
+  self:line("struct %s {%s };", name, concat(members))
+end
+
+-- Writes a part of the loop as a function. `inputs` names the structs that it unpacks.
+function Printer:part(loop, part, inputs, result)
+  local declarations = { format("const %s %s", loop.counter.type, self:name(loop.counter)) }
+  for k, input in ipairs(inputs) do
+    declarations[k + 1] = format("const %s &in_%s", input, input)
+  end
+  self:nested(format("[&](%s) MF_LAMBDA {", concat(declarations, ", ")), function()
+    for _, input in ipairs(inputs) do
+      for _, value in ipairs(loop[input]) do
+        if not (value.use and result == "phis") then
+          self:line("const auto %s = in_%s.%s;", self:name(value), input, self:name(value))
+        end
+      end
+    end
+    local region = loop.regions[part]
+    local exit = result == "phis" and region[#region]
+    self:region({ unpack(region, 1, #region - (exit and 1 or 0)) })
+    self:line("return %s{%s};", result, concat(self:names(exit or loop[result]), ", "))
+  end, "},")
+end
+
+function Printer:merge(loop)
+  local identities, merges = {}, {}
+  for k, phi in ipairs(loop.phis) do
+    local fold, name = format("mf_fold<%s, MF_%s>", phi.type, string.upper(phi.merge)), self:name(phi)
+    identities[k] = fold .. "::identity()"
+    merges[k] = format("%s::combine(a.%s, b.%s)", fold, name, name)
+  end
+  self:line("mf_any_order(phis{%s},", concat(identities, ", "))
+  self:line("    [](const phis &a, const phis &b) MF_LAMBDA { return phis{%s}; },",
+    concat(merges, ", "))
+  self:line("    %s));", loop.disorder and format("[](const phis &a) MF_LAMBDA { return a.%s; }",
+    self:name(loop.disorder)) or "mf_never{}")
+end
+
+function Printer:shared(loop)
+  local start, stop, step = unpack(self:names { ir.bounds(loop) })
+  self:declare_phis(loop)
+  self:nested("{", function()
+    for _, name in ipairs { "state", "loaded", "terms", "phis" } do
+      self:struct(name, loop[name])
+    end
+    self:line("const phis after = mf_share<%s, %s>(guard, %s(%s), %s(%s), state{%s}, phis{%s},",
+      step, tostring(loop.uniform_bounds), loop.counter.type, start, loop.counter.type, stop,
+      concat(self:names(loop.state), ", "), concat(self:names(loop.phis), ", "))
+    self:part(loop, 1, { "state" }, "loaded")
+    self:part(loop, 2, { "state", "loaded" }, "terms")
+    self:part(loop, 3, { "state", "terms", "phis" }, "phis")
+    if loop.unordered then
+      self:merge(loop)
+    else
+      self:line("mf_ordered{});")
+    end
+    for _, name in ipairs(self:names(loop.phis)) do
+      self:line("%s = after.%s;", name, name)
+    end
+  end)
+end
+
+-- ---- The function ----
+
+function Printer:region(region)
+  for _, value in ipairs(region) do
+    if statements[value.op] then
+      statements[value.op](self, value)
+    else
+      self:define(value, self:expression(value))
+    end
+  end
+end
+
+function Printer:signature(program, result)
+  local team = program.traits.takes_team
+  local declarations = { team and "Team guard" or "const mf_guard &guard" }
+  local templates, index_types = { team and "class Team" or nil }, {}
+  for _, leaf in ipairs(program.leaves) do
+    index_types[leaf.op == "index" and leaf.dimension or 0] = leaf.type
+  end
+  for dimension = 1, program.rank do
+    declarations[dimension + 1] = format("%s index%d", index_types[dimension] or "i64", dimension - 1)
+  end
+  for k, parameter in ipairs(self.parameters) do
+    templates[#templates + 1] = parameter.kind == "element" and "class E" .. k - 1 or nil
+    declarations[#declarations + 1] = parameter.kind == "value" and parameter.type .. " p" .. k - 1
+      or parameter.kind == "element" and format("E%d &p%d", k - 1, k - 1)
+      or format("const mf_array<%s, %d> &p%d", parameter.type, #parameter.slot.extents, k - 1)
+  end
+  local template = #templates > 0 and format("template <%s>\n", concat(templates, ", ")) or ""
+  return format("%sMF_INLINE %s run(%s)", template, result or "void", concat(declarations, ", "))
+end
+
+---@param program mf.compiler.Program
+---@param request mf.compiler.Request
+---@return { source: string, sites: string, parameters: mf.compiler.Parameter[] }
+return function(program, request)
+  local result = request.reduction and request.result_type
+  local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
+    declared = {}, leave = result and "return 0;" or "return;" }, Printer)
+  for _, slot in ipairs(program.data) do
+    printer:data(slot)
+  end
+  local keeps_result = result and program.traits.takes_team
+  if keeps_result then
+    printer:line("%s result = 0;", result)
+  end
+  printer:region(program.body)
+  if keeps_result then
+    printer:line("return result;")
+  end
+  return {
+    source = format("%s\n{\n%s%s\n}\n", printer:signature(program, result),
+      printer.counts and "    u64 iterations = 0;\n" or "", concat(printer.lines, "\n")),
+    sites = concat(printer.sites, "\n"),
+    parameters = printer.parameters,
+  }
+end
