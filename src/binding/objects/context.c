@@ -23,7 +23,8 @@ static void copy_table(lua_State *L)
     lua_remove(L, -2);
 }
 
-/* A metatable of its own lets `device` sit among the methods, which a plain table then serves. */
+/* Gives the context its own copy of the method table, with `device` in it, so that no __index
+ * function is needed. */
 static void set_device_field(lua_State *L, const char *device)
 {
     lua_getmetatable(L, -1);
@@ -88,7 +89,7 @@ static int new_context(lua_State *L)
     mf_context_options options = {0};
     if (at[DEVICE])
         options.device = mf_lua_check_text(L, at[DEVICE], "device");
-    /* The core reads 0 as its default, and one byte holds no graph either. */
+    /* The core reads 0 as "use the default", so pass 1, which is also too small for any graph. */
     if (at[CACHE_BYTES])
         options.cache_bytes =
             mf_max(1, mf_lua_check_count(L, at[CACHE_BYTES], INT64_MAX, "cache_bytes"));

@@ -1,4 +1,4 @@
-/* A context's beginning and end. */
+/* Creating, finalizing and releasing contexts, and reading their statistics. */
 #include <sched.h>
 
 #include "base/interrupt.h"
@@ -71,7 +71,8 @@ static mf_status configure(mf_context *context, const mf_context_options *option
     return MF_OK;
 }
 
-/* Frees what the idle devices hold. The structs stay for threads that have not noticed yet. */
+/* Frees everything on the devices, which are idle. The structs stay allocated, since other threads
+ * may still read them before they see that the context is finalized. */
 static void free_everything(mf_context *context)
 {
     mf_backlog_close(context);

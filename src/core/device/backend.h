@@ -113,7 +113,7 @@ typedef enum mf_node_kind {
     MF_NODE_HOST,
     MF_NODE_CAPTURE,
     MF_NODE_EMPTY,
-    MF_NODE_SPACER, /* does nothing either, but as a kernel */
+    MF_NODE_SPACER, /* an empty kernel; see lower/spacers.c */
     MF_NODE_WHILE,
     MF_NODE_IF
 } mf_node_kind;

@@ -1,4 +1,4 @@
-/* The plain path: one task, one launch. */
+/* Running tasks without a graph: one launch per task. */
 #include "core/execute/issue.h"
 
 #include "core/compile/kernel.h"
@@ -149,7 +149,8 @@ static inline mf_status launch(mf_context *context, mf_device_state *device_stat
     mf_release(invocation);
     if ((invocation || (task->body && task->body->checks)) && mf_this_thread.account)
         mf_keep_until(context, *mark, mf_this_thread.account);
-    /* What a fill has prepared often feeds several tasks, which should not wait for each other. */
+    /* Filled or copied data often feeds several tasks. An event here lets them start on different
+     * lanes without waiting for each other. */
     if (task->body && task->body->prepares)
         (void)mf_lane_record(lane);
     return MF_OK;

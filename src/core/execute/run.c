@@ -1,4 +1,6 @@
-/* From a list to a launch: plan, bind, lane, arena, executable, patch, launch, commit. */
+/* The steps from a list to a launch: find its plan, make its data present, choose a lane, allocate
+ * the arena, find or build an executable, patch its arguments, launch it, and record its
+ * accesses. */
 #include "core/execute/run.h"
 
 #include "core/compile/kernel.h"
@@ -17,8 +19,8 @@ enum {
     MAX_REBUILDS = 8
 };
 
-/* How often a plan key must have run before fusing it is worth a compile. The script did not ask
- * for an automatic graph, so that has more to prove. */
+/* Whether the plan has run often enough that fusing it is worth a compile. An automatic graph needs
+ * more runs, since the script did not ask for a graph. */
 static bool has_repeated(const mf_run *run, const mf_plan *plan)
 {
     bool automatic = run->goal == MF_LAUNCH_IF_READY || run->goal == MF_MAKE_READY;
@@ -112,7 +114,8 @@ static mf_place *green_of(const mf_run *run)
     return run->place->whole ? run->place->whole : run->place;
 }
 
-/* Launches of one executable serialise, so independent ones get one each, up to one a lane. */
+/* Takes a cached executable. Launches of one executable run one after another, so independent
+ * launches get different ones, up to the number of compute lanes. */
 static mf_status take_cached_exec(mf_context *context, mf_run *run,
                                   const mf_device_state *device_state, const mf_lane *lane)
 {
@@ -173,7 +176,8 @@ static void drop_exec(mf_context *context, mf_run *run)
 static mf_status prepare_exec(mf_context *context, mf_run *run, const mf_device_state *device_state,
                               const mf_lane *lane)
 {
-    /* A cached graph has been patched, which its CUgraph would not show. */
+    /* An export never uses a cached executable: it has been patched, and its CUgraph does not show
+     * the patches. */
     if (!run->exec && run->goal < MF_EXPORT_GRAPH && run->rebuilds == 0)
         MF_TRY(take_cached_exec(context, run, device_state, lane));
     if (run->exec) {
@@ -228,8 +232,8 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
                         mf_mark *mark)
 {
     mf_exec *exec = run->exec;
-    /* A graph may be long, so others should be able to wait for what came before it alone. A graph
-     * that follows itself is a plain chain, and is spared the event. */
+    /* Record an event first, so that others can wait for the earlier work without waiting for this
+     * graph, which may be long. A graph that follows its own last launch needs none. */
     if (exec->last != mf_lane_tail(lane) && !lane->foreign && !lane->exposed)
         MF_TRY(mf_lane_record(lane));
     MF_TRY(MF_PUSH(context->graph_after, exec->last));
@@ -256,8 +260,8 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
         count_launch(context, run);
     if (run->list->causes && mf_this_thread.account)
         mf_keep_until(context, *mark, mf_this_thread.account);
-    /* No mark of an exposed lane is reached, so the first export covers all the caller's launches.
-     */
+    /* The marks of an exposed lane are never reached, so payloads kept at the first export last
+     * through all of the caller's launches. */
     if (!exporting || !run->held->exported)
         keep_payloads(context, run, *mark);
     return MF_OK;

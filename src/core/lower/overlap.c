@@ -1,7 +1,7 @@
 /* Programmatic dependent launch: a kernel is scheduled while its predecessor still runs.
  *
  * Legal when both are generated and the edge is the only one into the second. Every generated
- * kernel waits for its predecessor before it touches memory (kernels/driver.cuh), and so also
+ * kernel waits for its predecessor before it touches memory (kernels/driver_gpu.cuh), and so also
  * before it ends, which keeps the order of whatever follows. */
 #include "core/lower/overlap.h"
 

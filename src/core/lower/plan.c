@@ -1,4 +1,6 @@
-/* Lowering: group the tasks, place the temps, link the nodes, then sum up what a launch needs. */
+/* Lowering: group the tasks into steps, place the temps, link the nodes, then sum up what a launch
+ * needs. A step is a node before it has edges. Steps are in program order, with an MF_NODE_EMPTY
+ * for each end of a bracket. */
 #include "core/lower/plan.h"
 
 #include "base/hash.h"
@@ -112,7 +114,8 @@ static mf_status merge_uses(mf_plan *plan, const mf_list *list, uint32_t *table,
         depth += mf_opens_bracket(&list->tasks.items[first]);
         depth -= list->tasks.items[first].kind == MF_TASK_END;
         mf_uses uses = mf_uses_of(list, first, end);
-        /* Reads go first, and a write that may not happen counts as one. */
+        /* Merge reads before writes. A write inside a bracket may not happen, so it counts as a
+         * read too. */
         for (size_t i = 0; i < 2 * uses.count; i++) {
             mf_use use = uses.items[i % uses.count];
             use.mode |= depth ? MF_READ : 0;

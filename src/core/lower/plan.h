@@ -1,6 +1,5 @@
-/* A plan is a list lowered to the nodes and edges of a graph. It depends on the list's plan key
- * alone, so it serves every list with that plan key. Making one needs no lock and calls no driver.
- */
+/* A plan is a list lowered to the nodes and edges of a graph. It depends only on the list's plan
+ * key, so it serves every list with that key. Making one needs no lock and calls no driver. */
 #ifndef MF_CORE_LOWER_PLAN_H
 #define MF_CORE_LOWER_PLAN_H
 
@@ -22,7 +21,7 @@ typedef struct mf_node {
     uint8_t kind;          /* an mf_node_kind */
     bool gathers;          /* needs a workspace */
     bool overlapped;
-    bool unused; /* a join that nothing follows */
+    bool unused; /* a join node with no successor, which is left out of the graph */
 } mf_node;
 
 typedef MF_ARRAY(mf_node) mf_nodes;
@@ -30,9 +29,8 @@ typedef MF_ARRAY(mf_node) mf_nodes;
 /* Where a slot lives, if it is a temp in the arena. */
 typedef struct mf_temp_placement {
     uint64_t offset;
-    uint32_t
-        tracked_as; /* the slot that stands for all temps in these bytes, or MF_NONE if alone */
-    bool elided;    /* lives only in registers */
+    uint32_t tracked_as; /* the slot that tracks all temps that share these bytes, or MF_NONE */
+    bool elided;         /* lives only in registers */
 } mf_temp_placement;
 
 typedef struct mf_plan {
@@ -44,21 +42,22 @@ typedef struct mf_plan {
     mf_edges edges;                /* vertex i is node i */
     mf_temp_placement *placements; /* owned: by slot */
     MF_ARRAY(mf_use) uses;         /* of all but the temps, merged */
-    MF_ARRAY(uint32_t) conditions; /* by task that sets one, in order: which */
-    MF_ARRAY(uint64_t) structure;
-    mf_key structure_key;
+    /* The condition that each condition-setting task sets, in order. */
+    MF_ARRAY(uint32_t) conditions;
+    MF_ARRAY(uint64_t) structure; /* the kernels and edges: the bytes of `structure_key` */
+    mf_key structure_key;         /* finds a cached executable */
     uint64_t arena_bytes;
     uint64_t workspace_bytes;
     uint32_t argument_bytes;
     uint32_t condition_count;
     uint32_t kernel_count;
-    uint32_t path_count; /* of the paths that its nodes are strung into */
+    uint32_t path_count; /* the paths of mf_edges, for estimating an executable's size */
     uint32_t fused_tasks;
     uint32_t overlapped_edges;
     bool has_objects; /* host nodes, whose payloads a launch must keep */
     bool has_loop;
     bool checks;      /* some kernel may report a fault, or watches for one */
-    bool provisional; /* it would get better kernels, once the plan key is known to repeat */
+    bool provisional; /* replaced by a plan with better kernels if it runs again */
     uint64_t runs;    /* under the context's lock */
 } mf_plan;
 

@@ -5,7 +5,7 @@
 
 #include "moonflow.h"
 
-/* These need the lock; the second lets go of it meanwhile. */
+/* Both need the lock. Stopping suspends it. */
 mf_status mf_flush_thread_wake(mf_context *context);
 void mf_flush_thread_stop(mf_context *context);
 

@@ -10,6 +10,7 @@
 #include "core/state/scope.h"
 #include "core/state/warning.h"
 
+/* Cleanup that needs the lock, queued by a thread that does not hold it. */
 typedef struct mf_deferred_free {
     struct mf_deferred_free *next;
     void (*run)(mf_context *context, struct mf_deferred_free *deferred); /* runs under the lock */
@@ -20,8 +21,8 @@ typedef MF_ARRAY(mf_object *) mf_objects;
 typedef MF_ARRAY(struct mf_lane *) mf_lanes;
 
 struct mf_context {
-    mf_scope root;       /* its count keeps this struct, and is held by data, scopes and graphs */
-    atomic_size_t users; /* the callers' references, which keep the context working */
+    mf_scope root;       /* data, scopes and graphs retain it, which keeps this struct allocated */
+    atomic_size_t users; /* the callers' references; the last release tears the context down */
     atomic_bool finalized;
 
     /* Fixed at creation. */
@@ -49,11 +50,11 @@ struct mf_context {
     pthread_mutex_t small_lock;
     MF_ARRAY(struct mf_thread_state *) thread_states; /* threads with a head or an affinity */
     atomic_size_t thread_state_count;
-    mf_failure failure; /* that no account has */
+    mf_failure failure; /* failures that are charged to no account */
 
     /* Under `lock`. */
     pthread_mutex_t lock;
-    size_t suspended_calls;      /* threads that have let go of the lock in mid-call */
+    size_t suspended_calls;      /* calls between mf_lock_suspend and mf_lock_resume */
     mf_object *pending_releases; /* released at the next unlock */
     bool closing;                /* takes no more tasks */
     mf_lanes lanes;              /* owned */
@@ -61,15 +62,15 @@ struct mf_context {
     mf_chain data;      /* that has an instance and is not wrapped */
     mf_chain wrapped;   /* data */
     void *alias_groups; /* owned; see core/data/aliases.h */
-    uint64_t epoch;     /* counts operations; one never evicts what it has itself asked for */
+    uint64_t epoch;     /* the current operation's number; what it has used is not evicted */
     mf_chain backlog;
-    uint64_t submissions; /* to the backlog */
-    size_t control_jobs;  /* its loops and branches */
+    uint64_t submissions; /* how many lists have been added to the backlog */
+    size_t control_jobs;  /* the backlog's loops and branches */
     size_t sweep_credit;  /* jobs that short sweeps have looked at since the last full one */
     MF_ARRAY(mf_account *) accounts; /* retained */
     size_t open_accounts;
     uint64_t faulting_devices; /* a bit for each device state that has fault records */
-    bool interrupted;          /* a wait was, and the work has not been seen to end since */
+    bool interrupted;          /* a wait was interrupted, and no wait has finished since */
     uint64_t interrupted_at;   /* the root's task count then */
     mf_cache cache;
     mf_stats stats;
@@ -79,11 +80,11 @@ struct mf_context {
     struct mf_picture *picture;           /* owned; NULL without a trace */
     struct mf_timeline *timeline;         /* owned; NULL without a trace file */
 
-    /* Scratch space, which letting go of the lock loses. */
-    bool caller_waits; /* so a download may block, which is faster */
-    mf_marks after;
-    mf_marks graph_after;
-    mf_marks issued;
+    /* Scratch space. Another thread may overwrite it while the lock is suspended. */
+    bool caller_waits;    /* the caller is waiting, so a download may block, which is faster */
+    mf_marks after;       /* what the next task must wait for */
+    mf_marks graph_after; /* what the next graph must wait for */
+    mf_marks issued;      /* the marks of the peers that are being issued */
     MF_ARRAY(struct mf_bound_slot) bound; /* by slot */
 };
 

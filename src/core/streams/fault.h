@@ -12,7 +12,7 @@ typedef struct mf_fault {
     int64_t extent;
 } mf_fault;
 
-/* A site that ends every loop, and is no failure; see mf_keeps_going in kernels/driver.cuh. */
+/* A site that ends every loop, and is no failure; see mf_keeps_going in kernels/work.cuh. */
 #define MF_SITE_STOP UINT64_MAX
 
 /* A device state's fault records. Work that finds no account free reports in the common one. */

@@ -87,7 +87,7 @@ typedef struct mf_list {
     bool not_in_loop; /* cannot be a conditional node's body */
     bool has_key_words;
     bool has_loop;   /* on the device or driven by the host */
-    uint64_t causes; /* of the failures that its tasks may report; see failure.h */
+    uint64_t causes; /* of the failures that its tasks may report; see state/failure.h */
     bool disjoint;   /* no regions overlap, so the plan key omits them; set when sealed */
     bool direct;     /* a part that goes straight to a stream */
     bool leads;      /* a part that conflicts with no earlier part of its list */
@@ -128,7 +128,7 @@ mf_status mf_list_load_kernels(const mf_list *list);
 /* Adds 1 or -1 to the eviction locks of its data. */
 void mf_list_lock_eviction(const mf_list *list, int change);
 
-/* The causes (failure.h) of what the task itself may report. */
+/* The causes (state/failure.h) of what the task itself may report. */
 uint64_t mf_task_causes(const mf_task *task);
 
 /* The datum's slot, or NULL. */

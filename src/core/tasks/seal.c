@@ -1,5 +1,5 @@
-/* Sealing a list: its plan key is completed, so that it holds all that lowering reads and little
- * else. */
+/* The plan key must hold everything that lowering reads, or a cached plan would be wrong. It should
+ * hold little else, or equal work would miss the cache. */
 #include "core/tasks/seal.h"
 
 #include "base/hash.h"
@@ -21,8 +21,8 @@ static int by_position(const void *a, const void *b)
     return (x->span.first > y->span.first) - (x->span.first < y->span.first);
 }
 
-/* If no two regions of a slot meet, their numbers say all that matters, and a scope that moves over
- * other slices keeps its plan. */
+/* If no two regions of a slot overlap, lowering needs only their numbers, not their bounds. A scope
+ * that is recorded again over other slices then keeps its plan. */
 static mf_status find_if_disjoint(mf_list *list)
 {
     slice *slices;
@@ -57,7 +57,8 @@ static mf_status gather_key_words(mf_list *list, bool owns_temps)
         MF_TRY(MF_PUSH(list->key_words, (uint64_t)i << 16 | slot->loop_depth));
         MF_TRY(MF_PUSH(list->key_words, slot->datum->count * slot->datum->element_size));
     }
-    /* Such a view has the same elements as the whole datum, which lets the two fuse. */
+    /* Whether each view starts at element 0: only then can it fuse with an access to the whole
+     * datum. */
     for (size_t i = 0; list->has_key_words && i < list->regions.count; i++)
         MF_TRY(MF_PUSH(list->key_words, list->regions.items[i].span.first == 0));
     for (size_t i = 0; list->has_key_words && i < list->tasks.count; i++) {
@@ -78,7 +79,7 @@ mf_status mf_list_seal(mf_list *list, bool owns_temps)
 {
     MF_TRY(gather_key_words(list, owns_temps));
     MF_TRY(find_if_disjoint(list));
-    /* Any function of the plan key will do, since a match is compared in full. */
+    /* The hash may skip parts of the key, since a match is compared in full. */
     uint64_t hash =
         mf_hash_bytes(0, list->key_words.items, list->key_words.count * sizeof(uint64_t));
     for (size_t i = 0; i < list->tasks.count; i++)
