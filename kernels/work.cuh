@@ -28,10 +28,14 @@ struct mf_seat {
 
 extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(u64 handle, unsigned value);
 
-template <class T, int Alignment = alignof(T)>
+// Clearing bits that are zero lets the compiler join neighbouring accesses, as an assumption does
+// not. With __cvta_global_to_generic in place of this one, NVRTC 13.0 never ends on a shared loop.
+template <class T, int Alignment = 1>
 MF_INLINE T *mf_address(u64 word)
 {
-    return static_cast<T *>(__builtin_assume_aligned(__cvta_global_to_generic(word), Alignment));
+    T *address = reinterpret_cast<T *>(Alignment > sizeof(T) ? word & -u64(Alignment) : word);
+    __builtin_assume(__isGlobal(address));
+    return address;
 }
 
 MF_INLINE u64 mf_multiply_high(u64 a, u64 b)
@@ -46,7 +50,7 @@ MF_INLINE void mf_set_condition(u64 condition, bool value)
 
 #else
 
-template <class T, int Alignment = alignof(T)>
+template <class T, int Alignment = 1>
 MF_INLINE T *mf_address(u64 word)
 {
     return reinterpret_cast<T *>(word);

@@ -16,7 +16,7 @@ enum {
     UNROLL_FROM = 1 << 20,
     ALIGN_FROM = 1 << 16,
     WIDE_BYTES = 16,
-    LIGHT = 40,  /* a cost: beyond it, a body is bound by arithmetic and not by memory */
+    LIGHT = 64,  /* a cost: beyond it, a body is bound by arithmetic and not by memory */
     HEAVY = 160, /* beyond this, it has enough loads in flight by itself */
     MIN_SHARED_LENGTH = 32,
     MIN_RAGGED_LENGTH = 8,
@@ -132,7 +132,7 @@ static bool is_aligned(const mf_piece *piece)
         const mf_parameter_layout *slot = &piece->body->slots[i];
         const mf_operand *operand = operand_of(piece, i);
         if (operand && slot->parameter.rank > 0 &&
-            (operand->datum->group || operand->datum->fixed ||
+            (operand->datum->home || operand->datum->fixed ||
              piece->words[slot->word] % WIDE_BYTES))
             return false;
     }

@@ -24,6 +24,7 @@ local MAX_SHARED_LOOPS = 8
 -- For one value each of what passes between threads.
 local MAX_PASSED_BYTES = 96
 local ELEMENT_BYTES = 16
+local ACCESS_COST = 5
 
 local function is_long_loop(value)
   return ir.repeats(value) and value.kind ~= "unrolled"
@@ -48,7 +49,8 @@ local function cost_of(list)
     for _, region in ipairs(value.regions or {}) do
       inner = inner + cost_of(region)
     end
-    cost = cost + (operations[value.op].cost or 1)
+    local row = operations[value.op]
+    cost = cost + (row.access and ACCESS_COST or value.variant == "fast" and 2 or row.cost or 1)
       + inner * (value.kind == "unrolled" and value.trips or 1)
   end
   return cost
