@@ -37,7 +37,7 @@ $(BUILD)/mpi/flags: $(BUILD)/flags FORCE
 
 # `-z nodelete` keeps the handlers that run at exit and in MPI_Finalize.
 $(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/objects/foreign_task.h \
-		src/moonflow.h src/base/element_types.h $(BUILD)/mpi/flags
+		src/moonflow.h src/base/element_types.h kernels/layout.h $(BUILD)/mpi/flags
 	@mkdir -p $(@D)
 	$(MPI_COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -o $@
 

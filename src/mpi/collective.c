@@ -59,9 +59,10 @@ static void compare(mf_flight *flight, const summary *first, const summary *othe
                        "collective mismatch: rank 0 calls %s, but rank %d calls %s",
                        kind_names[first->kind], rank, kind_names[other->kind]);
     else if (other->operation != first->operation)
-        mf_flight_fail(
-            flight, MF_INVALID_VALUE, "operation mismatch: rank 0 asks for %s, but rank %d for %s",
-            mf_operation_names[first->operation], rank, mf_operation_names[other->operation]);
+        mf_flight_fail(flight, MF_INVALID_VALUE,
+                       "operation mismatch: rank 0 asks for %s, but rank %d for %s",
+                       mf_operation_names[first->operation - MF_SUM], rank,
+                       mf_operation_names[other->operation - MF_SUM]);
     else if (other->root != first->root)
         mf_flight_fail(flight, MF_INVALID_VALUE,
                        "root mismatch: rank 0 names %d, but rank %d names %d", first->root, rank,

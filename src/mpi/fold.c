@@ -3,8 +3,7 @@
 #include "base/element_types.h"
 #include "mpi/transfer.h"
 
-#define NAME(name) #name,
-const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
+const char *const mf_operation_names[] = {MF_REDUCTIONS(MF_REDUCTION_NAME) NULL};
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): it misreads these macros */
 
@@ -19,24 +18,24 @@ const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
     return
 
 #define INTEGER_FOLD(T)                                                                            \
-    static void fold_##T(mf_operation operation, const void *theirs, void *mine, int count)        \
+    static void fold_##T(mf_reduction operation, const void *theirs, void *mine, int count)        \
     {                                                                                              \
         switch (operation) {                                                                       \
-        case MF_FOLD_sum:                                                                          \
+        case MF_SUM:                                                                               \
             EACH(T, (uint64_t)a + (uint64_t)b);                                                    \
-        case MF_FOLD_product:                                                                      \
+        case MF_PRODUCT:                                                                           \
             EACH(T, (uint64_t)a *(uint64_t)b);                                                     \
-        case MF_FOLD_min:                                                                          \
+        case MF_MIN:                                                                               \
             EACH(T, a < b ? a : b);                                                                \
-        case MF_FOLD_max:                                                                          \
+        case MF_MAX:                                                                               \
             EACH(T, a > b ? a : b);                                                                \
-        case MF_FOLD_band:                                                                         \
+        case MF_BAND:                                                                              \
             EACH(T, (a & b));                                                                      \
-        case MF_FOLD_bor:                                                                          \
+        case MF_BOR:                                                                               \
             EACH(T, a | b);                                                                        \
-        case MF_FOLD_bxor:                                                                         \
+        case MF_BXOR:                                                                              \
             EACH(T, a ^ b);                                                                        \
-        case MF_FOLD_all:                                                                          \
+        case MF_ALL:                                                                               \
             EACH(T, (a && b));                                                                     \
         default:                                                                                   \
             EACH(T, a || b);                                                                       \
@@ -56,9 +55,9 @@ const char *const mf_operation_names[] = {MF_OPERATIONS(NAME) NULL};
         return first.value;                                                                        \
     }                                                                                              \
                                                                                                    \
-    static void fold_##T(mf_operation operation, const void *theirs, void *mine, int count)        \
+    static void fold_##T(mf_reduction operation, const void *theirs, void *mine, int count)        \
     {                                                                                              \
-        if (operation == MF_FOLD_min) {                                                            \
+        if (operation == MF_MIN) {                                                                 \
             EACH(T, least_##T(a, b));                                                              \
         }                                                                                          \
         EACH(T, -least_##T(-a, -b));                                                               \
@@ -79,7 +78,7 @@ REAL_FOLD(double, uint64_t)
 
 #define TYPED_FOLD(enumerator, name, type, ...) [enumerator] = fold_##type,
 
-static void (*const typed_folds[])(mf_operation, const void *, void *,
+static void (*const typed_folds[])(mf_reduction, const void *, void *,
                                    int) = {MF_ELEMENT_TYPES(TYPED_FOLD)};
 
 static mf_type type_of(MPI_Datatype datatype)
@@ -91,39 +90,40 @@ static mf_type type_of(MPI_Datatype datatype)
 }
 
 /* MPI gives a function no argument of ours, so each operation has its own. */
-#define USER_FUNCTION(name)                                                                        \
-    static void apply_##name(void *theirs, void *mine, int *count, MPI_Datatype *datatype)         \
+#define USER_FUNCTION(reduction, name)                                                             \
+    static void apply_##reduction(void *theirs, void *mine, int *count, MPI_Datatype *datatype)    \
     {                                                                                              \
-        typed_folds[type_of(*datatype)](MF_FOLD_##name, theirs, mine, *count);                     \
+        typed_folds[type_of(*datatype)](reduction, theirs, mine, *count);                          \
     }
-MF_OPERATIONS(USER_FUNCTION) /* NOLINT(readability-non-const-parameter): the type is MPI's */
+MF_REDUCTIONS(USER_FUNCTION) /* NOLINT(readability-non-const-parameter): the type is MPI's */
 
 void mf_folds_open(mf_folds *folds)
 {
-#define CREATE(name) MPI_Op_create(apply_##name, true, &folds->operations[MF_FOLD_##name]);
-    MF_OPERATIONS(CREATE)
+#define CREATE(reduction, name)                                                                    \
+    MPI_Op_create(apply_##reduction, true, &folds->operations[reduction]);
+    MF_REDUCTIONS(CREATE)
 }
 
 void mf_folds_close(mf_folds *folds)
 {
-    for (int i = 0; i < MF_OPERATION_COUNT; i++)
+    for (int i = MF_SUM; i <= MF_ANY; i++)
         MPI_Op_free(&folds->operations[i]);
 }
 
-bool mf_fold_is_built_in(mf_operation operation, mf_type type)
+bool mf_fold_is_built_in(mf_reduction operation, mf_type type)
 {
-    return mf_type_is_float(type) && (operation == MF_FOLD_sum || operation == MF_FOLD_product);
+    return mf_type_is_float(type) && (operation == MF_SUM || operation == MF_PRODUCT);
 }
 
-MPI_Op mf_fold_choose(const mf_folds *folds, mf_operation operation, mf_type type)
+MPI_Op mf_fold_choose(const mf_folds *folds, mf_reduction operation, mf_type type)
 {
     if (!mf_fold_is_built_in(operation, type))
         return folds->operations[operation];
-    return operation == MF_FOLD_sum ? MPI_SUM : MPI_PROD;
+    return operation == MF_SUM ? MPI_SUM : MPI_PROD;
 }
 
-void mf_fold_alone(mf_operation operation, mf_type type, void *values, int count)
+void mf_fold_alone(mf_reduction operation, mf_type type, void *values, int count)
 {
-    if (operation == MF_FOLD_all || operation == MF_FOLD_any)
+    if (operation == MF_ALL || operation == MF_ANY)
         typed_folds[type](operation, values, values, count);
 }

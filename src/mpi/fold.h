@@ -6,33 +6,25 @@
 
 #include <mpi.h>
 
+#include "../../kernels/layout.h"
 #include "moonflow.h"
 
-#define MF_OPERATIONS(X) X(sum) X(product) X(min) X(max) X(band) X(bor) X(bxor) X(all) X(any)
-
-typedef enum mf_operation {
-#define MF_DECLARE(name) MF_FOLD_##name,
-    MF_OPERATIONS(MF_DECLARE)
-#undef MF_DECLARE
-    MF_OPERATION_COUNT
-} mf_operation;
-
-/* Ends with NULL. */
+/* The names from MF_SUM on. Ends with NULL. */
 extern const char *const mf_operation_names[];
 
 typedef struct mf_folds {
-    MPI_Op operations[MF_OPERATION_COUNT];
+    MPI_Op operations[MF_ANY + 1]; /* by mf_reduction */
 } mf_folds;
 
 void mf_folds_open(mf_folds *folds);
 void mf_folds_close(mf_folds *folds);
 
 /* Whether the operation is MPI's own. The others work on host memory alone. */
-bool mf_fold_is_built_in(mf_operation operation, mf_type type);
+bool mf_fold_is_built_in(mf_reduction operation, mf_type type);
 
-MPI_Op mf_fold_choose(const mf_folds *folds, mf_operation operation, mf_type type);
+MPI_Op mf_fold_choose(const mf_folds *folds, mf_reduction operation, mf_type type);
 
 /* The fold over a single rank, for which MPI calls no operation. */
-void mf_fold_alone(mf_operation operation, mf_type type, void *values, int count);
+void mf_fold_alone(mf_reduction operation, mf_type type, void *values, int count);
 
 #endif

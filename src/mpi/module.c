@@ -64,10 +64,15 @@ static int exchange_gpus(lua_State *L)
     return 1;
 }
 
+static mf_reduction check_operation(lua_State *L, int index)
+{
+    return MF_SUM + luaL_checkoption(L, index, "sum", mf_operation_names);
+}
+
 /* folds_on_gpu(operation, type) gives whether an allreduce can take device pointers. */
 static int folds_on_gpu(lua_State *L)
 {
-    lua_pushboolean(L, mf_fold_is_built_in(luaL_checkoption(L, 1, "sum", mf_operation_names),
+    lua_pushboolean(L, mf_fold_is_built_in(check_operation(L, 1),
                                            luaL_checkoption(L, 2, NULL, mf_element_names)));
     return 1;
 }
@@ -95,7 +100,7 @@ static int describe(lua_State *L)
     mf_transfer transfer = {.task = mf_transfer_task,
                             .session = session_of(L),
                             .kind = (mf_transfer_kind)luaL_checkoption(L, 1, NULL, kinds),
-                            .operation = luaL_checkoption(L, 2, "sum", mf_operation_names),
+                            .operation = check_operation(L, 2),
                             .on_gpu = lua_toboolean(L, 3),
                             .out = check_side(L, 4),
                             .in = check_side(L, 7)};

@@ -28,7 +28,7 @@ typedef struct mf_transfer {
     mf_foreign_task task;
     mf_session *session;
     mf_transfer_kind kind;
-    mf_operation operation;
+    mf_reduction operation;
     bool on_gpu; /* the pointers are a device's */
     mf_side out;
     mf_side in;
