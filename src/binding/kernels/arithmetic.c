@@ -32,14 +32,6 @@ bool mf_lua_unwrap_kernel(lua_State *L, int index, bool by_default)
     return fast;
 }
 
-bool mf_lua_check_math(lua_State *L, int index)
-{
-    const char *rule = mf_lua_check_text(L, index, "math");
-    if (strcmp(rule, "exact") != 0 && strcmp(rule, "fast") != 0)
-        mf_lua_fail(L, MF_INVALID_VALUE, "math must be 'exact' or 'fast', not '%.64s'", rule);
-    return rule[0] == 'f';
-}
-
 static int wrap(lua_State *L, bool fast)
 {
     lua_settop(L, 1);

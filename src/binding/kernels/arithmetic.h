@@ -8,9 +8,6 @@
  * whether the kernel is fast, which otherwise is `by_default`. */
 bool mf_lua_unwrap_kernel(lua_State *L, int index, bool by_default);
 
-/* Reads the context option `math`, and returns whether it is "fast". */
-bool mf_lua_check_math(lua_State *L, int index);
-
 /* Adds `fast`, `exact`, `unwrap`, `fma` and `f32` to the table on top of the stack. */
 void mf_lua_open_arithmetic(lua_State *L);
 

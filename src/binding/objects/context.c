@@ -1,7 +1,6 @@
 /* Creating contexts, waiting for them, and their statistics. */
 #include "binding/objects/context.h"
 
-#include "binding/kernels/arithmetic.h"
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/data_handle.h"
@@ -63,6 +62,15 @@ void mf_lua_complete_context(lua_State *L, mf_lua_context *context)
     context->root = mf_root(core);
 }
 
+/* Reads the option `math`, and returns whether it is "fast". */
+static bool check_math(lua_State *L, int index)
+{
+    const char *rule = mf_lua_check_text(L, index, "math");
+    if (strcmp(rule, "exact") != 0 && strcmp(rule, "fast") != 0)
+        mf_lua_fail(L, MF_INVALID_VALUE, "math must be 'exact' or 'fast', not '%.64s'", rule);
+    return rule[0] == 'f';
+}
+
 /* mf.context([options]) */
 static int new_context(lua_State *L)
 {
@@ -103,7 +111,7 @@ static int new_context(lua_State *L)
     options.host_loops = at[HOST_LOOPS] && mf_lua_check_boolean(L, at[HOST_LOOPS], "host_loops");
     if (at[WARNINGS])
         options.warnings = mf_lua_check_warnings(L, at[WARNINGS]);
-    options.fast_math = at[MATH] && mf_lua_check_math(L, at[MATH]);
+    options.fast_math = at[MATH] && check_math(L, at[MATH]);
 
     mf_context *core;
     mf_lua_check(L, mf_context_create_holding(&options, &core));
