@@ -1,10 +1,7 @@
 -- Opens other projects' shared libraries at first use, so that the module itself needs only libc.
 local ffi = require "ffi"
 
-ffi.cdef [[
-  void *mf_shared_dlopen(const char *file, int flags) asm("dlopen");
-  const char *mf_shared_dlerror(void) asm("dlerror");
-]]
+ffi.cdef 'void *mf_shared_dlopen(const char *file, int flags) asm("dlopen");'
 
 -- A library is never unloaded: its threads, and finalizers that call it, may outlast its handle.
 local RTLD_LAZY, RTLD_NODELETE = 0x1, 0x1000
@@ -26,12 +23,13 @@ return function(library)
     end
     local cause
     for _, file in ipairs(library.files) do
-      if ffi.C.mf_shared_dlopen(file, RTLD_LAZY + RTLD_NODELETE) ~= nil then
-        namespace = ffi.load(file)
+      local found, result = pcall(ffi.load, file)
+      if found then
+        ffi.C.mf_shared_dlopen(file, RTLD_LAZY + RTLD_NODELETE)
+        namespace = result
         return namespace
       end
-      local problem = ffi.string(ffi.C.mf_shared_dlerror())
-      cause = cause or problem
+      cause = cause or result
     end
     error(string.format("moonflow: unsupported: %s needs a library: install %s (%s)",
       library.purpose, library.install, cause), 0)
