@@ -4,6 +4,14 @@ enum {
     MF_WARP = 32
 };
 
+// A thread's number in its team. Blocks start at different warps, or else all the owners would fold
+// on the same one of a multiprocessor's four schedulers.
+template <class Work>
+MF_INLINE int mf_team_thread()
+{
+    return (threadIdx.x + (blockIdx.x * 2654435761u >> 30) * MF_WARP) % Work::threads;
+}
+
 // The value of the thread whose lane differs from this one's by `mask`.
 template <class T>
 MF_INLINE T mf_exchange(T value, int mask)

@@ -155,13 +155,16 @@ MF_INLINE void mf_sweep_rows(const u64 *w, mf_count first_row)
     __syncthreads();
     if (row >= mf_length(range, 0))
         return;
-    mf_count column = threadIdx.x % lanes * width;
+    // The loops have just been through the rows, so their ends are the likeliest to be cached.
+    const mf_index rounds = mf_index(length / (lanes * count));
 #pragma unroll 1
-    for (; column + offset(count - 1) < length; column += lanes * count) {
+    for (mf_index round = rounds - 1; round >= 0; round--) {
         mf_point<2> at[count];
-        MF_UNROLL for (int k = 0; k < count; k++) at[k] = point(column, offset(k));
+        MF_UNROLL for (int k = 0; k < count; k++) at[k] =
+            point((round * lanes * Work::unroll + threadIdx.x % lanes) * width, offset(k));
         mf_visit<Tail, count>(w, at, none, seat);
     }
+    mf_count column = rounds * (lanes * count) + threadIdx.x % lanes * width;
 #pragma unroll 1
     for (; column < length; column += lanes * width) {
         mf_point<2> at[width];
@@ -184,8 +187,9 @@ MF_INLINE void mf_sweep_teams(const u64 *w, typename Work::folds &folds, mf_seat
 #pragma unroll 1
     for (mf_count first = mf_count(blockIdx.x) * Work::side; first < total;
          first += mf_count(gridDim.x) * Work::side) {
-        seat.owns = threadIdx.x < Work::side && first + threadIdx.x < total;
-        const auto at = mf_locate<Work::rank>(range, seat.owns ? first + threadIdx.x : first);
+        const int thread = mf_team_thread<Work>();
+        seat.owns = thread < Work::side && first + thread < total;
+        const auto at = mf_locate<Work::rank>(range, seat.owns ? first + thread : first);
         mf_visit<Work>(w, &at, folds, seat);
         if constexpr (Work::has_tail)
             mf_sweep_rows<Work, Tail>(w, first);
@@ -254,7 +258,7 @@ MF_INLINE void mf_drive(mf_words<Words> words)
 }
 
 #define MF_DEFINE_KERNEL(Work, Tail, Words)                                                        \
-    extern "C" __global__ void __launch_bounds__(Work::threads)                                    \
+    extern "C" __global__ void __launch_bounds__(Work::threads, Work::resident)                    \
         mf_generated(const mf_words<Words> words)                                                  \
     {                                                                                              \
         mf_drive<Work, Tail>(words);                                                               \

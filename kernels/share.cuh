@@ -18,18 +18,31 @@ MF_INLINE void *mf_team_memory()
 template <class T>
 __device__ const T &mf_any();
 
-template <class Disordered>
-constexpr bool mf_may_disorder = true;
+// Whether a loop's result never depends on the order.
+template <class Order>
+constexpr bool mf_is_free = false;
 
-template <>
-constexpr bool mf_may_disorder<mf_never> = false;
+template <class Phis, class Merge>
+constexpr bool mf_is_free<mf_unordered<Phis, Merge, mf_never>> = true;
 
-template <class Work, class Loop, class Phis>
+template <bool First, class A, class B>
+struct mf_either {
+    typedef A type;
+};
+
+template <class A, class B>
+struct mf_either<false, A, B> {
+    typedef B type;
+};
+
+// With `Merges`, a ragged loop is free of all order, and its line holds folds of single terms.
+template <class Work, class Loop, class Phis, bool Merges>
 struct mf_sharing {
     typedef typename Loop::counter Counter;
     typedef decltype(Loop::state) State;
     typedef decltype(mf_any<Loop>().load(Counter(), State())) Loaded;
     typedef decltype(mf_any<Loop>().apply(Counter(), State(), Loaded())) Terms;
+    typedef typename mf_either<Merges, Phis, Terms>::type Entry;
 
     static constexpr int threads = Work::threads, rows = Work::side, lanes = threads / rows;
     static constexpr bool along = Work::layout != MF_ACROSS;
@@ -45,13 +58,14 @@ struct mf_sharing {
     struct Memory {
         union {
             // The padding keeps the owners out of each other's banks.
-            alignas(16) Terms tile[rows][lanes * tiled + 4];
-            alignas(16) Terms line[threads * tiled];
-            Phis partials[along && lanes <= MF_WARP ? rows : threads];
+            alignas(16) Entry tile[rows][lanes * tiled + 4];
+            alignas(16) Entry line[threads * tiled];
+            Phis partials[threads];
         };
         Row row[rows];
         int ends[rows];
         i64 warp_totals[threads / MF_WARP];
+        u32 long_rows[threads / MF_WARP]; // a bit each
         bool strayed[rows];
     };
     static_assert(sizeof(Memory) <= Work::shared_bytes);
@@ -59,7 +73,7 @@ struct mf_sharing {
     mf_team<Work> &team;
     const Loop &loop;
     Memory &memory = *static_cast<Memory *>(mf_team_memory<Work>());
-    const int thread = threadIdx.x;
+    const int thread = mf_team_thread<Work>();
     const int row = along ? thread / lanes : thread % rows;
     const int lane = along ? thread % lanes : thread / rows;
 
@@ -101,54 +115,61 @@ struct mf_sharing {
         return (k / pack * lanes + lane) * pack + k % pack;
     }
 
-    // Gives `take` the thread's terms of the round that starts after `done` iterations. All loads
-    // come first. Past the end of the loop they repeat its last ones, which needs no branch.
-    template <int Count, bool Full, class Take>
-    MF_INLINE void compute(const Row &own, i64 done, Take take)
+    // Issues the thread's loads of the round that starts after `done` iterations. Past the end of
+    // the loop they repeat its last ones, which needs no branch.
+    template <int Count, bool Full>
+    MF_INLINE void load(const Row &own, i64 done, Loaded *loaded)
     {
         constexpr int pack = Count % width ? 1 : width;
         const Counter first = Loop::after(own.start, done);
-        const int left = Full ? lanes * Count : int(own.trips - done);
-        Loaded loaded[Count];
+        const int last = int(own.trips - done) - 1;
         MF_UNROLL for (int k = 0; k < Count; k++)
         {
             int at = position<Count>(k);
             if (!Full)
-                at = own.trips % pack
-                         ? mf_min(at, left - 1)
-                         : mf_min(k / pack * lanes + lane, (left - 1) / pack) * pack + k % pack;
+                at = own.trips % pack ? mf_min(at, last)
+                                      : mf_min(at / pack, last / pack) * pack + k % pack;
             loaded[k] = loop.load(Loop::after(first, at), own.state);
         }
+    }
+
+    // Gives `take` the terms of that round.
+    template <int Count, bool Full, class Take>
+    MF_INLINE void apply(const Row &own, i64 done, const Loaded *loaded, Take take)
+    {
         MF_UNROLL for (int k = 0; k < Count; k++)
         {
-            const Counter counter = Loop::after(first, position<Count>(k));
-            if (Full || position<Count>(k) < left)
+            const Counter counter = Loop::after(Loop::after(own.start, done), position<Count>(k));
+            if (Full || position<Count>(k) < int(own.trips - done))
                 take(k, counter, loop.apply(counter, own.state, loaded[k]));
         }
     }
 
-    template <int Count, class Take>
-    MF_INLINE void round(const Row &own, i64 done, Take take)
+    static MF_INLINE bool is_full(const Row &own, i64 done, int span)
     {
-        if (own.trips - done >= lanes * Count ||
-            (Loop::uniform && own.trips % (lanes * Count) == 0))
-            compute<Count, true>(own, done, take);
-        else
-            compute<Count, false>(own, done, take);
+        return own.trips - done >= span || (Loop::uniform && own.trips % span == 0);
+    }
+
+    // Calls `visit` on 0 up to `count`, in runs whose loads from shared memory can overlap.
+    template <class Visit>
+    static MF_INLINE void each_entry(int count, Visit visit)
+    {
+        constexpr int run = sizeof(Entry) <= 4 ? 16 : sizeof(Entry) <= 16 ? 8 : 2;
+        int done = 0;
+#pragma unroll 2
+        for (; done + run <= count; done += run) {
+            MF_UNROLL for (int k = 0; k < run; k++) visit(done + k);
+        }
+#pragma unroll 1
+        for (; done < count; done++)
+            visit(done);
     }
 
     MF_INLINE Phis fold_in_order(const Terms *terms, Counter first, int count, Phis phis) const
     {
-        constexpr int run = sizeof(Terms) <= 4 ? 16 : sizeof(Terms) <= 16 ? 8 : 2;
-        int done = 0;
-#pragma unroll 2
-        for (; done + run <= count; done += run) {
-            MF_UNROLL for (int k = 0; k < run; k++) phis =
-                loop.fold(Loop::after(first, done + k), loop.state, terms[done + k], phis);
-        }
-#pragma unroll 1
-        for (; done < count; done++)
-            phis = loop.fold(Loop::after(first, done), loop.state, terms[done], phis);
+        each_entry(count, [&](int k) MF_LAMBDA {
+            phis = loop.fold(Loop::after(first, k), loop.state, terms[k], phis);
+        });
         return phis;
     }
 
@@ -159,12 +180,23 @@ struct mf_sharing {
         const i64 trips = publish(runs);
         bool active;
         const Row own = helped(active);
+        Loaded loaded[tiled] = {};
+        const auto fetch = [&](i64 done) MF_LAMBDA {
+            if (active && done < own.trips && is_full(own, done, span))
+                load<tiled, true>(own, done, loaded);
+            else if (active && done < own.trips)
+                load<tiled, false>(own, done, loaded);
+        };
+        fetch(0);
 #pragma unroll 1
         for (i64 done = 0; !Loop::uniform || done < own.trips; done += span) {
             Terms terms[tiled] = {};
-            if (active && done < own.trips)
-                round<tiled>(own, done,
-                             [&](int k, Counter, Terms term) MF_LAMBDA { terms[k] = term; });
+            const auto keep = [&](int k, Counter, Terms term) MF_LAMBDA { terms[k] = term; };
+            if (active && done < own.trips && is_full(own, done, span))
+                apply<tiled, true>(own, done, loaded, keep);
+            else if (active && done < own.trips)
+                apply<tiled, false>(own, done, loaded, keep);
+            fetch(done + span);
             if (Loop::uniform)
                 __syncthreads();
             else if (!__syncthreads_or(done < own.trips))
@@ -172,10 +204,10 @@ struct mf_sharing {
             MF_UNROLL for (int k = 0; k < tiled; k++) memory.tile[row][position<tiled>(k)] =
                 terms[k];
             __syncthreads();
+            const int count = int(mf_min<i64>((Loop::uniform ? own.trips : trips) - done, span));
             if (done < trips)
-                phis = fold_in_order(
-                    memory.tile[thread], Loop::after(loop.start, done),
-                    int(mf_min<i64>((Loop::uniform ? own.trips : trips) - done, span)), phis);
+                phis = fold_in_order(memory.tile[thread], Loop::after(loop.start, done),
+                                     Loop::uniform && own.trips % span == 0 ? span : count, phis);
         }
         finish();
         return phis;
@@ -235,17 +267,25 @@ struct mf_sharing {
         bool active;
         const Row own = helped(active);
         Phis part = order.identity;
+        const auto add = [&](int, Counter counter, Terms term)
+                             MF_LAMBDA { part = loop.fold(counter, own.state, term, part); };
+        Loaded loaded[batch];
+        const i64 stride = Work::spans ? i64(gridDim.y) * span : span;
+        i64 done = Work::spans ? i64(blockIdx.y) * span : 0;
 #pragma unroll 1
-        for (i64 done = Work::spans ? i64(blockIdx.y) * span : 0; active && done < own.trips;
-             done += Work::spans ? i64(gridDim.y) * span : span)
-            round<batch>(own, done, [&](int, Counter counter, Terms term) MF_LAMBDA {
-                part = loop.fold(counter, own.state, term, part);
-            });
+        for (; active && done + span <= own.trips; done += stride) {
+            load<batch, true>(own, done, loaded);
+            apply<batch, true>(own, done, loaded, add);
+        }
+        if (active && done < own.trips && own.trips % span != 0) {
+            load<batch, false>(own, done, loaded);
+            apply<batch, false>(own, done, loaded, add);
+        }
         part = merge_lanes(part, order);
         if constexpr (Work::spans)
             part = merge_blocks(part, order);
         const Phis total = order.merge(phis, part);
-        if constexpr (mf_may_disorder<decltype(order.disordered)>) {
+        if constexpr (!mf_is_free<Order>) {
             const bool again = team.alive && !team.strayed && order.disordered(total);
             if (__syncthreads_or(again)) {
                 team.alive = team.alive && !team.strayed;
@@ -287,7 +327,8 @@ struct mf_sharing {
         return found;
     }
 
-    MF_INLINE void compute_ragged(int count)
+    template <class Order>
+    MF_INLINE void compute_ragged(int count, const Order &order)
     {
         Loaded loaded[tiled];
         Counter counters[tiled];
@@ -307,23 +348,82 @@ struct mf_sharing {
         }
         MF_UNROLL for (int k = 0; k < tiled; k++)
         {
-            if (k * threads + thread < count)
-                memory.line[k * threads + thread] =
-                    loop.apply(counters[k], memory.row[found[k]].state, loaded[k]);
+            const State &state = memory.row[found[k]].state;
+            if (k * threads + thread < count) {
+                const Terms terms = loop.apply(counters[k], state, loaded[k]);
+                if constexpr (Merges)
+                    memory.line[k * threads + thread] =
+                        loop.fold(counters[k], state, terms, order.identity);
+                else
+                    memory.line[k * threads + thread] = terms;
+            }
             if (strayed[k])
                 memory.strayed[found[k]] = true;
         }
     }
 
+    // The whole block folds one row, whose owner would take too long over it.
+    template <class Order>
+    MF_INLINE Phis fold_long_row(int which, Phis phis, const Order &order)
+    {
+        const Row own = memory.row[which];
+        Phis part = order.identity;
+#pragma unroll 1
+        for (i64 done = 0; done < own.trips; done += threads * tiled) {
+            const int left = int(mf_min<i64>(own.trips - done, threads * tiled));
+            const Counter first = Loop::after(own.start, done);
+            Loaded loaded[tiled];
+            MF_UNROLL for (int k = 0; k < tiled; k++) loaded[k] =
+                loop.load(Loop::after(first, mf_min(k * threads + thread, left - 1)), own.state);
+            MF_UNROLL for (int k = 0; k < tiled; k++)
+            {
+                const Counter counter = Loop::after(first, k * threads + thread);
+                if (k * threads + thread < left)
+                    part = loop.fold(counter, own.state, loop.apply(counter, own.state, loaded[k]),
+                                     part);
+            }
+        }
+        if (team.strayed)
+            memory.strayed[which] = true;
+        team.strayed = false;
+        MF_UNROLL for (int mask = 1; mask < MF_WARP; mask *= 2) part =
+            order.merge(part, mf_exchange(part, mask));
+        if (thread % MF_WARP == 0)
+            memory.partials[thread / MF_WARP] = part;
+        __syncthreads();
+        for (int warp = 0; thread == which && warp < threads / MF_WARP; warp++)
+            phis = order.merge(phis, memory.partials[warp]);
+        __syncthreads();
+        return phis;
+    }
+
+    template <class Order>
+    MF_INLINE Phis fold_long_rows(bool is_long, Phis phis, const Order &order)
+    {
+        const u32 in_warp = __ballot_sync(~0u, is_long);
+        if (thread % MF_WARP == 0)
+            memory.long_rows[thread / MF_WARP] = in_warp;
+        __syncthreads();
+#pragma unroll 1
+        for (int warp = 0; warp * MF_WARP < rows; warp++)
+            for (u32 rest = memory.long_rows[warp]; rest; rest &= rest - 1)
+                phis = fold_long_row(warp * MF_WARP + __ffs(rest) - 1, phis, order);
+        return phis;
+    }
+
     // Rows of any lengths, laid end to end, so that every thread has work. In each round a row
     // publishes where it ends in the line, and its counter there.
-    MF_INLINE Phis ragged(Phis phis)
+    template <class Order>
+    MF_INLINE Phis ragged(Phis phis, const Order &order)
     {
-        constexpr int span = threads * tiled, short_row = 8;
+        constexpr int span = threads * tiled, short_row = 8, long_row = 2 * threads;
         if (!__syncthreads_or(team.alive && loop.trips() > short_row))
             return team.alive ? loop.run_from(loop.start, phis) : phis;
-        const i64 trips = publish(team.alive);
-        i64 total;
+        i64 trips = publish(team.alive), total;
+        if constexpr (Merges) {
+            phis = fold_long_rows(trips >= long_row, phis, order);
+            trips = trips >= long_row ? 0 : trips;
+        }
         const i64 before = scan(trips, total);
 #pragma unroll 1
         for (i64 done = 0; done < total; done += span) {
@@ -334,12 +434,14 @@ struct mf_sharing {
                 memory.row[thread].start = Loop::after(loop.start, done + end - before);
             }
             __syncthreads();
-            compute_ragged(int(mf_min<i64>(total - done, span)));
+            compute_ragged(int(mf_min<i64>(total - done, span)), order);
             __syncthreads();
-            if (begin < end)
-                phis = fold_in_order(memory.line + begin,
-                                     Loop::after(loop.start, done + begin - before), end - begin,
-                                     phis);
+            const Entry *own = memory.line + begin;
+            if constexpr (Merges)
+                each_entry(end - begin, [&](int k) MF_LAMBDA { phis = order.merge(phis, own[k]); });
+            else if (begin < end)
+                phis = fold_in_order(own, Loop::after(loop.start, done + begin - before),
+                                     end - begin, phis);
         }
         finish();
         return phis;
@@ -349,9 +451,10 @@ struct mf_sharing {
 template <class Work, class Loop, class Phis, class Order>
 MF_INLINE Phis mf_run_in_team(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order)
 {
-    mf_sharing<Work, Loop, Phis> sharing = {team, loop};
+    mf_sharing<Work, Loop, Phis, Work::layout == MF_RAGGED && mf_is_free<Order>> sharing = {team,
+                                                                                            loop};
     if constexpr (Work::layout == MF_RAGGED)
-        return sharing.ragged(phis);
+        return sharing.ragged(phis, order);
     else if constexpr (Order::ordered)
         return sharing.ordered(team.alive, phis);
     else

@@ -28,14 +28,17 @@ struct mf_seat {
 
 extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(u64 handle, unsigned value);
 
-// Clearing bits that are zero lets the compiler join neighbouring accesses, as an assumption does
-// not. With __cvta_global_to_generic in place of this one, NVRTC 13.0 never ends on a shared loop.
+// To join neighbouring accesses, NVRTC needs the cleared bits for some types and the assumption for
+// others. It sees by itself that the memory is global, and must not be told: 13.0 never ends on
+// some uses of __cvta_global_to_generic, and fails on some of __isGlobal.
 template <class T, int Alignment = 1>
 MF_INLINE T *mf_address(u64 word)
 {
-    T *address = reinterpret_cast<T *>(Alignment > sizeof(T) ? word & -u64(Alignment) : word);
-    __builtin_assume(__isGlobal(address));
-    return address;
+    if constexpr (Alignment > sizeof(T))
+        return static_cast<T *>(
+            __builtin_assume_aligned(reinterpret_cast<void *>(word & -u64(Alignment)), Alignment));
+    else
+        return reinterpret_cast<T *>(word);
 }
 
 MF_INLINE u64 mf_multiply_high(u64 a, u64 b)
@@ -201,18 +204,24 @@ struct alignas(8) mf_fold {
     }
 };
 
-// A block's own copy of a small, contiguous array that the kernel only updates with atomics.
-template <class T, int Op, int Capacity>
+// A block's own copies of a small, contiguous array that the kernel only updates with atomics. The
+// copies of a bin are neighbours, so the threads of a warp seldom meet in a bank.
+template <class T, int Op, int Capacity, int Copies>
 struct mf_bins {
-    T bins[Capacity];
+    typedef mf_fold<T, Op> fold;
+    T bins[Capacity * Copies];
 
     template <int Rank>
     MF_INLINE mf_array<T, Rank> in_place_of(mf_array<T, Rank> array)
     {
-        array.data = bins;
 #ifdef MF_CPU
+        array.data = bins;
         array.exclusive = true;
+#else
+        array.data = bins + threadIdx.x % Copies;
 #endif
+        for (mf_index &stride : array.stride)
+            stride *= Copies;
         return array;
     }
 
@@ -220,16 +229,21 @@ struct mf_bins {
     template <int Rank>
     MF_INLINE void tend(const mf_array<T, Rank> &array, bool deliver, int thread, int threads)
     {
-        const T nothing = mf_fold<T, Op>::identity();
-        for (int k = thread; k < int(array.extent[0] * array.stride[0]); k += threads) {
-            if (!deliver)
-                bins[k] = nothing;
-            else if (Op == MF_SUM && bins[k] != nothing)
-                mf_atomic_add(array.data + k, bins[k], false);
-            else if (Op == MF_MIN && bins[k] != nothing)
-                mf_atomic_min(array.data + k, bins[k], false);
-            else if (Op == MF_MAX && bins[k] != nothing)
-                mf_atomic_max(array.data + k, bins[k], false);
+        const int count = int(array.extent[0] * array.stride[0]);
+#pragma unroll 1
+        for (int k = thread; !deliver && k < count * Copies; k += threads)
+            bins[k] = fold::identity();
+#pragma unroll 1
+        for (int k = thread; deliver && k < count; k += threads) {
+            T value = fold::identity();
+            for (int copy = 0; copy < Copies; copy++)
+                value = fold::combine(value, bins[k * Copies + (k + copy) % Copies]);
+            if (Op == MF_SUM && value != fold::identity())
+                mf_atomic_add(array.data + k, value, false);
+            else if (Op == MF_MIN && value != fold::identity())
+                mf_atomic_min(array.data + k, value, false);
+            else if (Op == MF_MAX && value != fold::identity())
+                mf_atomic_max(array.data + k, value, false);
         }
     }
 };

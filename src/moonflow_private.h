@@ -41,11 +41,12 @@ typedef struct mf_body_parameter {
 
 /* What the choice of a mapping needs to know of a body. */
 typedef struct mf_body_traits {
-    uint32_t cost;   /* roughly its instructions, with a long loop's body counted once */
-    bool loops;      /* it has a long loop */
-    bool diverges;   /* one whose length depends on what it computes */
-    bool transposed; /* its arrays mostly run along the last index but one */
-    bool takes_team; /* its guard is an mf_team, by value, and its long loops call mf_share */
+    uint32_t cost;     /* roughly its instructions, with a long loop's body counted once */
+    uint32_t accesses; /* those of them that reach memory */
+    bool loops;        /* it has a long loop */
+    bool diverges;     /* one whose length depends on what it computes */
+    bool transposed;   /* its arrays mostly run along the last index but one */
+    bool takes_team;   /* its guard is an mf_team, by value, and its long loops call mf_share */
 
     /* MF_ALONG, MF_ACROSS or MF_RAGGED if its loops may be shared, and else 0. */
     mf_layout sharing;

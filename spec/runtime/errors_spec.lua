@@ -41,6 +41,7 @@ local function public_calls(ctx)
     { set, "launch_uniform", kernels.add, 1, 0, 1, x },
     { ctx, "parallel_for", 0, body }, { ctx, "reduce", flag, "sum", 0, function() return 1 end },
     { mf, "box", { 0, 1 } }, { mf, "explain", body }, { mf, "fma", 1, 1, 1 }, { mf, "f32", 1 },
+    { mf, "fast", body }, { mf, "exact", body },
     { mf, "atomic_add", { 0 }, 1, 1 }, { mf, "atomic_min", { 0 }, 1, 1 },
     { mf, "atomic_max", { 0 }, 1, 1 },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },

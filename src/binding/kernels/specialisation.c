@@ -227,6 +227,7 @@ static mf_body_traits read_traits(lua_State *L, specialisation *made)
 {
     lua_getfield(L, -1, "traits");
     mf_body_traits traits = {.cost = (uint32_t)fmin(read_number(L, "cost") + 1, 1e9),
+                             .accesses = (uint32_t)fmin(read_number(L, "accesses"), 1e9),
                              .loops = read_flag(L, "loops"),
                              .diverges = read_flag(L, "diverges"),
                              .transposed = read_flag(L, "transposed"),

@@ -90,9 +90,10 @@ static void write_register(writer *self, const mf_parameter_layout *slot, size_t
 
 static void write_bins(writer *self, mf_text *out, const mf_parameter_layout *slot, size_t position)
 {
-    mf_text_format(&self->sections[BINS], "mf_bins<%s, %d, %u> b%zu;\n",
+    mf_text_format(&self->sections[BINS], "mf_bins<%s, %d, %u, %u> b%zu;\n",
                    mf_type_name(slot->parameter.type), (int)slot->parameter.update,
-                   1U << self->fusion->mapping.capacity, position);
+                   1U << self->fusion->mapping.capacity, 1U << self->fusion->mapping.copies,
+                   position);
     mf_text_format(&self->sections[TEND_BINS], "b.b%zu.tend(", position);
     write_array(self, &self->sections[TEND_BINS], slot);
     mf_text_put(&self->sections[TEND_BINS], ", deliver, thread, count);\n");
@@ -183,6 +184,7 @@ static mf_team_memory team_memory(const mf_fusion *fusion)
         const mf_body_traits *traits = &fusion->pieces[i].body->traits;
         if (mf_mapping_of(fusion->pieces[i].words).layout < MF_ALONG)
             continue;
+        most.cost = mf_max(most.cost, traits->cost);
         most.ordered |= traits->ordered;
         most.term_bytes = mf_max(most.term_bytes, traits->term_bytes);
         most.state_bytes = mf_max(most.state_bytes, traits->state_bytes);
@@ -197,11 +199,12 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
     mf_team_memory memory = team_memory(fusion);
     mf_text_format(out,
                    "static constexpr int layout = %u, threads = %u, side = %u, unroll = %u, "
-                   "width = %u, tiled = %u, shared_bytes = %u;\n"
+                   "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d;\n",
                    mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
-                   mapping.unroll, mapping.width, memory.tiled, memory.bytes, fusion->gathers,
-                   mapping.blocks != 0, mapping.binned != 0, fusion->tail < fusion->count);
+                   mapping.unroll, mapping.width, memory.tiled, memory.bytes,
+                   memory.resident ? memory.resident : 1, fusion->gathers, mapping.blocks != 0,
+                   mapping.binned != 0, fusion->tail < fusion->count);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */

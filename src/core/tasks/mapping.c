@@ -16,12 +16,14 @@ enum {
     UNROLL_FROM = 1 << 20,
     ALIGN_FROM = 1 << 16,
     WIDE_BYTES = 16,
-    LIGHT = 64,  /* a cost: beyond it, a body is bound by arithmetic and not by memory */
-    HEAVY = 160, /* beyond this, it has enough loads in flight by itself */
+    LIGHT = 40,  /* a cost: beyond it, a body is bound by arithmetic and not by memory */
+    HEAVY = 160, /* beyond this, it needs all the registers that it can get */
+    MAX_UNROLLED_COST = 600,
+    MAX_UNROLLED_ACCESSES = 12, /* more are enough to keep memory busy */
     MIN_SHARED_LENGTH = 32,
     MIN_RAGGED_LENGTH = 8,
     BATCH = 16,        /* terms that a thread has in flight, */
-    BATCH_BYTES = 128, /* and their bytes */
+    BATCH_BYTES = 192, /* and their bytes */
     TILE_BYTES = 32 << 10,
     ROWS_BYTES = 8 << 10,
     BINS_BYTES = 32 << 10,
@@ -184,7 +186,8 @@ static void try_tiles(mf_mapping *mapping, const mf_piece *piece)
     uint64_t columns = count_from_end(piece, 0);
     uint64_t rows = count_from_end(piece, 1);
     uint64_t side = square_side(register_bytes(body));
-    if (body->traits.transposed && !body->reduction && side && 2 * mf_min(rows, columns) >= side) {
+    if (body->traits.transposed && !body->reduction && side && forced != ONE_THREAD &&
+        2 * mf_min(rows, columns) >= side) {
         mapping->layout = MF_TRANSPOSED;
         mapping->side = log2_down(side);
         mapping->threads = log2_down(tune("MF_SQUARE_THREADS", 8 * side));
@@ -196,7 +199,7 @@ static void try_tiles(mf_mapping *mapping, const mf_piece *piece)
                                             : BLOCK;
     uint64_t reach = mf_dimension(piece, body->rank - 1)[0] % WARP + columns;
     for (side = widest; side >= mf_min(widest, WARP); side /= 2) {
-        uint64_t high = BLOCK / side * (body->rank > 2 ? 1 : mapping->unroll);
+        uint64_t high = (1U << mapping->threads) / side * (body->rank > 2 ? 1 : mapping->unroll);
         if (mostly_fills(columns, mf_round_up(reach, side)) &&
             mostly_fills(rows, mf_round_up(rows, high)) &&
             (body->rank < 3 || count_from_end(piece, 2) >= mapping->unroll) &&
@@ -213,8 +216,9 @@ static void choose_threads(mf_mapping *mapping, const mf_piece *piece)
     const mf_body *body = piece->body;
     bool large = piece->words[MF_WORD_TOTAL] >= UNROLL_FROM && !body->traits.loops;
     mapping->layout = MF_LINE;
-    mapping->unroll =
-        large && body->traits.cost <= tune("MF_HEAVY", HEAVY) ? tune("MF_UNROLL", UNROLL) : 1;
+    bool small =
+        body->traits.cost <= MAX_UNROLLED_COST && body->traits.accesses <= MAX_UNROLLED_ACCESSES;
+    mapping->unroll = large && small ? tune("MF_UNROLL", UNROLL) : 1;
     if (body->rank > 1 && piece->words[MF_WORD_TOTAL] > 0)
         try_tiles(mapping, piece);
     /* A reduction's order must not depend on where its data lies. */
@@ -223,7 +227,8 @@ static void choose_threads(mf_mapping *mapping, const mf_piece *piece)
     if (bytes && bytes <= 4 && (body->reduction || mapping->aligned) && forced != ONE_THREAD &&
         mf_dimension(piece, 0)[0] % WIDE_BYTES == 0) {
         mapping->width = WIDE_BYTES / bytes;
-        mapping->unroll = bytes == 4 ? tune("MF_WIDE_UNROLL", 2) : 1;
+        mapping->unroll =
+            bytes == 4 ? (body->reduction && body->traits.accesses == 1 ? UNROLL : 2) : 1;
     }
 }
 
@@ -298,7 +303,10 @@ static bool try_team(mf_mapping *mapping, const mf_piece *piece, uint64_t length
     if (!threads || (threads + 4 * chosen.rows) * widest > TILE_BYTES ||
         chosen.rows * (traits->state_bytes + 3 * sizeof(uint64_t)) > ROWS_BYTES + BLOCK * 8)
         return false;
-    uint64_t batch = clamp(BATCH_BYTES / traits->load_bytes, 1, tune("MF_BATCH", BATCH));
+    uint64_t held_bytes =
+        traits->ordered ? traits->load_bytes + traits->term_bytes : traits->load_bytes * 3 / 4;
+    uint64_t batch =
+        clamp(tune("MF_BB", BATCH_BYTES) / mf_max(held_bytes, 1), 1, tune("MF_BATCH", BATCH));
     batch = power_below(traits->cost > HEAVY || traits->sharing == MF_RAGGED ? batch / 2 : batch);
     uint64_t width = batch >= 4 && length % 4 == 0 && traits->sharing != MF_RAGGED ? 4 : 1;
     /* As few rounds as the largest batch would need, and as little idling as they allow. */
@@ -325,8 +333,10 @@ mf_team_memory mf_team_memory_for(mf_mapping mapping, const mf_body_traits *trai
         tiled /= 2;
     unsigned tile = (threads * tiled + 4 * rows) * traits->term_bytes;
     unsigned row = mf_round_up(traits->state_bytes, 8) + 3 * sizeof(uint64_t);
-    return (mf_team_memory){tiled, mf_max(tile, threads * traits->carried_bytes) + rows * row +
-                                       threads / WARP * 8 + 64};
+    return (mf_team_memory){tiled,
+                            mf_max(tile, threads * traits->carried_bytes) + rows * row +
+                                threads / WARP * 12 + 64,
+                            traits->cost <= HEAVY ? tune("MF_MINRES", MAX_BLOCK) / threads : 1};
 }
 
 /* ---- Bins ---- */
@@ -353,6 +363,11 @@ static void try_bins(mf_mapping *mapping, const mf_piece *piece, uint64_t update
         }
         seen++;
     }
+    /* More copies keep a warp's threads apart, while all blocks still fit a multiprocessor. */
+    uint64_t room =
+        mf_min(BINS_BYTES / 2 / mf_max(bytes, 1), updates_per_block / 4) >> mapping->capacity;
+    mapping->copies =
+        mapping->for_gpu && bytes ? log2_down(mf_min(room, tune("MF_COPIES", WARP))) : 0;
 }
 
 /* ---- The choice ---- */
@@ -390,7 +405,7 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
             mapping.layout = MF_ROWS;
             mapping.side = log2_down(CPU_GRAIN / mf_max(weight, 1));
         } else {
-            mapping.threads = log2_down(BLOCK);
+            mapping.threads = log2_down(tune("MF_BLOCK", BLOCK));
             choose_threads(&mapping, piece);
         }
         if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD)

@@ -29,6 +29,7 @@ bool mf_suits_tail(const mf_device *device, mf_mapping mapping, const mf_piece *
 typedef struct mf_team_memory {
     unsigned tiled; /* a thread's terms in one tile */
     unsigned bytes;
+    unsigned resident; /* the blocks that a multiprocessor should have registers for */
 } mf_team_memory;
 
 mf_team_memory mf_team_memory_for(mf_mapping mapping, const mf_body_traits *traits);

@@ -24,7 +24,6 @@ local MAX_SHARED_LOOPS = 8
 -- For one value each of what passes between threads.
 local MAX_PASSED_BYTES = 96
 local ELEMENT_BYTES = 16
-local ACCESS_COST = 5
 
 local function is_long_loop(value)
   return ir.repeats(value) and value.kind ~= "unrolled"
@@ -42,16 +41,23 @@ local function mark_short_loops(program)
   end)
 end
 
-local function cost_of(list)
+local function instructions(value)
+  return value.variant == "fast" and 2 or operations[value.op].cost or 1
+end
+
+local function accesses(value)
+  return operations[value.op].access and 1 or 0
+end
+
+-- The sum of `weigh` over a list, with a short loop's body counted for each iteration.
+local function cost_of(list, weigh)
   local cost = 0
   for _, value in ipairs(list) do
     local inner = 0
     for _, region in ipairs(value.regions or {}) do
-      inner = inner + cost_of(region)
+      inner = inner + cost_of(region, weigh)
     end
-    local row = operations[value.op]
-    cost = cost + (row.access and ACCESS_COST or value.variant == "fast" and 2 or row.cost or 1)
-      + inner * (value.kind == "unrolled" and value.trips or 1)
+    cost = cost + weigh(value) + inner * (value.kind == "unrolled" and value.trips or 1)
   end
   return cost
 end
@@ -223,9 +229,10 @@ end
 local function describe_sizes(loops, traits)
   traits.load_bytes, traits.term_bytes, traits.state_bytes, traits.carried_bytes = 1, 1, 1, 1
   for _, loop in ipairs(loops) do
+    local merges = traits.sharing == "ragged" and loop.unordered and not loop.disorder
     traits.ordered = traits.ordered or not loop.unordered
     traits.load_bytes = math.max(traits.load_bytes, bytes_of(loop.loaded))
-    traits.term_bytes = math.max(traits.term_bytes, bytes_of(loop.terms))
+    traits.term_bytes = math.max(traits.term_bytes, bytes_of(merges and loop.phis or loop.terms))
     traits.state_bytes = math.max(traits.state_bytes, bytes_of(loop.state))
     traits.carried_bytes = math.max(traits.carried_bytes, bytes_of(loop.phis))
   end
@@ -267,7 +274,8 @@ end
 return function(program, request)
   program.rank = #request.range
   mark_short_loops(program)
-  local traits, loops = { sharing = "none", cost = cost_of(program.body) }, {}
+  local traits, loops = { sharing = "none", cost = cost_of(program.body, instructions) }, {}
+  traits.accesses = cost_of(program.body, accesses)
   local possible = true
   for _, value in ipairs(program.body) do
     if ir.holds_any(value, is_long_loop) then
