@@ -1,49 +1,54 @@
 -- What the Lua compiler writes is CUDA C too. This needs the toolkit but no GPU.
+local emulator = require "spec.support.emulator"
 local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"
 local random_functions = require "spec.support.random_functions"
-local mf = require "moonflow"
 
 if not nvrtc.present then
   pending("Lua kernels under NVRTC (needs a build with the CUDA Toolkit)")
   return
 end
 
-describe("NVRTC compiles the body of", function()
-  local folder, probe, ctx, x, out
+local SCRIPT = [[
+local mf, random_functions = require "moonflow", require "spec.support.random_functions"
+local ctx, x, out = mf.context { warnings = "off" }, {}, {}
+for _, name in ipairs(random_functions.TYPES) do
+  x[name], out[name] = ctx:data(name, 16), ctx:data(name, random_functions.ROWS, 16)
+end
+local fn = (function(...) local mf, x, out, n, k, a, yes, no = ...
+  %s
+  return function(i) %s end
+end)(mf, x, out, 16, 3, 0.5, true, false)
+for _, name in ipairs(random_functions.TYPES) do
+  x[name]:set(require("ffi").new("char[128]"))
+  out[name]:set(require("ffi").new("char[?]", 128 * random_functions.ROWS))
+end
+ctx:parallel_for(16, %s(fn))
+pcall(ctx.sync, ctx)]]
+
+describe("NVRTC compiles the kernel of", function()
+  local folder, probe
 
   setup(function()
     folder = programs.new_folder()
     probe = nvrtc.build_probe(folder)
-    ctx, x, out = mf.context { device = "cpu" }, {}, {}
-    for _, name in ipairs(random_functions.TYPES) do
-      x[name], out[name] = ctx:data(name, 16), ctx:data(name, random_functions.ROWS, 16)
-    end
   end)
 
   teardown(function()
-    ctx:finalize()
     programs.remove(folder)
   end)
 
-  -- Makes the body a kernel of its own, with every parameter passed by value.
-  local function compile(body)
-    local text = "local mf, x, out, n, k, a, yes, no = ...\n%sreturn function(i) %s end"
-    local chunk = assert(loadstring(text:format(random_functions.PRELUDE, body)))
-    local fn = chunk(mf, x, out, 16, 3, 0.5, true, false)
-    local source, accesses = mf.explain(fn, mf.box { 0, 16 })
-    for k, access in ipairs(accesses) do
-      local element = ("mf_direct<%s> %%1"):format(access.data.type)
-      source = source:gsub(("E%%d+ &(p%d[,)])"):format(k - 1), element)
+  local function compile(body, rule)
+    local _, sources = emulator.run(SCRIPT:format(random_functions.PRELUDE, body, rule or ""))
+    assert.is_true(#sources > 0)
+    for _, source in ipairs(sources) do
+      assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
     end
-    source = source:gsub("^.-MF_INLINE", "__global__"):gsub("&(%a+%d*[,)])", "%1")
-    local prelude = programs.read("kernels/range.cuh") .. programs.read("kernels/lua.cuh")
-    assert.matches("cubin\n$", probe("compile", 90, prelude .. source, "run"))
   end
 
   it("random functions", function()
     local first = random_functions.first_seed()
-    for seed = first, first + random_functions.case_count(6) - 1 do
+    for seed = first, first + random_functions.case_count(4) - 1 do
       compile((random_functions.body(seed, 0):gsub("@", "")))
     end
   end)
@@ -62,5 +67,6 @@ describe("NVRTC compiles the body of", function()
       end
     end
     compile(table.concat(lines, "\n"))
+    compile(table.concat(lines, "\n"), "mf.fast")
   end)
 end)

@@ -104,6 +104,22 @@ kernels.lua = {
   mix_next = function(i, y, x, k, n)
     y[i] = (3 * y[i] + x[(i + 1) % n] + k) % 10007
   end,
+  -- A GPU shares these three loops: across indices, along the loop, and laid end to end.
+  mix_next_across = function(i, y, x, k, n)
+    local sum = k
+    for j = 0, 39 do sum = sum + x[(i + j) % n] end
+    y[i] = (3 * y[i] + sum) % 10007
+  end,
+  mix_next_along = function(i, y, x, k, n)
+    local most = 0
+    for j = 0, 63 do most = math.max(most, x[(i * 7 + j) % n]) end
+    y[i] = (3 * y[i] + most + k) % 10007
+  end,
+  mix_next_ragged = function(i, y, x, k, n)
+    local sum = k
+    for j = 0, 20 + i do sum = sum + x[(i * 7 + j) % n] end
+    y[i] = (3 * y[i] + sum) % 10007
+  end,
   mix_first = function(i, y, x, k)
     y[i] = (3 * y[i] + x[0] + k) % 10007
   end,

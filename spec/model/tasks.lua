@@ -116,7 +116,7 @@ end)
 
 local function parallel_for(draw, count, name, y, x)
   return ("ctx:parallel_for(%d, kit.lua.%s, %s, %s, %s%s)"):format(count, name, y, x, draw:number(),
-    name == "mix_next" and ", " .. count or "")
+    name:find("^mix_next") and ", " .. count or "")
 end
 
 local function tile_for(draw, extents, y, x)
@@ -132,6 +132,9 @@ end
 generated(20, function(draw)
   local count = draw:size()
   local name = draw:pick { "mix", "assign", "mix_even", "mix_next", "mix_first" }
+  if name == "mix_next" then
+    name = name .. ({ "", "_across", "_along", "_ragged" })[#draw.counters % 2 * 2 + count % 2 + 1]
+  end
   return draw:apart(parallel_for(draw, count, name, draw:pair("slice", count)))
 end)
 
