@@ -59,7 +59,7 @@ describe("NVRTC compiles the kernel of", function()
       lines[#lines + 1] = ("mf.atomic_add(x.T, 0, mf.atomic_min(x.T, 1, mf.atomic_max(x.T, i, 2)))")
         :gsub("T", name)
     end
-    local call = "do local p, q = math.%s(x.T[i], 3) x.T[0] = x.T[0] + p + (q or 0) end"
+    local call = "do local p, q = math.%s(x.T[i], 3) x.T[i] = x.T[i] + p + (q or 0) end"
     for name, value in pairs(math) do
       if type(value) == "function" and not name:find("random") then
         lines[#lines + 1] = call:format(name):gsub("T", "f32")

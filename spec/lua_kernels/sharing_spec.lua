@@ -1,5 +1,5 @@
--- One program for each mapping of a GPU's, at sizes that select it. Each runs on the emulator, where
--- its source shows which mapping was taken and goes to NVRTC too, and on a GPU if there is one.
+-- One program for each mapping of a GPU's, at sizes that select it. Each runs on a GPU if there
+-- is one, and on the emulator, where its source shows the mapping and goes to NVRTC too.
 local emulator = require "spec.support.emulator"
 local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"

@@ -78,11 +78,11 @@ return function(program, loop, carried, before, fast)
     extremes = extremes or is_extreme(phi)
     roundings = roundings or elements[phi.type].real and not is_extreme(phi)
   end
-  local folds_memory, writes = false, false
-  ir.each({ loop }, function(value)
-    local access = operations[value.op].access
-    folds_memory = folds_memory or access and carried[value]
-    writes = writes or access and access ~= "load"
+  local folds_memory = ir.holds_any(loop, function(value)
+    return operations[value.op].access and carried[value]
+  end)
+  local writes = ir.holds_any(loop, function(value)
+    return operations[value.op].access and operations[value.op].access ~= "load"
   end)
   -- A second run must change neither memory nor the rounding of a sum.
   loop.unordered = not folds_memory and (fast or not roundings)

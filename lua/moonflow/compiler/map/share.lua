@@ -217,7 +217,7 @@ local function describe_loops(program, loops, traits)
     if not length or length == program.intervals.whole then
       return false
     end
-    traits.length = traits.length and program.intervals:apply("max", traits.length, length) or length
+    traits.length = program.intervals:apply("max", traits.length or length, length)
     traits.length_in_all = traits.length_in_all or in_all
     loop.uniform_bounds = start.uniform and stop.uniform or false
     uniform = uniform and loop.uniform_bounds
@@ -281,12 +281,12 @@ return function(program, request)
     if ir.holds_any(value, is_long_loop) then
       possible = possible and value.kind == "serial" and split.is_possible(value)
       loops[#loops + 1], loops[value] = value, true
+      traits.diverges = traits.diverges or ir.holds_any(value, function(inner)
+        return is_long_loop(inner) and not inner.regular
+      end)
     end
   end
   traits.loops = #loops > 0
-  traits.diverges = ir.holds_any({ regions = { program.body }, phis = {} }, function(value)
-    return is_long_loop(value) and not value.regular
-  end)
   traits.transposed = program.rank > 1 and not traits.loops and is_transposed(program)
   if traits.loops and possible and #loops <= MAX_SHARED_LOOPS
     and describe_loops(program, loops, traits) then

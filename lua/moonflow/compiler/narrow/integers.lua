@@ -21,12 +21,12 @@ local integers = {}
 
 -- bit.tobit rounds beyond this, and sums and `%` are exact well past it.
 local EXACT = 2 ^ 51
--- A variable that a loop changes is an integer if no iteration can take it past one of these.
-local INVARIANTS = { 2 ^ 30, 2 ^ 32 }
+-- A variable that a loop changes is an integer if no iteration can take it out of one of these.
+local INVARIANTS = { { -2 ^ 30, 2 ^ 30 }, { -2 ^ 31, 2 ^ 31 - 1 }, { -2 ^ 32, 2 ^ 32 } }
 -- With a step up to this, a counter needs days to reach EXACT, and so needs no known limit.
 local SMALL_STEP = 16
 local MAX_FACTS = 32
-local MAX_ROUNDS = 8
+local MAX_ROUNDS = 10
 
 local function is_whole(number)
   return number == math.floor(number) and math.abs(number) <= EXACT
@@ -252,10 +252,10 @@ end
 function rules.phi(analysis, phi)
   local intervals, interval = analysis.intervals, nil
   if ir.repeats(phi.owner) then
-    local size = INVARIANTS[analysis.tries[phi] or 1]
-    local hopeful = analysis.hopeful and size and phi.owner[phi.position].integer
+    local ends = INVARIANTS[analysis.tries[phi] or 1]
+    local hopeful = analysis.hopeful and ends and phi.owner[phi.position].integer
     analysis.assumed[#analysis.assumed + 1] = hopeful and phi or nil
-    return hopeful and intervals:constant(-size, size), hopeful
+    return hopeful and intervals:constant(ends[1], ends[2]), hopeful
   end
   for _, edge in ipairs(phi.owner.edges) do
     local incoming = interval_at(intervals, edge[phi.position], edge)

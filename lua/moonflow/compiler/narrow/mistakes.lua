@@ -22,9 +22,11 @@ local function is_whole(intervals, value)
     local row, interval = operations[value.op], value.interval
     local evident = value.integer or types.is_wide(value.type) or row.rounds
     if not evident and interval.low == interval.high then
-      -- A point is whole if its floor lies inside its ceiling.
-      local floor, ceiling = intervals:apply("floor", interval), intervals:apply("ceil", interval)
-      if not intervals:claim("inside", floor, ceiling)
+      -- Either answer is claimed, so that another number gets a warning only if it needs one.
+      local gap = intervals:apply("sub", intervals:apply("ceil", interval),
+        intervals:apply("floor", interval))
+      if intervals:claim("inside", gap, intervals:constant(1))
+        or not intervals:claim("inside", gap, intervals:constant(0))
         or not intervals:claim("inside", interval, intervals:constant(-2 ^ 64, 2 ^ 64)) then
         return false
       end
