@@ -47,6 +47,7 @@ typedef struct mf_body_traits {
     bool diverges;     /* one whose length depends on what it computes */
     bool transposed;   /* its arrays mostly run along the last index but one */
     bool takes_team;   /* its guard is an mf_team, by value, and its long loops call mf_share */
+    bool has_barriers; /* it needs whole blocks of 256 threads, and a kernel to itself */
 
     /* MF_ALONG, MF_ACROSS or MF_RAGGED if its loops may be shared, and else 0. */
     mf_layout sharing;
