@@ -84,6 +84,15 @@ struct mf_register_element {
         value = to;
         dirty = true;
     }
+    MF_INLINE void load(const T *from)
+    {
+        value = *from;
+    }
+    MF_INLINE void store(T *to) const
+    {
+        if (dirty)
+            *to = value;
+    }
 };
 
 // An element that stays in memory, because another parameter may reach it too.

@@ -2,8 +2,12 @@
 // typedefs, macros and templates mean. `mf_signature_of<decltype(&kernel)>` is `mf_codes<...>`.
 //
 // A code is  size << 32 | alignment << 16 | type << 8 | kind,  with the values of mf_type and
-// mf_parameter's kind. A pointer to plain `char` adds 0x80.
+// mf_parameter's kind. A pointer to plain `char` adds 0x80, and every pointer the size of its
+// pointee << 48, if that is known.
 #pragma once
+
+struct __half;
+struct __nv_bfloat16;
 
 namespace mf_signature
 {
@@ -21,7 +25,9 @@ enum : code {
 enum : code {
     f32 = 8,
     f64 = 9,
-    any_type = 10
+    any_type = 10,
+    f16 = 11,
+    bf16 = 12
 };
 
 template <class T>
@@ -45,6 +51,14 @@ struct element<float> {
 template <>
 struct element<double> {
     static constexpr code type = f64;
+};
+template <>
+struct element<__half> {
+    static constexpr code type = f16;
+};
+template <>
+struct element<__nv_bfloat16> {
+    static constexpr code type = bf16;
 };
 template <class T>
 struct integer {
@@ -87,6 +101,16 @@ template <>
 struct element<unsigned long long> : integer<unsigned long long> {
 };
 
+template <class T, class = void>
+struct pointee {
+    static constexpr code value = any_type << 8;
+};
+template <class T>
+struct pointee<T, decltype(void(sizeof(T)))> {
+    static constexpr code value =
+        code(sizeof(T) < 0xffff ? sizeof(T) : 0xffff) << 48 | element<T>::type << 8;
+};
+
 template <class T>
 struct parameter {
     static constexpr code value =
@@ -98,11 +122,11 @@ struct parameter<bool> {
 };
 template <class T>
 struct parameter<T *> {
-    static constexpr code value = element<T>::type << 8 | pointer;
+    static constexpr code value = pointee<T>::value | pointer;
 };
 template <class T>
 struct parameter<const T *> {
-    static constexpr code value = element<T>::type << 8 | const_pointer;
+    static constexpr code value = pointee<T>::value | const_pointer;
 };
 template <>
 struct parameter<char *> {

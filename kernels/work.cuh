@@ -34,7 +34,7 @@ extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(u64 handle
 template <class T, int Alignment = 1>
 MF_INLINE T *mf_address(u64 word)
 {
-    if constexpr (Alignment > sizeof(T))
+    if constexpr (Alignment > alignof(T) || (Alignment > 1 && __is_class(T)))
         return static_cast<T *>(
             __builtin_assume_aligned(reinterpret_cast<void *>(word & -u64(Alignment)), Alignment));
     else
@@ -202,6 +202,26 @@ struct alignas(8) mf_fold {
             add(*target);
         *target = value;
     }
+};
+
+// 16-bit floats are folded as f32, and rounded once.
+template <class Half, int Op>
+struct mf_half_fold : mf_fold<f32, Op> {
+    MF_INLINE void deliver(const u64 *result)
+    {
+        Half *target = mf_address<Half>(result[0]);
+        if (result[1])
+            this->add(*target);
+        *target = this->value;
+    }
+};
+
+template <int Op>
+struct mf_fold<f16, Op> : mf_half_fold<f16, Op> {
+};
+
+template <int Op>
+struct mf_fold<bf16, Op> : mf_half_fold<bf16, Op> {
 };
 
 // A block's own copies of a small, contiguous array that the kernel only updates with atomics. The

@@ -331,8 +331,44 @@ typedef enum mf_type {
     MF_U64,
     MF_F32,
     MF_F64,
-    MF_TOKEN /* no storage */
+    MF_TOKEN, /* no storage */
+    MF_F16,
+    MF_BF16,
+    MF_COMPLEX64,
+    MF_COMPLEX128,
+    MF_MAX_TYPES = 1024 /* vectors, matrices and structs take the values up to this one */
 } mf_type;
+
+#define MF_MAX_COMPONENTS 256     /* the numbers in one element */
+#define MF_MAX_ELEMENT_BYTES 2048 /* and its size */
+
+typedef enum mf_type_kind {
+    MF_TYPE_NUMBER,
+    MF_TYPE_TOKEN,
+    MF_TYPE_COMPLEX,
+    MF_TYPE_VECTOR,
+    MF_TYPE_MATRIX, /* row-major */
+    MF_TYPE_STRUCT
+} mf_type_kind;
+
+typedef struct mf_field {
+    const char *name;
+    mf_type type;
+    size_t offset;
+} mf_field;
+
+/* Any type but a struct is `rows` times `columns` numbers of the type `component`. */
+typedef struct mf_type_info {
+    const char *name;
+    mf_type_kind kind;
+    mf_type component;
+    uint32_t rows;
+    uint32_t columns;
+    size_t size;
+    size_t alignment;
+    const mf_field *fields;
+    size_t field_count;
+} mf_type_info;
 
 typedef enum mf_mode {
     MF_INFER = 0, /* from the kernel's signature; MF_READ_WRITE where there is none */
@@ -357,6 +393,21 @@ typedef struct mf_shape {
 /* "f64" and 8 for MF_F64; NULL and 0 for a value that is no type. */
 MF_API const char *mf_type_name(mf_type type);
 MF_API size_t mf_type_size(mf_type type);
+
+/* NULL for a value that is no type. The result lives as long as the process. */
+MF_API const mf_type_info *mf_type_describe(mf_type type);
+
+/* The type of this name among those made so far, or else MF_TOKEN. */
+MF_API mf_type mf_type_find(const char *name);
+
+/* Further types, for the whole process and from any thread. Equal layouts give the same value, but
+ * it may differ from one run to the next. Vectors and matrices are aligned as their components. */
+MF_API mf_status mf_type_vector(mf_type component, size_t length, mf_type *out);
+MF_API mf_status mf_type_matrix(mf_type component, size_t rows, size_t columns, mf_type *out);
+
+/* A struct, laid out as C does. Unless `size` is 0, it and the offsets are checked against that
+ * layout: pass sizeof and offsetof. The fields are copied. */
+MF_API mf_status mf_type_struct(const mf_field *fields, size_t count, size_t size, mf_type *out);
 
 /* Data that is allocated at first use, or a token. */
 MF_API mf_status mf_data_create(mf_context *context, const mf_shape *shape, mf_data **out);

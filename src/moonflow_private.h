@@ -199,6 +199,18 @@ void mf_context_disown(mf_context *context, bool (*matches)(const mf_payload *ow
  * options. It is borrowed until the next call; NULL for none. */
 void mf_section_adopt(const char *section);
 
+/* mf_type_vector, mf_type_matrix or mf_type_struct, by the kind of `wanted`. It sets *added if the
+ * type is new. If `added` is NULL, a new type is MF_FORBIDDEN. */
+mf_status mf_type_intern(const mf_type_info *wanted, bool *added, mf_type *out);
+
+/* Of a type that exists: its alignment, and its name in a body's source. */
+size_t mf_type_alignment(mf_type type);
+const char *mf_type_device_name(mf_type type);
+
+/* The value of an element of a number type; and the nearest MF_F16 or MF_BF16, as bits. */
+double mf_number_at(mf_type type, const void *element);
+uint16_t mf_half_from(mf_type type, double value);
+
 /* Converts a number to one element at `out`, or fails if it does not fit the type. */
 mf_status mf_convert(const mf_arg *number, mf_type type, void *out);
 

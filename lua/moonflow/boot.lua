@@ -11,7 +11,7 @@ local GLOBALS = {
 }
 local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table" }
 local SHARED_LIBRARIES = { "io", "jit", "os" }
-local PARTS = { "hosts", "scopes", "control", "tasks", "sources", "storage", "kernels" }
+local PARTS = { "values", "hosts", "scopes", "control", "tasks", "sources", "storage", "kernels" }
 
 ---@param library table?
 ---@return table?
@@ -79,7 +79,7 @@ end
 ---@param native table
 ---@param loaded table package.loaded
 ---@param preload table package.preload
----@return table helpers what the natives need of moonflow.cdata
+---@return table helpers in the order of mf_lua_helper
 return function(mf, Context, native, loaded, preload)
   local globals, modules = {}, { moonflow = mf }
   for _, name in ipairs(GLOBALS) do
@@ -101,5 +101,7 @@ return function(mf, Context, native, loaded, preload)
   for _, part in ipairs(PARTS) do
     require("moonflow." .. part).install(mf, Context, native)
   end
-  return require("moonflow.cdata")
+  local cdata, layouts = require "moonflow.cdata", require "moonflow.values.layouts"
+  return { cdata[1], cdata[2], cdata[3], layouts.code_by_object, layouts.code_by_metatable,
+    layouts.object_by_code, layouts.metatable_by_code, native.bytes_of }
 end

@@ -1,26 +1,15 @@
 -- What the C API cannot do with cdata: tell its kinds apart, and make it.
 -- src/binding/support/value.c calls these and then reads or writes the bytes itself.
 local bit = require "bit"
+local ctypes = require "moonflow.values.ctypes"
 local ffi = require "ffi"
+local layouts = require "moonflow.values.layouts"
 
 local band, rshift = bit.band, bit.rshift
 local find = string.find
 local typeinfo = rawget(ffi, "typeinfo")
 
---- busted wraps ffi.typeof in a cache, which would keep every value that it is given alive.
----@param wrapper function
----@return function
-local function unwrapped(wrapper)
-  for index = 1, debug and debug.getinfo(wrapper, "u").nups or 0 do
-    local name, value = debug.getupvalue(wrapper, index)
-    if name == "original" then
-      return value
-    end
-  end
-  return wrapper
-end
-
-local typeof = unwrapped(ffi.typeof)
+local typeof = ctypes.typeof
 
 -- The kinds that `describe` gives.
 local OTHER, REAL, SIGNED, UNSIGNED, POINTER, AGGREGATE, REFERENCE = 0, 1, 2, 3, 4, 5, 6
@@ -113,22 +102,20 @@ local function describe(value)
   return kind, size, found.element_size, found.real, found.const
 end
 
--- In the order of mf_type.
-local ELEMENTS = {
-  [0] = "int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t", "uint64_t",
-  "float", "double", "void",
-}
-local pointers, const_pointers = {}, {}
-for code = 0, #ELEMENTS do
-  pointers[code] = typeof(ELEMENTS[code] .. " *")
-  const_pointers[code] = typeof("const " .. ELEMENTS[code] .. " *")
-end
+local TOKEN = 10 -- MF_TOKEN, which stands for void
 
----@param code integer
+local pointers, const_pointers = {}, {}
+
+---@param code integer an mf_type
 ---@param const boolean
 ---@return ffi.cdata*
 local function make_pointer(code, const)
-  return (const and const_pointers or pointers)[code]()
+  local known = const and const_pointers or pointers
+  if not known[code] then
+    local element = code == TOKEN and typeof("void") or ctypes.of(layouts.by_code[code])
+    known[code] = typeof(const and "const $ *" or "$ *", element)
+  end
+  return known[code]()
 end
 
 local int64, uint64 = typeof("int64_t"), typeof("uint64_t")

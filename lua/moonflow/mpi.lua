@@ -64,7 +64,8 @@ local function is_tile(data)
 end
 
 --- The layouts of data that has passed `check_data`, which take longer to ask for than to send.
----@type table<moonflow.Data, { type: string, count: integer, is_tile: boolean }>
+---@type table<moonflow.Data, { name: string, unit: string, units: integer, count: integer,
+---  is_tile: boolean }>
 local layouts = setmetatable({}, { __mode = "k" })
 
 local function check_data(data, what)
@@ -74,11 +75,20 @@ local function check_data(data, what)
     native.wrong(data, what, "data")
   elseif data.type == "token" then
     native.fail("invalid_value", what .. " must be data with elements, not a token")
+  end
+  -- Elements that MPI lacks move as bytes.
+  local element = data.type
+  local is_half = element == "f16" or element == "bf16"
+  local bytes = is_half and 2 or type(element) == "table" and element.size
+  if bytes and #data * bytes > MOST_ELEMENTS then
+    native.fail("unsupported", ("%s has %d bytes of %s, and MPI takes at most 2^31 - 1 at once")
+      :format(what, #data * bytes, element))
   elseif #data > MOST_ELEMENTS then
     native.fail("unsupported", ("%s has %d elements, and MPI takes at most 2^31 - 1 at once")
       :format(what, #data))
   end
-  layouts[data] = { type = data.type, count = #data, is_tile = is_tile(data) }
+  layouts[data] = { name = tostring(element), unit = bytes and "u8" or element, units = bytes or 1,
+    count = #data, is_tile = is_tile(data) }
   return data
 end
 
@@ -136,8 +146,8 @@ local function exchange(link, name, source, to, target, from)
   target = check_half(link, target, from, "the data to receive", "the source")
   if source or target then
     local sent, received = layouts[source], layouts[target]
-    local task = core.describe("message", nil, link.on_gpu, sent and sent.type, sent and sent.count,
-      to, received and received.type, received and received.count, from)
+    local task = core.describe("message", nil, link.on_gpu, sent, sent and sent.count,
+      to, received, received and received.count, from)
     submit(link, name, task, source, target)
   end
 end
@@ -178,13 +188,25 @@ function Communicator:allreduce(data, operation, ...)
   if takes_floats == nil then
     native.fail("invalid_value", ("unknown operation '%s'; the operations are sum, product, min, "
       .. "max, band, bor, bxor, all and any"):format(tostring(operation)))
-  elseif not takes_floats and data.type:find("^f") then
-    native.fail("invalid_value", ("%s takes integers, not %s"):format(operation, data.type))
   end
-  if link.on_gpu and not core.folds_on_gpu(operation, data.type) then
+  -- Vectors, matrices and complex numbers are folded component by component.
+  local element, folds = data.type, layouts[data]
+  if type(element) == "table" then
+    folds = { name = element.name, unit = element.component, units = element.count }
+  elseif folds.unit ~= element then
+    folds = { unit = element }
+  end
+  if element.kind == "struct" or element.kind == "complex" and (operation or "sum") ~= "sum" then
+    native.fail("invalid_value", ("allreduce has no %s of %s"):format(operation or "sum", element))
+  elseif not takes_floats and folds.unit:find("f") then
+    native.fail("invalid_value", ("%s takes integers, not %s"):format(operation, element))
+  elseif folds.unit:find("f16") then
+    native.fail("unsupported", "allreduce takes no 16-bit floats; convert them to f32 first")
+  end
+  if link.on_gpu and not core.folds_on_gpu(operation, folds.unit) then
     link = { context = link.context, rank = link.rank, size = link.size, on_gpu = false }
   end
-  local task = core.describe("allreduce", operation, link.on_gpu, data.type, #data, 0)
+  local task = core.describe("allreduce", operation, link.on_gpu, folds, #data, 0)
   submit(link, "allreduce", task, data, data)
 end
 
@@ -195,7 +217,7 @@ function Communicator:broadcast(data, root, ...)
   local link = link_of(self, ...)
   check_data(data, "the data")
   root = check_rank(link, root == nil and 0 or root, "the root")
-  local task = core.describe("broadcast", nil, link.on_gpu, data.type, #data, root)
+  local task = core.describe("broadcast", nil, link.on_gpu, layouts[data], #data, root)
   submit(link, "broadcast", task, link.rank == root and data, link.rank ~= root and data)
 end
 
@@ -208,8 +230,8 @@ function Communicator:gather(part, whole, root, ...)
   check_data(part, "the part")
   root = check_rank(link, root == nil and 0 or root, "the root")
   local target = link.rank == root and check_data(whole, "the whole")
-  local task = core.describe("gather", nil, link.on_gpu, part.type, #part, root,
-    target and target.type, target and #target, root)
+  local task = core.describe("gather", nil, link.on_gpu, layouts[part], #part, root,
+    target and layouts[target], target and #target, root)
   submit(link, "gather", task, part, target)
 end
 

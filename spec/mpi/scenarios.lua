@@ -1,6 +1,7 @@
 -- What each rank does in the specs that succeed. They share one job, since starting one is slow.
 -- Each gets a fresh context and its communicator.
 local ffi = require "ffi"
+local mf = require "moonflow"
 
 -- Too many doubles for any MPI to send without waiting for the receiver.
 local LARGE = 2 ^ 17
@@ -61,6 +62,23 @@ scenario("sends every element type, in program order", function(ctx, comm)
   for k = #received, 1, -1 do
     same({ k, left }, received[k]:get())
   end
+end)
+
+scenario("moves structs and sums vectors, whatever order made their types", function(ctx, comm)
+  local right, left = ring(comm)
+  mf.vec("u8", 1 + comm.rank % 2 * 10)
+  local Pair = mf.struct { { "rank", "f16" }, { "at", mf.vec3d } }
+  local sent, got = ctx:scalar(Pair, { rank = comm.rank, at = { 1, 2, 3 } }), ctx:scalar(Pair)
+  comm:sendrecv(sent, right, got, left)
+  same({ left, 3 }, { got:get().rank, got:get().at.z })
+  comm:broadcast(sent)
+  same(0, sent:get().rank)
+  local total = ctx:scalar(mf.vec3f, { 1, 2, 3 })
+  comm:allreduce(total)
+  assert(total:get() == comm.size * mf.vec3f(1, 2, 3))
+  raises("invalid_value", "no sum of struct", comm.allreduce, comm, sent)
+  comm:sendrecv(total, right, ctx:scalar(mf.vec3i), left)
+  raises("invalid_value", "receives 1 of vec(i32, 3)", ctx.sync, ctx)
 end)
 
 scenario("moves scalars and empty data, to itself too, and skips a false peer", function(ctx, comm)

@@ -1,5 +1,4 @@
-/* The table of element types, in the order of mf_type. MF_TOKEN has no elements and is not in it.
- */
+/* The element types that C has too, in the order of mf_type, and the tests that sort all types. */
 #ifndef MF_BASE_ELEMENT_TYPES_H
 #define MF_BASE_ELEMENT_TYPES_H
 
@@ -18,9 +17,25 @@
     X(MF_F32, f32, float, 0, 0, MPI_FLOAT)                                                         \
     X(MF_F64, f64, double, 0, 0, MPI_DOUBLE)
 
+static inline bool mf_type_is_half(mf_type type)
+{
+    return type == MF_F16 || type == MF_BF16;
+}
+
 static inline bool mf_type_is_float(mf_type type)
 {
-    return type == MF_F32 || type == MF_F64;
+    return type == MF_F32 || type == MF_F64 || mf_type_is_half(type);
+}
+
+static inline bool mf_type_is_number(mf_type type)
+{
+    return (size_t)type < MF_TOKEN || mf_type_is_half(type);
+}
+
+/* A record is an element of several numbers: a complex number, a vector, a matrix or a struct. */
+static inline bool mf_type_is_record(mf_type type)
+{
+    return type >= MF_COMPLEX64;
 }
 
 #endif

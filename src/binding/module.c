@@ -27,7 +27,7 @@
 #include "binding/objects/task.h"
 #include "binding/objects/warning.h"
 #include "binding/support/interpreter.h"
-#include "binding/support/value.h"
+#include "binding/support/types.h"
 
 /* Where C modules such as moonflow.mpi find the natives. */
 static const char natives_key[] = "moonflow.native";
@@ -233,6 +233,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_stream_sets(L, tables);
     mf_lua_open_swaps(L, tables->native);
     mf_lua_open_tasks(L, tables);
+    mf_lua_open_types(L, tables);
     mf_lua_open_warnings(L, tables->native);
     lua_pushvalue(L, tables->native);
     mf_lua_open_bodies(L);

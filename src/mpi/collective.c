@@ -12,9 +12,9 @@ typedef struct summary {
     int kind;
     int operation;
     int root;
-    int type;
+    mf_element_label label;
     int count;
-    int whole_type; /* of a gather's root */
+    mf_element_label whole_label; /* of a gather's root */
     int whole_count;
     int on_gpu;
 } summary;
@@ -43,9 +43,9 @@ static void show_summary(mf_flight *flight)
     summaries[transfer->session->rank] = (summary){.kind = (int)transfer->kind,
                                                    .operation = (int)transfer->operation,
                                                    .root = transfer->out.peer,
-                                                   .type = (int)transfer->out.type,
+                                                   .label = transfer->out.label,
                                                    .count = transfer->out.count,
-                                                   .whole_type = (int)transfer->in.type,
+                                                   .whole_label = transfer->in.label,
                                                    .whole_count = transfer->in.count,
                                                    .on_gpu = transfer->on_gpu};
     MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, summaries, SUMMARY_WORDS, MPI_INT,
@@ -67,12 +67,13 @@ static void compare(mf_flight *flight, const summary *first, const summary *othe
         mf_flight_fail(flight, MF_INVALID_VALUE,
                        "root mismatch: rank 0 names %d, but rank %d names %d", first->root, rank,
                        other->root);
-    else if (other->type != first->type ||
+    else if (other->label.tag != first->label.tag ||
              (other->count != first->count && first->kind != MF_GATHER))
-        mf_flight_fail(
-            flight, MF_INVALID_VALUE, "%s mismatch: rank 0 has %d of %s, but rank %d has %d of %s",
-            other->type != first->type ? "type" : "size", first->count,
-            mf_element_names[first->type], rank, other->count, mf_element_names[other->type]);
+        mf_flight_fail(flight, MF_INVALID_VALUE,
+                       "%s mismatch: rank 0 has %d of %s, but rank %d has %d of %s",
+                       other->label.tag != first->label.tag ? "type" : "size",
+                       first->count / first->label.units, first->label.name, rank,
+                       other->count / other->label.units, other->label.name);
 }
 
 static void judge(mf_flight *flight)
@@ -84,12 +85,14 @@ static void judge(mf_flight *flight)
         total += summaries[rank].count;
     }
     const summary *root = &summaries[summaries->root];
-    if (root->kind == MF_GATHER && (root->whole_type != root->type || root->whole_count != total))
-        mf_flight_fail(
-            flight, MF_INVALID_VALUE,
-            "%s mismatch: the ranks give %" PRId64 " of %s, but rank %d gathers %d of %s",
-            root->whole_type != root->type ? "type" : "size", total, mf_element_names[root->type],
-            summaries->root, root->whole_count, mf_element_names[root->whole_type]);
+    if (root->kind == MF_GATHER &&
+        (root->whole_label.tag != root->label.tag || root->whole_count != total))
+        mf_flight_fail(flight, MF_INVALID_VALUE,
+                       "%s mismatch: the ranks give %" PRId64
+                       " of %s, but rank %d gathers %d of %s",
+                       root->whole_label.tag != root->label.tag ? "type" : "size",
+                       total / root->label.units, root->label.name, summaries->root,
+                       root->whole_count / root->whole_label.units, root->whole_label.name);
 }
 
 /* CUDA-aware MPIs take device pointers in their blocking collectives alone. Those cannot deadlock

@@ -17,7 +17,7 @@ void mf_message_start(mf_flight *flight)
     if (out->is_used) {
         flight->turn.sends = ++session->peers[out->peer].mine.sends;
         MPI_Isend(flight->outgoing, out->count, mf_element_datatype(out->type), out->peer,
-                  (int)out->type, session->transfers, &flight->requests[SEND]);
+                  out->label.tag, session->transfers, &flight->requests[SEND]);
     }
     if (in->is_used) {
         flight->turn.receives = ++session->peers[in->peer].mine.receives;
@@ -30,14 +30,19 @@ static void receive(mf_flight *flight, MPI_Message *message, MPI_Status *envelop
 {
     const mf_side *in = &flight->transfer->in;
     const mf_session *session = flight->transfer->session;
-    mf_type type = (mf_type)envelope->MPI_TAG;
+    int tag = envelope->MPI_TAG;
+    mf_type type = tag < MF_TOKEN ? (mf_type)tag : MF_U8;
     int count;
     MPI_Get_count(envelope, mf_element_datatype(type), &count);
-    if (type != in->type || count != in->count) {
+    bool same_type = tag == in->label.tag;
+    if (!same_type || count != in->count) {
+        const char *name = tag < MF_TOKEN ? mf_element_names[tag] : "bytes of another type";
         mf_flight_fail(flight, MF_INVALID_VALUE,
-                       "%s mismatch: rank %d sends %d of %s, but rank %d receives %d of %s",
-                       type != in->type ? "type" : "size", in->peer, count, mf_element_names[type],
-                       session->rank, in->count, mf_element_names[in->type]);
+                       "%s mismatch: rank %d sends %d %s%s, but rank %d receives %d of %s",
+                       same_type ? "size" : "type", in->peer,
+                       same_type ? count / in->label.units : count,
+                       same_type || tag < MF_TOKEN ? "of " : "", same_type ? in->label.name : name,
+                       session->rank, in->count / in->label.units, in->label.name);
         flight->scratch = calloc((size_t)count + 1, sizeof(uint64_t));
         if (!flight->scratch)
             mf_session_abort(session, EXIT_FAILURE, "has no room for a message of the wrong size");

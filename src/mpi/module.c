@@ -2,8 +2,10 @@
  * Moonflow, so that neither has to be there for the other to load. */
 #include <lauxlib.h>
 #include <lua.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "mpi/transfer.h"
 
 /* The upvalues of every native. */
@@ -64,6 +66,9 @@ static int exchange_gpus(lua_State *L)
     return 1;
 }
 
+/* The greatest tag that every MPI takes. */
+#define MOST_TAG 32767
+
 static mf_reduction check_operation(lua_State *L, int index)
 {
     return MF_SUM + luaL_checkoption(L, index, "sum", mf_operation_names);
@@ -84,13 +89,28 @@ static int is_cuda_aware(lua_State *L)
     return 1;
 }
 
-/* Reads `(type, count, peer)`; without a type, the side is not used. */
+/* Reads `(layout, count, peer)`, where the layout has the `name` of the elements, and the type and
+ * number of the `units` in each. Without a layout, the side is not used. */
 static mf_side check_side(lua_State *L, int index)
 {
     if (!lua_toboolean(L, index))
         return (mf_side){0};
-    return (mf_side){true, (mf_type)luaL_checkoption(L, index, NULL, mf_element_names),
-                     luaL_checkint(L, index + 1), luaL_checkint(L, index + 2)};
+    lua_getfield(L, index, "name");
+    lua_getfield(L, index, "unit");
+    lua_getfield(L, index, "units");
+    const char *name = luaL_checkstring(L, -3);
+    mf_side side = {.is_used = true,
+                    .label.units = luaL_checkint(L, -1),
+                    .type = (mf_type)luaL_checkoption(L, -2, NULL, mf_element_names),
+                    .peer = luaL_checkint(L, index + 2)};
+    side.count = luaL_checkint(L, index + 1) * side.label.units;
+    side.label.tag = (int)side.type;
+    if (strcmp(name, mf_element_names[side.type]) != 0)
+        side.label.tag =
+            MF_TOKEN + (int)(mf_hash_bytes(0, name, strlen(name)) % (MOST_TAG - MF_TOKEN));
+    snprintf(side.label.name, sizeof side.label.name, "%s", name);
+    lua_pop(L, 3);
+    return side;
 }
 
 /* describe(kind, operation, on GPU, outgoing side..., incoming side...) gives a foreign task. */

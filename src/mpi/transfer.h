@@ -14,12 +14,21 @@ typedef enum mf_transfer_kind {
     MF_GATHER
 } mf_transfer_kind;
 
-/* The data that goes out or comes in. */
+/* What ranks compare to tell whether their elements agree. An mf_type beyond MF_TOKEN may differ
+ * between ranks, so the tag of such a type is a hash of its name. */
+typedef struct mf_element_label {
+    int tag;
+    int units; /* of what MPI moves, in one element */
+    char name[56];
+} mf_element_label;
+
+/* The data that goes out or comes in. Elements that MPI lacks move as bytes, or as components. */
 typedef struct mf_side {
     bool is_used;
-    mf_type type;
-    int count;
-    int peer; /* or the root */
+    mf_element_label label;
+    mf_type type; /* of the units that MPI moves */
+    int count;    /* of those */
+    int peer;     /* or the root */
 } mf_side;
 
 /* The first access is that of `out`, if it is used, and the next that of `in`. Allreduce and

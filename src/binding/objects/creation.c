@@ -2,7 +2,6 @@
  * then makes the handle, because making room may run finalizers. */
 #include "binding/objects/creation.h"
 
-#include "base/element_types.h"
 #include "binding/lifetime/anchor.h"
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
@@ -11,19 +10,12 @@
 #include "binding/lifetime/pressure.h"
 #include "binding/objects/elements.h"
 #include "binding/objects/place.h"
-
-#define LISTED(enumerator, name, ...) " " #name
+#include "binding/support/types.h"
 
 static mf_shape check_type(lua_State *L)
 {
     mf_lua_self(L);
-    const char *name = mf_lua_check_text(L, 2, "the type");
-    for (mf_type type = MF_I8; type < MF_TOKEN; type++) {
-        if (strcmp(name, mf_type_name(type)) == 0)
-            return (mf_shape){.type = type};
-    }
-    mf_lua_fail(L, MF_INVALID_VALUE, "unknown type '%.64s'; the types are" MF_ELEMENT_TYPES(LISTED),
-                name);
+    return (mf_shape){.type = mf_lua_check_type(L, 2, "the type")};
 }
 
 mf_shape mf_lua_check_shape(lua_State *L, int last)

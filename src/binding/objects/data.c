@@ -8,6 +8,7 @@
 #include "binding/lifetime/pressure.h"
 #include "binding/objects/elements.h"
 #include "binding/objects/place.h"
+#include "binding/support/types.h"
 
 #define MOST_PARTS (1 << 20)
 
@@ -52,7 +53,7 @@ static int index_data(lua_State *L)
     if (mf_lua_key_is(L, "strides"))
         return push_list(L, shape.strides, shape.rank);
     if (mf_lua_key_is(L, "type"))
-        lua_pushstring(L, shape.type == MF_TOKEN ? "token" : mf_type_name(shape.type));
+        mf_lua_push_type(L, shape.type);
     else if (lua_type(L, 2) == LUA_TNUMBER)
         mf_lua_fail(L, MF_INVALID_VALUE, "data is indexed only inside a kernel; use get");
     return 1;

@@ -3,6 +3,7 @@
 #include "binding/objects/elements.h"
 
 #include <inttypes.h>
+#include <stdalign.h>
 #include <stdio.h>
 
 #include "base/element_types.h"
@@ -11,6 +12,7 @@
 #include "binding/lifetime/head.h"
 #include "binding/lifetime/section.h"
 #include "binding/support/handle.h"
+#include "binding/support/types.h"
 
 /* About what one LuaJIT table can hold. */
 #define MOST_TABLE_ENTRIES (UINT64_C(1) << 27)
@@ -46,16 +48,44 @@ uint64_t mf_lua_shape_bytes(const mf_shape *shape)
     return bytes;
 }
 
+static bool has_only_named_keys(lua_State *L)
+{
+    lua_pushnil(L);
+    if (!lua_next(L, -2))
+        return false;
+    lua_pop(L, 2);
+    return lua_objlen(L, -1) == 0;
+}
+
+/* The dimensions that the nested lists at `index` have, going by their first entries. The innermost
+ * lists may be the elements themselves, if those are vectors or matrices. */
+static uint32_t rank_of_tables(lua_State *L, int index, mf_type type)
+{
+    mf_type_kind kind = mf_type_describe(type)->kind;
+    uint32_t inner = kind == MF_TYPE_MATRIX ? 2 : kind == MF_TYPE_VECTOR;
+    uint32_t levels = 0;
+    for (lua_pushvalue(L, index); lua_istable(L, -1) && levels <= MF_MAX_RANK + inner; levels++) {
+        if (mf_type_is_record(type) && has_only_named_keys(L))
+            break;
+        lua_rawgeti(L, -1, 1);
+        lua_remove(L, -2);
+    }
+    bool ends_in_number = !lua_istable(L, -1) && !lua_isnil(L, -1);
+    lua_pop(L, 1);
+    return ends_in_number ? levels - (uint32_t)mf_min(levels, inner) : levels;
+}
+
 void mf_lua_measure_tables(lua_State *L, int index, mf_shape *shape)
 {
     if (!lua_istable(L, index))
         mf_lua_wrong(L, index, "the elements", "a table");
+    shape->rank = rank_of_tables(L, index, shape->type);
+    if (shape->rank > MF_MAX_RANK)
+        mf_lua_fail(L, MF_INVALID_VALUE, "the tables nest deeper than data's %d dimensions",
+                    MF_MAX_RANK);
     lua_pushvalue(L, index);
-    for (shape->rank = 0; lua_istable(L, -1); shape->rank++) {
-        if (shape->rank == MF_MAX_RANK)
-            mf_lua_fail(L, MF_INVALID_VALUE, "the tables nest deeper than data's %d dimensions",
-                        MF_MAX_RANK);
-        shape->extents[shape->rank] = mf_lua_check_list(L, lua_gettop(L), INT32_MAX, "the table");
+    for (uint32_t k = 0; k < shape->rank; k++) {
+        shape->extents[k] = mf_lua_check_list(L, lua_gettop(L), INT32_MAX, "the table");
         lua_rawgeti(L, -1, 1);
         lua_remove(L, -2);
     }
@@ -124,24 +154,6 @@ static const mf_shape *check_elements(lua_State *L, const mf_lua_data *data)
 
 /* ---- To Lua ---- */
 
-#define MEMBER(enumerator, name, type, ...) type name;
-#define CASE(enumerator, name, ...)                                                                \
-    case enumerator:                                                                               \
-        return (double)value->name;
-
-typedef union element {
-    MF_ELEMENT_TYPES(MEMBER)
-} element;
-
-static double to_double(mf_type type, const element *value)
-{
-    switch (type) {
-        MF_ELEMENT_TYPES(CASE)
-    default:
-        return 0;
-    }
-}
-
 /* Pushes the elements of dimension `level` onwards, and returns the address after them. */
 static const char *unpack(lua_State *L, const mf_shape *shape, uint32_t level, const char *at)
 {
@@ -154,14 +166,8 @@ static const char *unpack(lua_State *L, const mf_shape *shape, uint32_t level, c
         }
         return at;
     }
-    element value = {0};
-    size_t size = mf_type_size(shape->type);
-    memcpy(&value, at, size);
-    if (shape->type == MF_I64 || shape->type == MF_U64)
-        mf_lua_push_integer(L, value.u64, shape->type == MF_I64);
-    else
-        lua_pushnumber(L, to_double(shape->type, &value));
-    return at + size;
+    mf_lua_push_element(L, shape->type, at);
+    return at + mf_type_size(shape->type);
 }
 
 static void wait_into(lua_State *L, const mf_lua_data *data, void *target)
@@ -207,9 +213,9 @@ int mf_lua_get(lua_State *L)
     }
     if (shape.rank > 0)
         return get_tables(L);
-    element value;
-    wait_into(L, data, &value);
-    unpack(L, &shape, 0, (const char *)&value);
+    alignas(16) char value[MF_MAX_ELEMENT_BYTES];
+    wait_into(L, data, value);
+    unpack(L, &shape, 0, value);
     return 1;
 }
 
@@ -234,15 +240,11 @@ static const char *describe_path(const packer *packer, uint32_t level, char text
 static void pack(lua_State *L, packer *packer, uint32_t level)
 {
     char where[64];
-    mf_arg number;
     if (level == packer->shape.rank) {
-        if (!mf_lua_to_number(L, -1, &number))
-            mf_lua_wrong(L, -1, describe_path(packer, level, where), "a number");
-        mf_status status = mf_convert(&number, packer->shape.type, packer->at);
+        mf_status status = mf_lua_pop_element(L, packer->shape.type, packer->at);
         if (status != MF_OK)
-            mf_lua_fail(L, status, "%s: %s", describe_path(packer, level, where), mf_last_error());
+            mf_lua_fail(L, status, "%s%s", describe_path(packer, level, where), mf_last_error());
         packer->at += packer->element_size;
-        lua_pop(L, 1);
         return;
     }
     uint64_t extent = packer->shape.extents[level];
@@ -275,15 +277,18 @@ static mf_status set_tables(lua_State *L)
     packer packer = {.shape = *check_elements(L, data)};
     packer.element_size = mf_type_size(packer.shape.type);
     packer.at = new_buffer(L, holder, &packer.shape);
-    lua_rawgeti(L, 2, 1);
-    if (!lua_istable(L, -1)) {
+    uint32_t rank = rank_of_tables(L, 2, packer.shape.type);
+    uint64_t count = mf_data_count(data->handle.object);
+    if (rank == 0 && count != 1)
+        return mf_fail(MF_INVALID_VALUE, "set takes one value only for one element; use fill");
+    if (rank <= 1) {
         /* One flat list serves any shape. */
-        packer.shape.rank = 1;
-        packer.shape.extents[0] = mf_data_count(data->handle.object);
+        packer.shape.rank = rank;
+        packer.shape.extents[0] = count;
     }
     lua_pushvalue(L, 2);
     pack(L, &packer, 0);
-    mf_status status = write_with(L, data, mf_data_set, holder->object);
+    mf_status status = write_with(L, check_self(L), mf_data_set, holder->object);
     free_buffer(holder);
     return status;
 }
@@ -293,11 +298,21 @@ static mf_status fill(lua_State *L)
     const mf_lua_data *data = check_self(L);
     mf_type type = check_elements(L, data)->type;
     mf_arg number;
-    element value;
-    if (!mf_lua_to_number(L, 2, &number))
-        mf_lua_wrong(L, 2, "the value", "a number");
-    MF_TRY(mf_convert(&number, type, &value));
-    return write_with(L, data, mf_data_fill, &value);
+    alignas(16) char value[MF_MAX_ELEMENT_BYTES];
+    if (!mf_type_is_record(type)) {
+        if (!mf_lua_to_number(L, 2, &number))
+            mf_lua_wrong(L, 2, "the value", "a number");
+        MF_TRY(mf_convert(&number, type, value));
+        return write_with(L, data, mf_data_fill, value);
+    }
+    memset(value, 0, mf_type_size(type));
+    if (lua_type(L, 2) != LUA_TNUMBER || lua_tonumber(L, 2) != 0) {
+        lua_pushvalue(L, 2);
+        mf_status status = mf_lua_pop_element(L, type, value);
+        if (status != MF_OK)
+            return mf_fail(status, "the value%s", mf_last_error());
+    }
+    return write_with(L, check_self(L), mf_data_fill, value);
 }
 
 static mf_status set(lua_State *L)

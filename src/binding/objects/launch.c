@@ -7,7 +7,7 @@
 #include "binding/lifetime/head.h"
 #include "binding/objects/kernel.h"
 #include "binding/objects/place.h"
-#include "binding/support/value.h"
+#include "binding/support/types.h"
 
 size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_MAX_ARGUMENTS])
 {
@@ -21,7 +21,7 @@ size_t mf_lua_check_arguments(lua_State *L, int first, int last, mf_arg args[MF_
             *arg = (mf_arg){.kind = MF_ARG_NUMBER, .as.number = lua_tonumber(L, index)};
         else if (mf_lua_to_access(L, index, &access))
             *arg = (mf_arg){.kind = MF_ARG_DATA, .mode = access.mode, .as.data = access.data};
-        else
+        else if (!mf_lua_value_to_argument(L, index, arg))
             mf_lua_check_rare_argument(L, index, count, arg);
     }
     return count;

@@ -18,7 +18,7 @@ typedef struct calling {
     bool takes_stream; /* as its first argument */
     size_t count;
     struct {
-        uint8_t type; /* MF_TOKEN for `void *` */
+        uint16_t type; /* MF_TOKEN for `void *` */
         bool read_only;
     } pointers[MF_MAX_ARGUMENTS + 1];
 } calling;
@@ -47,7 +47,7 @@ static void check_task(lua_State *L, task *task, int body, int last)
         mf_type type = mf_data_shape(task->deps[k].data)->type;
         if (type != MF_TOKEN)
             mf_lua_check_allowed(L, task->context->handle.state, "raw pointers");
-        task->calling.pointers[k].type = (uint8_t)type;
+        task->calling.pointers[k].type = (uint16_t)type;
         task->calling.pointers[k].read_only =
             task->deps[k].mode == MF_READ && !task->calling.takes_stream;
     }

@@ -53,27 +53,30 @@ static const char *describe_userdata(lua_State *L, int index)
     return mf_lua_test(L, index, class) ? class->noun : "a collected handle";
 }
 
-void mf_lua_wrong(lua_State *L, int index, const char *what, const char *expected)
+const char *mf_lua_describe(lua_State *L, int index, char text[MF_LUA_DESCRIPTION_SIZE])
 {
-    char found[48];
     switch (lua_type(L, index)) {
     case LUA_TNONE:
     case LUA_TNIL:
-        snprintf(found, sizeof found, "nil");
-        break;
+        return "nil";
     case LUA_TNUMBER:
-        snprintf(found, sizeof found, "%.14g", lua_tonumber(L, index));
-        break;
+        snprintf(text, MF_LUA_DESCRIPTION_SIZE, "%.14g", lua_tonumber(L, index));
+        return text;
     case LUA_TUSERDATA:
-        snprintf(found, sizeof found, "%s", describe_userdata(L, index));
-        break;
+        return describe_userdata(L, index);
     case MF_LUA_CDATA:
-        snprintf(found, sizeof found, "this cdata");
-        break;
+        return "this cdata";
     default:
-        snprintf(found, sizeof found, "a %s", luaL_typename(L, index));
+        snprintf(text, MF_LUA_DESCRIPTION_SIZE, "a %s", luaL_typename(L, index));
+        return text;
     }
-    mf_lua_fail(L, MF_INVALID_VALUE, "%s must be %s, not %s", what, expected, found);
+}
+
+void mf_lua_wrong(lua_State *L, int index, const char *what, const char *expected)
+{
+    char found[MF_LUA_DESCRIPTION_SIZE];
+    mf_lua_fail(L, MF_INVALID_VALUE, "%s must be %s, not %s", what, expected,
+                mf_lua_describe(L, index, found));
 }
 
 void mf_lua_check_allowed(lua_State *L, const mf_lua_state *state, const char *what)

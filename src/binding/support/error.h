@@ -6,6 +6,7 @@
 #include "binding/support/state.h"
 
 #define MF_LUA_POSITION_SIZE (LUA_IDSIZE + 16)
+#define MF_LUA_DESCRIPTION_SIZE 48
 
 /* The same with a printf format. */
 #define mf_lua_fail(L, status, ...) mf_lua_raise((L), mf_fail((status), __VA_ARGS__))
@@ -24,6 +25,9 @@ void mf_lua_check_allowed(lua_State *L, const mf_lua_state *state, const char *w
 
 /* Writes "script.lua:12" for the innermost caller that is not part of Moonflow, or "". */
 void mf_lua_position(lua_State *L, char position[MF_LUA_POSITION_SIZE]);
+
+/* Gives "a string", "nil" and so on, for a message. It may use `text`. */
+const char *mf_lua_describe(lua_State *L, int index, char text[MF_LUA_DESCRIPTION_SIZE]);
 
 /* Raises "`what` must be `expected`, not a string", describing the value at `index`. */
 __attribute__((cold)) _Noreturn void mf_lua_wrong(lua_State *L, int index, const char *what,

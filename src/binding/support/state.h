@@ -54,10 +54,11 @@ struct mf_lua_state {
     uint64_t declared_bytes;   /* of the data that has a handle */
     uint64_t settled_bytes; /* the least that declared_bytes has been since the last collection */
     uint64_t capped_bytes;  /* of the data that counts against limits.memory_bytes */
+    unsigned added_types;   /* the element types that this state was the first to make */
     int module;             /* registry reference: the module's table */
     int pinned;  /* registry reference: environments of contexts that must not be collected */
     int weak;    /* registry reference: a table with weak keys and values */
-    int helpers; /* registry reference: the table of moonflow.cdata */
+    int helpers; /* registry reference: the table of mf_lua_helper */
     mf_lua_host host;
     void (*settle)(lua_State *L, mf_lua_state *state); /* mf_lua_run_deferred */
 };

@@ -5,15 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/element_types.h"
 #include "binding/support/error.h"
-
-/* The entries of moonflow.cdata's table. */
-enum {
-    DESCRIBE = 1,
-    MAKE_POINTER,
-    MAKE_INTEGER
-};
 
 /* What moonflow.cdata's `describe` gives. */
 typedef enum cdata_kind {
@@ -36,10 +28,10 @@ typedef struct cdata {
     bool read_only;
 } cdata;
 
-static void push_helper(lua_State *L, const mf_lua_state *state, int entry)
+void mf_lua_push_helper(lua_State *L, mf_lua_helper entry)
 {
     luaL_checkstack(L, 8, NULL);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->helpers);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, mf_lua_state_of(L)->helpers);
     lua_rawgeti(L, -1, entry);
     lua_remove(L, -2);
 }
@@ -48,7 +40,7 @@ static cdata describe(lua_State *L, int index)
 {
     mf_lua_state *state = mf_lua_state_of(L);
     cdata found = {.payload = (void *)lua_topointer(L, index)};
-    push_helper(L, state, DESCRIBE);
+    mf_lua_push_helper(L, MF_LUA_DESCRIBE);
     lua_pushvalue(L, index < 0 ? index - 1 : index);
     mf_lua_call_holding(L, state, 1, 5);
     found.kind = (cdata_kind)lua_tointeger(L, -5);
@@ -123,11 +115,15 @@ uint64_t mf_lua_check_count(lua_State *L, int index, uint64_t max, const char *w
 void mf_lua_push_integer(lua_State *L, uint64_t bits, bool is_signed)
 {
     bool negative = is_signed && (int64_t)bits < 0;
-    if ((negative ? -bits : bits) <= UINT64_C(1) << 53) {
+    if ((negative ? -bits : bits) <= UINT64_C(1) << 53)
         lua_pushnumber(L, (double)(int64_t)bits);
-        return;
-    }
-    push_helper(L, mf_lua_state_of(L), MAKE_INTEGER);
+    else
+        mf_lua_push_boxed(L, bits, is_signed);
+}
+
+void mf_lua_push_boxed(lua_State *L, uint64_t bits, bool is_signed)
+{
+    mf_lua_push_helper(L, MF_LUA_MAKE_INTEGER);
     lua_pushboolean(L, is_signed);
     lua_call(L, 1, 1);
     memcpy((void *)lua_topointer(L, -1), &bits, sizeof bits);
@@ -163,13 +159,19 @@ void mf_lua_check_callable(lua_State *L, int index, const char *what)
 /* ---- Memory ---- */
 
 /* Whether the memory's elements may be used as `type`. Memory of bytes is accepted for any type,
- * and signedness is ignored. */
+ * and signedness is ignored. A 16-bit float is an integer to the FFI. */
 static bool holds_type(const cdata *found, mf_type type)
 {
     if (type == MF_TOKEN || found->element_size <= 1 || mf_type_size(type) == 1)
         return true;
-    return found->element_size == mf_type_size(type) &&
-           found->element_is_real == mf_type_is_float(type);
+    const mf_type_info *info = mf_type_describe(type);
+    for (size_t k = 0; k < info->field_count; k++) {
+        if (!holds_type(found, info->fields[k].type))
+            return false;
+    }
+    return info->field_count ||
+           (found->element_size == mf_type_size(info->component) &&
+            found->element_is_real == (info->component == MF_F32 || info->component == MF_F64));
 }
 
 bool mf_lua_to_memory(lua_State *L, int index, mf_type type, mf_lua_memory *out)
@@ -205,7 +207,7 @@ void *mf_lua_check_address(lua_State *L, int index, const char *what)
 
 void mf_lua_push_pointer(lua_State *L, const void *address, mf_type type, bool read_only)
 {
-    push_helper(L, mf_lua_state_of(L), MAKE_POINTER);
+    mf_lua_push_helper(L, MF_LUA_MAKE_POINTER);
     lua_pushinteger(L, type);
     lua_pushboolean(L, read_only);
     lua_call(L, 2, 1);

@@ -10,6 +10,20 @@ typedef struct mf_lua_memory {
     bool read_only;
 } mf_lua_memory;
 
+/* What the binding needs of its Lua files: the entries of the table that moonflow.boot returns. */
+typedef enum mf_lua_helper {
+    MF_LUA_DESCRIBE = 1,
+    MF_LUA_MAKE_POINTER,
+    MF_LUA_MAKE_INTEGER,
+    MF_LUA_TYPE_BY_OBJECT,
+    MF_LUA_TYPE_BY_METATABLE,
+    MF_LUA_OBJECT_BY_TYPE,
+    MF_LUA_METATABLE_BY_TYPE,
+    MF_LUA_BYTES_OF
+} mf_lua_helper;
+
+void mf_lua_push_helper(lua_State *L, mf_lua_helper entry);
+
 /* Pushes a text that belongs to a handle. lua_pushstring would run finalizers before it copies. */
 static inline void mf_lua_push_borrowed(lua_State *L, const char *text)
 {
@@ -41,6 +55,9 @@ void mf_lua_push_pointer(lua_State *L, const void *address, mf_type type, bool r
 
 /* Pushes a 64-bit integer: a number where that is exact, else cdata. */
 void mf_lua_push_integer(lua_State *L, uint64_t bits, bool is_signed);
+
+/* The same, always as cdata. */
+void mf_lua_push_boxed(lua_State *L, uint64_t bits, bool is_signed);
 
 bool mf_lua_check_boolean(lua_State *L, int index, const char *what);
 

@@ -1,6 +1,7 @@
 /* Making bodies, and packing a call of one into a task. */
 #include <inttypes.h>
 
+#include "base/element_types.h"
 #include "base/process.h"
 #include "core/api/scope.h"
 #include "core/data/data.h"
@@ -42,6 +43,8 @@ static void destroy_body(void *self)
 
 static uint32_t words_of(const mf_body_parameter *parameter)
 {
+    if (parameter->kind == MF_BODY_VALUE)
+        return (uint32_t)((mf_type_size(parameter->type) + 7) / 8);
     return mf_max(parameter->kind == MF_BODY_ARRAY ? 2 * parameter->rank : parameter->rank, 1);
 }
 
@@ -63,7 +66,8 @@ static uint64_t find_size_words(const mf_body *body)
          slot++) {
         const mf_body_parameter *parameter = &slot->parameter;
         bool is_size = parameter->kind == MF_BODY_VALUE && parameter->type == MF_I64;
-        words |= words_between(slot->word + !is_size, slot->word + words_of(parameter));
+        if (is_size || parameter->kind != MF_BODY_VALUE)
+            words |= words_between(slot->word + !is_size, slot->word + words_of(parameter));
         pays |= is_size || parameter->rank > 1;
     }
     return pays && body->traits.cost ? words : 0;
@@ -82,7 +86,9 @@ static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
         parameter.rank = parameter.kind == MF_BODY_ELEMENT ? spec->rank
                          : parameter.kind == MF_BODY_ARRAY ? parameter.rank
                                                            : 0;
-        if (parameter.type >= MF_TOKEN || parameter.rank > MF_MAX_RANK)
+        /* Blocks keep copies only of the types that have atomics of their own. */
+        parameter.update = parameter.type < MF_TOKEN ? parameter.update : MF_NO_REDUCTION;
+        if (!mf_type_size(parameter.type) || parameter.rank > MF_MAX_RANK)
             return mf_fail(MF_INVALID_VALUE,
                            "parameter %zu of %s has no element type, or too many dimensions", i + 1,
                            spec->name);
@@ -106,6 +112,9 @@ mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
     MF_TRY(mf_check_process());
     if (spec->rank > MF_MAX_RANK)
         return mf_fail(MF_INVALID_VALUE, "a range has at most %d dimensions", MF_MAX_RANK);
+    if (spec->reduction && !mf_type_is_number(spec->result_type))
+        return mf_fail(MF_INVALID_VALUE, "this reduction needs a number for its result, not %s",
+                       mf_type_name(spec->result_type));
     if (spec->reduction >= MF_BAND && spec->reduction <= MF_BXOR && spec->result_type >= MF_F32)
         return mf_fail(MF_INVALID_VALUE, "a bitwise reduction needs an integer scalar, not %s",
                        mf_type_name(spec->result_type));
@@ -192,7 +201,7 @@ static mf_status pack_parameter(const mf_context *context, const mf_parameter_la
         return arg->kind == MF_ARG_DATA
                    ? pack_data(context, slot, arg->as.data, words, &operands[slot->operand])
                    : mf_fail(MF_INVALID_VALUE, "expected data");
-    words[slot->word] = 0;
+    words[slot->word + words_of(&slot->parameter) - 1] = 0;
     if (arg->kind != MF_ARG_BYTES || arg->size != mf_type_size(slot->parameter.type))
         return mf_convert(arg, slot->parameter.type, &words[slot->word]);
     memcpy(&words[slot->word], arg->as.pointer, arg->size);

@@ -109,7 +109,7 @@ static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **ou
     }
     mf_text source = {0};
     mf_text_format(&source, "typedef %s T;\n%s MF_INLINE void run(const mf_guard &guard, ",
-                   mf_type_name(type), models[which].templates);
+                   mf_type_device_name(type), models[which].templates);
     for (size_t k = 0; k < rank; k++)
         mf_text_put(&source, "i64, ");
     mf_text_put(&source, models[which].text);
@@ -132,8 +132,8 @@ static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **ou
 static mf_status submit(mf_scope *scope, mf_place *place, builtin which, const mf_shape *shape,
                         const mf_arg *args)
 {
-    static _Atomic(mf_body *) bodies[BUILTINS][MF_TOKEN][MF_MAX_RANK + 1];
-    _Atomic(mf_body *) *slot = &bodies[which][shape->type][shape->rank];
+    static _Atomic(mf_body *) bodies[MF_MAX_TYPES][BUILTINS][MF_MAX_RANK + 1];
+    _Atomic(mf_body *) *slot = &bodies[shape->type][which][shape->rank];
     if (!*slot) {
         mf_body *created;
         mf_body *none = NULL;

@@ -2,6 +2,7 @@
  * between brackets, with one-thread steps that set the condition. Any other becomes one task that
  * the host drives. Either is put together in a scope of its own, so the parent gets all or nothing.
  */
+#include "base/element_types.h"
 #include "core/api/builtin.h"
 #include "core/api/device_loop.h"
 #include "core/api/scope.h"
@@ -19,6 +20,9 @@ static mf_status check_scalar(const mf_context *context, const mf_data *data, mf
     mf_status status = mf_operand_of(context, data, mode, MF_NO_ARGUMENT, &operand);
     if (status != MF_OK)
         return mf_fail(status, "the %s: %s", what, mf_last_error());
+    if (mf_type_is_record(data->shape.type))
+        return mf_fail(MF_INVALID_VALUE, "the %s must be a number, not %s", what,
+                       mf_type_name(data->shape.type));
     return data->count == 1 ? MF_OK : mf_fail(MF_INVALID_VALUE, "the %s must be a scalar", what);
 }
 

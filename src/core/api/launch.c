@@ -1,6 +1,7 @@
 /* Launches of CUDA C kernels: the shape and the arguments, checked against the signature. */
 #include <inttypes.h>
 
+#include "base/element_types.h"
 #include "core/api/scope.h"
 #include "core/api/tiles.h"
 #include "core/api/variables.h"
@@ -117,6 +118,36 @@ static mf_status check_support(const mf_launch_config *config, const mf_device *
                    config->cooperative ? "cooperative launches" : "thread-block clusters");
 }
 
+/* Whether every number in an element is of this type. */
+static bool is_made_of(mf_type type, mf_type number)
+{
+    const mf_type_info *info = mf_type_describe(type);
+    for (size_t k = 0; k < info->field_count; k++) {
+        if (!is_made_of(info->fields[k].type, number))
+            return false;
+    }
+    return info->field_count || info->component == number;
+}
+
+/* The types that C has may stand for anything that is no such type itself, such as the bits of a
+ * __half or a quarter of a float4. */
+static mf_status check_pointee(const mf_parameter *parameter, mf_type type)
+{
+    if ((parameter->type >= MF_TOKEN && type < MF_TOKEN) ||
+        (parameter->plain_char && (type == MF_I8 || type == MF_U8)))
+        return MF_OK;
+    if (parameter->type != MF_TOKEN)
+        return is_made_of(type, parameter->type)
+                   ? MF_OK
+                   : mf_fail(MF_INVALID_VALUE, "expected %s data, got %s",
+                             mf_type_name(parameter->type), mf_type_name(type));
+    if (mf_type_is_record(type) && parameter->pointee_size &&
+        parameter->pointee_size != mf_type_size(type))
+        return mf_fail(MF_INVALID_VALUE, "expected elements of %u bytes, got %s, which has %zu",
+                       parameter->pointee_size, mf_type_name(type), mf_type_size(type));
+    return MF_OK;
+}
+
 static mf_status pack_data(const mf_context *context, const mf_parameter *parameter,
                            const mf_arg *arg, char *at, mf_operand *operand)
 {
@@ -126,10 +157,8 @@ static mf_status pack_data(const mf_context *context, const mf_parameter *parame
     mf_type type = operand->datum->type;
     if (type == MF_TOKEN)
         return mf_fail(MF_INVALID_VALUE, "a token has no memory; list it in deps");
-    if (parameter->type != type && parameter->type != MF_TOKEN &&
-        !(parameter->plain_char && (type == MF_I8 || type == MF_U8)))
-        return mf_fail(MF_INVALID_VALUE, "expected %s data, got %s", mf_type_name(parameter->type),
-                       mf_type_name(type));
+    if (parameter->type != type)
+        MF_TRY(check_pointee(parameter, type));
     /* The kernel cannot keep a promise to overwrite through a pointer to const. */
     if (constant && mode == MF_WRITE)
         return mf_fail(MF_INVALID_VALUE, "a pointer to const cannot take a write access");
@@ -143,6 +172,10 @@ static mf_status pack_value(const mf_parameter *parameter, const mf_arg *arg, ch
         return mf_fail(MF_INVALID_VALUE, "the bytes are NULL");
     switch (parameter->kind) {
     case MF_PARAMETER_NUMBER:
+        if (arg->kind == MF_ARG_BYTES && arg->size == 2 && mf_type_is_half(parameter->type)) {
+            memcpy(at, arg->as.pointer, arg->size);
+            return MF_OK;
+        }
         if (parameter->type != MF_F64 || arg->kind != MF_ARG_NUMBER)
             return mf_convert(arg, parameter->type, at);
         memcpy(at, &arg->as.number, sizeof(double));

@@ -146,7 +146,7 @@ static mf_status check_fit(const mf_symbol *symbol, const char *name, mf_type ty
         return mf_fail(MF_INVALID_VALUE,
                        "the variable %s has %" PRIu64 " bytes, but the data has %" PRIu64, name,
                        symbol->bytes, bytes);
-    if ((uintptr_t)symbol->address % mf_type_size(type))
+    if ((uintptr_t)symbol->address % mf_type_alignment(type))
         return mf_fail(MF_INVALID_VALUE, "the variable %s is not aligned for %s", name,
                        mf_type_name(type));
     return MF_OK;

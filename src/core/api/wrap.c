@@ -59,7 +59,7 @@ static mf_status create_with_home(mf_context *context, const mf_shape *shape, co
     if (datum->type == MF_TOKEN)
         status = mf_fail(MF_INVALID_VALUE, "a token has no memory");
     else if (!home->pinner && datum->count &&
-             (!*memory || (uintptr_t)*memory % datum->element_size))
+             (!*memory || (uintptr_t)*memory % mf_type_alignment(datum->type)))
         status = mf_fail(MF_INVALID_VALUE, "cannot wrap %p as %s: it is null or misaligned",
                          *memory, mf_type_name(datum->type));
     else if ((status = mf_lock(context)) == MF_OK)

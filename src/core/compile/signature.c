@@ -69,6 +69,8 @@ static const struct {
 } number_names[] = {
     {"int8_t", MF_I8, 1},
     {"uint8_t uchar bool", MF_U8, 1},
+    {"half __half", MF_F16, 2},
+    {"__nv_bfloat16", MF_BF16, 2},
     {"int16_t", MF_I16, 2},
     {"uint16_t ushort", MF_U16, 2},
     {"int32_t", MF_I32, 4},
@@ -82,7 +84,7 @@ static const struct {
     uint32_t size;
     uint32_t alignment;
 } struct_names[] = {
-    {"half __half __nv_bfloat16 char2 uchar2", 2, 2},
+    {"char2 uchar2", 2, 2},
     {"half2 __half2 __nv_bfloat162 char4 uchar4 short2 ushort2", 4, 4},
     {"short4 ushort4 int2 uint2 float2 cuFloatComplex cuComplex", 8, 8},
     {"int3 uint3 float3 dim3", 12, 4},
@@ -208,6 +210,7 @@ static mf_parameter read_parameter(const char **at, bool *more)
                           .type = words.stars == 1 ? value.type : MF_TOKEN,
                           .size = sizeof(void *),
                           .alignment = sizeof(void *),
+                          .pointee_size = words.stars == 1 ? (uint16_t)value.size : 0,
                           .plain_char = words.stars == 1 && is_char};
 }
 

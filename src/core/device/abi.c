@@ -30,11 +30,14 @@ bool mf_name_of_symbol(const char *symbol, mf_text *out)
 
 mf_parameter mf_decode_parameter(uint64_t code)
 {
-    return (mf_parameter){.kind = code & 0x7f,
+    unsigned kind = code & 0x7f;
+    bool points = kind == MF_PARAMETER_POINTER || kind == MF_PARAMETER_CONST_POINTER;
+    return (mf_parameter){.kind = kind,
                           .plain_char = code & 0x80,
                           .type = (mf_type)(code >> 8 & 0xff),
                           .alignment = code >> 16 & 0xffff,
-                          .size = (uint32_t)(code >> 32)};
+                          .size = points ? sizeof(void *) : (uint32_t)(code >> 32),
+                          .pointee_size = points ? (uint16_t)(code >> 48) : 0};
 }
 
 uint64_t mf_offset_after(uint64_t end, const mf_parameter *parameter)

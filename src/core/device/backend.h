@@ -50,7 +50,8 @@ typedef struct mf_parameter {
     mf_type type; /* of the number or the pointee; MF_TOKEN where any type will do */
     uint32_t size;
     uint32_t alignment;
-    uint32_t offset; /* in the packed arguments: the next multiple of `alignment` */
+    uint32_t offset;       /* in the packed arguments: the next multiple of `alignment` */
+    uint16_t pointee_size; /* 0 if it is not known */
     bool plain_char; /* it points to `char`, whose sign depends on the machine: i8 and u8 will do */
 } mf_parameter;
 

@@ -53,20 +53,21 @@ static size_t write_body(writer *self, size_t index)
 static size_t alignment_of(const writer *self, const mf_body_parameter *parameter)
 {
     bool aligned = self->fusion->mapping.aligned && parameter->rank > 0 && !self->serial;
-    return aligned ? 16 : mf_type_size(parameter->type);
+    return aligned ? 16 : mf_type_alignment(parameter->type);
 }
 
 static void write_element(const writer *self, mf_text *out, const mf_parameter_layout *slot)
 {
-    mf_text_format(out, "mf_element<%s, %zu>(w + %zu, at)", mf_type_name(slot->parameter.type),
-                   alignment_of(self, &slot->parameter), self->word + slot->word);
+    mf_text_format(out, "mf_element<%s, %zu>(w + %zu, at)",
+                   mf_type_device_name(slot->parameter.type), alignment_of(self, &slot->parameter),
+                   self->word + slot->word);
 }
 
 static void write_array(const writer *self, mf_text *out, const mf_parameter_layout *slot)
 {
-    mf_text_format(out, "mf_array_at<%s, %zu, %u>(w + %zu)", mf_type_name(slot->parameter.type),
-                   alignment_of(self, &slot->parameter), slot->parameter.rank,
-                   self->word + slot->word);
+    mf_text_format(out, "mf_array_at<%s, %zu, %u>(w + %zu)",
+                   mf_type_device_name(slot->parameter.type), alignment_of(self, &slot->parameter),
+                   slot->parameter.rank, self->word + slot->word);
 }
 
 static void write_register(writer *self, const mf_parameter_layout *slot, size_t number, bool first)
@@ -74,17 +75,17 @@ static void write_register(writer *self, const mf_parameter_layout *slot, size_t
     bool elided = self->fusion->elided && self->fusion->elided[number];
     if (first)
         mf_text_format(&self->sections[REGISTERS], "mf_register_element<%s> r%zu;\n",
-                       mf_type_name(slot->parameter.type), number);
+                       mf_type_device_name(slot->parameter.type), number);
     if (first && !elided) {
-        mf_text_format(&self->sections[STORE], "if (r.r%zu.dirty) *", number);
+        mf_text_format(&self->sections[STORE], "r.r%zu.store(", number);
         write_element(self, &self->sections[STORE], slot);
-        mf_text_format(&self->sections[STORE], " = r.r%zu.value;\n", number);
+        mf_text_put(&self->sections[STORE], ");\n");
     }
     /* A load that an earlier piece makes needless is the compiler's to drop. */
     if (slot->parameter.reads && !elided) {
-        mf_text_format(&self->sections[LOAD], "r.r%zu.value = *", number);
+        mf_text_format(&self->sections[LOAD], "r.r%zu.load(", number);
         write_element(self, &self->sections[LOAD], slot);
-        mf_text_put(&self->sections[LOAD], ";\n");
+        mf_text_put(&self->sections[LOAD], ");\n");
     }
 }
 
@@ -103,11 +104,11 @@ static void write_bins(writer *self, mf_text *out, const mf_parameter_layout *sl
 static void write_argument(writer *self, mf_text *out, const mf_parameter_layout *slot,
                            size_t position)
 {
-    const char *type = mf_type_name(slot->parameter.type);
+    const char *type = mf_type_device_name(slot->parameter.type);
     size_t number = self->fusion->registers[position];
     mf_text_put(out, ", ");
     if (slot->parameter.kind == MF_BODY_VALUE) {
-        mf_text_format(out, "mf_bits<%s>(w[%zu])", type, self->word + slot->word);
+        mf_text_format(out, "mf_value_at<%s>(w + %zu)", type, self->word + slot->word);
     } else if (slot->parameter.kind == MF_BODY_ARRAY) {
         if (slot->parameter.update && self->updates < MF_MAX_BINNED &&
             self->fusion->mapping.binned >> self->updates++ & 1)
@@ -166,7 +167,7 @@ static void write_piece(writer *self, size_t index)
     write_call(self, out, index);
     if (body->reduction) {
         mf_text_format(&self->sections[FOLDS], "mf_fold<%s, %d> f%zu;\n",
-                       mf_type_name(body->result_type), (int)body->reduction, index);
+                       mf_type_device_name(body->result_type), (int)body->reduction, index);
         mf_text_format(&self->sections[COMBINE], "f.f%zu.add(g.f%zu.value);\n", index, index);
         mf_text_format(&self->sections[FINISH], "f.f%zu.deliver(w + %zu);\n", index,
                        self->word + body->word_count - 2);
@@ -260,6 +261,7 @@ static void write_prelude(mf_mapping mapping, mf_text *out)
     const char *const files[] = {
         "kernels/layout.h",
         "kernels/range.cuh",
+        "kernels/elements.cuh",
         "kernels/lua.cuh",
         "kernels/fast.cuh",
         "kernels/atomics.cuh",

@@ -224,7 +224,7 @@ static void choose_threads(mf_mapping *mapping, const mf_piece *piece)
     /* A reduction's order must not depend on where its data lies. */
     size_t bytes =
         large && body->rank == 1 && body->traits.cost <= LIGHT ? streamed_bytes(body) : 0;
-    if (bytes && bytes <= 4 && (body->reduction || mapping->aligned) && forced != ONE_THREAD &&
+    if (bytes && 4 % bytes == 0 && (body->reduction || mapping->aligned) && forced != ONE_THREAD &&
         mf_dimension(piece, 0)[0] % WIDE_BYTES == 0) {
         mapping->width = WIDE_BYTES / bytes;
         mapping->unroll =

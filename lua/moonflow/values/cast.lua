@@ -1,0 +1,24 @@
+-- mf.cast outside a kernel.
+
+local ctypes = require "moonflow.values.ctypes"
+local halves = require "moonflow.values.halves"
+
+local cells = {}
+for name, declaration in pairs(ctypes.numbers) do
+  cells[name] = ctypes.typeof(declaration .. "[1]")()
+end
+
+--- The value as a store to that type would leave it.
+---@param name string
+---@param value number|ffi.cdata*
+---@return number|ffi.cdata*
+return function(name, value)
+  local cell = cells[name]
+  if not cell or type(value) ~= "number" and not (type(value) == "cdata" and tonumber(value)) then
+    error("moonflow: invalid_value: cast takes the name of a number type, and a number", 2)
+  elseif name == "f16" or name == "bf16" then
+    return halves.round(name, tonumber(value) --[[@as number]])
+  end
+  cell[0] = value
+  return cell[0]
+end

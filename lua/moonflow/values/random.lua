@@ -1,0 +1,70 @@
+-- Random numbers by Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), in kernels and elsewhere.
+-- It enciphers a 128-bit counter under a 64-bit key, so any stream and any place in it are at hand
+-- at once. Words are held in 64-bit integers, whose products are exact.
+
+local cast = require "moonflow.values.cast"
+
+local band, bxor, rshift = bit.band, bit.bxor, bit.rshift
+
+local Generator = {}
+local metatable = { __index = Generator, __metatable = "rng" }
+
+local function low(wide)
+  return band(wide, 0xffffffffULL)
+end
+
+local function refill(self)
+  local a, b = low(self.offset), rshift(self.offset, 32)
+  local c, d = low(self.stream), rshift(self.stream, 32)
+  local key0, key1 = low(self.seed), rshift(self.seed, 32)
+  for _ = 1, 10 do
+    local first, second = a * 0xd2511f53ULL, c * 0xcd9e8d57ULL
+    a, b = bxor(rshift(second, 32), b, key0), low(second)
+    c, d = bxor(rshift(first, 32), d, key1), low(first)
+    key0, key1 = low(key0 + 0x9e3779b9ULL), low(key1 + 0xbb67ae85ULL)
+  end
+  self.a, self.b, self.c, self.d = a, b, c, d
+  self.offset, self.left = self.offset + 1, 4
+end
+
+local function next_word(self)
+  if self.left == 0 then
+    refill(self)
+  end
+  local word = self.a
+  self.a, self.b, self.c, self.left = self.b, self.c, self.d, self.left - 1
+  return word
+end
+
+--- The next word, from 0 to 2^32 - 1.
+function Generator:bits()
+  return cast("u32", next_word(self))
+end
+
+--- A multiple of 2^-24 in [0, 1), so that it stays below 1 as an f32.
+function Generator:uniform()
+  return cast("i32", rshift(next_word(self), 8)) * 2 ^ -24
+end
+
+--- By Box and Muller's method, from two words.
+function Generator:normal()
+  local radius = math.sqrt(-2 * math.log((self:bits() + 0.5) * 2 ^ -32))
+  return radius * math.cos(self:bits() * (2 ^ -31 * math.pi))
+end
+
+--- Takes two words as a fraction, so that no result is more likely by over one part in 2^32.
+function Generator:integer(count)
+  if not (count >= 1 and count <= 2 ^ 32 and count % 1 == 0) then
+    error("moonflow: invalid_value: integer takes a whole number from 1 to 2^32", 2)
+  end
+  local wide = cast("u64", count)
+  local high = next_word(self) * wide
+  return cast("u32", rshift(high + rshift(next_word(self) * wide, 32), 32))
+end
+
+return function(seed, stream, offset)
+  return setmetatable({
+    seed = cast("u64", seed), stream = cast("u64", stream), offset = cast("u64", offset or 0),
+    a = 0ULL, b = 0ULL, c = 0ULL, d = 0ULL, left = 0,
+  }, metatable)
+end
