@@ -25,6 +25,10 @@ static inline mf_status mf_check_process(void)
 mf_status mf_thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                           void *argument);
 
+/* The same with a stack of this size, or of the default size for 0. */
+mf_status mf_thread_start_sized(pthread_t *thread, const char *name, size_t stack_bytes,
+                                void *(*run)(void *), void *argument);
+
 /* Monotonic time. */
 uint64_t mf_nanoseconds(void);
 

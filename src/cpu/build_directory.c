@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,11 +13,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
+
 /* Where programs are looked for in a host that has no PATH, as nginx's workers have none. */
 #define SYSTEM_PATH "/usr/bin:/bin"
 
 enum {
-    MAX_LOG_BYTES = 64 * 1024
+    MAX_LOG_BYTES = 64 * 1024,
+    POLL_MILLISECONDS = 5
 };
 
 void mf_cpu_add_word(mf_text *command, const char *start, const char *rest)
@@ -118,7 +122,8 @@ mf_status mf_cpu_build_directory_read(const mf_cpu_build_directory *directory, c
 }
 
 /* Returns an errno value. The child starts with no signal blocked and with SIGCHLD at its default,
- * so that it can wait for the assembler and the linker. */
+ * so that it can wait for the assembler and the linker. One that may be interrupted gets a process
+ * group, so that they can be stopped with it. */
 static int spawn(char *const *words, char *const *variables, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
@@ -130,7 +135,8 @@ static int spawn(char *const *words, char *const *variables, int output, pid_t *
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigaddset(&signals, SIGCHLD);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (mf_interruptible() ? POSIX_SPAWN_SETPGROUP : 0));
     int error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     if (!error)
         error = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
@@ -187,11 +193,22 @@ static mf_status start(const mf_text *command, int output, pid_t *child)
     return status;
 }
 
+/* Kills the compiler if this thread is interrupted before there is output. The open pipe shows that
+ * the process group still exists. */
+static ssize_t read_output(pid_t child, int input, char *chunk, size_t size, bool *killed)
+{
+    struct pollfd readable = {.fd = input, .events = POLLIN};
+    while (!*killed && mf_interruptible() && poll(&readable, 1, POLL_MILLISECONDS) <= 0)
+        *killed = mf_interrupted() && kill(-child, SIGKILL) == 0;
+    return read(input, chunk, size);
+}
+
 /* Collects the output until it closes. Returns false if an exit status says that it failed. */
 static bool await(pid_t child, int input, mf_text *log)
 {
     char chunk[4096];
-    for (ssize_t size; (size = read(input, chunk, sizeof chunk)) != 0;) {
+    bool killed = false;
+    for (ssize_t size; (size = read_output(child, input, chunk, sizeof chunk, &killed)) != 0;) {
         if (size < 0 && errno != EINTR)
             break;
         if (size > 0 && log->count < MAX_LOG_BYTES)
@@ -200,7 +217,7 @@ static bool await(pid_t child, int input, mf_text *log)
     int result = 0;
     while (waitpid(child, &result, 0) < 0 && errno == EINTR)
         continue;
-    return result == 0;
+    return result == 0 && !killed;
 }
 
 /* Fails with the compiler's output, less the path of the temporary folder. */

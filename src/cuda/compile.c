@@ -7,6 +7,7 @@
  * mf_codes<...>, and they appear in its mangled name as "Ly<number>E". */
 #include <stdio.h>
 
+#include "base/interrupt.h"
 #include "cuda/ptx.h"
 #include "cuda/stand_ins.h"
 #include "cuda/table.h"
@@ -209,6 +210,13 @@ static mf_status report(const job *job, nvrtcResult result)
     return status;
 }
 
+static int cancels(void *payload, void *reserved)
+{
+    (void)payload;
+    (void)reserved;
+    return mf_interrupted();
+}
+
 static mf_status run(const mf_device *device, const job *job)
 {
     mf_text options = {0};
@@ -216,6 +224,8 @@ static mf_status run(const mf_device *device, const job *job)
     mf_status status = write_options(device, job, &options);
     for (size_t at = 0; status == MF_OK && at < options.count; at += strlen(options.items + at) + 1)
         status = MF_PUSH(list, options.items + at);
+    if (status == MF_OK && mf_interruptible() && mf_nvrtc.SetFlowCallback)
+        status = check(mf_nvrtc.SetFlowCallback(job->program, cancels, NULL));
     if (status == MF_OK) {
         nvrtcResult result = mf_nvrtc.CompileProgram(job->program, (int)list.count, list.items);
         status = result == NVRTC_SUCCESS ? MF_OK : report(job, result);

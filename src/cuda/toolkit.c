@@ -336,6 +336,7 @@ static void open_once(void)
 #define FETCH(name) complete = complete && (mf_nvrtc.name = dlsym(library, "nvrtc" #name));
     MF_NVRTC_FUNCTIONS(FETCH)
 #undef FETCH
+    mf_nvrtc.SetFlowCallback = complete ? dlsym(library, "nvrtcSetFlowCallback") : NULL;
     if (complete)
         open_builtins();
     else

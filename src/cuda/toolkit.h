@@ -44,6 +44,8 @@ extern struct mf_nvrtc {
 #define MF_DECLARE(name) __typeof__(nvrtc##name) *(name);
     MF_NVRTC_FUNCTIONS(MF_DECLARE)
 #undef MF_DECLARE
+    /* NULL in an older NVRTC, whose compiles cannot be cancelled. */
+    nvrtcResult (*SetFlowCallback)(nvrtcProgram, int (*cancels)(void *, void *), void *payload);
 } mf_nvrtc;
 
 mf_status mf_nvrtc_open(void);

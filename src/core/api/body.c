@@ -8,32 +8,18 @@
 #include "core/device/place.h"
 #include "core/state/sites.h"
 #include "core/tasks/constants.h"
-#include "core/tasks/generate.h"
 #include "core/tasks/mapping.h"
-#include "core/tasks/registers.h"
+#include "core/tasks/variants.h"
 
 #define MAX_TOTAL ((uint64_t)1 << 62)
 
 /* With fewer indices and iterations, a kernel's time is that of its launch. */
 #define SPECIALISE_FROM 4096
 
-/* The body's kernel for one way of running it. */
-typedef struct mf_variant {
-    struct mf_variant *next; /* owned */
-    mf_kernel *kernel;       /* retained */
-    mf_mapping mapping;
-    uint16_t registers[]; /* by parameter */
-} mf_variant;
-
 static void destroy_body(void *self)
 {
     mf_body *body = self;
-    for (mf_variant *variant = body->variants; variant;) {
-        mf_variant *next = variant->next;
-        mf_release(variant->kernel);
-        free(variant);
-        variant = next;
-    }
+    mf_free_variants(body);
     free(body->name);
     free(body->source);
     free(body->slots);
@@ -226,39 +212,12 @@ static mf_status pack_result(const mf_context *context, const mf_body *body,
     return MF_OK;
 }
 
-static mf_status find_kernel(mf_body *body, const mf_piece *piece, mf_kernel **out)
+static mf_launch_way likely_way(const mf_scope *scope)
 {
-    uint16_t registers[MF_MAX_ARGUMENTS];
-    size_t size = body->slot_count * sizeof *registers;
-    mf_assign_registers(piece, 1, 0, registers);
-    mf_mapping mapping = mf_mapping_of(piece->words);
-    mapping.blocks = mapping.blocks != 0; /* their number is the grid's affair */
-    for (const mf_variant *variant = body->variants; variant; variant = variant->next) {
-        *out = variant->kernel;
-        if (memcmp(&variant->mapping, &mapping, sizeof mapping) == 0 &&
-            memcmp(variant->registers, registers, size) == 0)
-            return MF_OK;
-    }
-    mf_variant *variant = mf_allocate(1, sizeof *variant + size);
-    mf_status status = variant ? mf_generate(&(mf_fusion){.pieces = piece,
-                                                          .count = 1,
-                                                          .tail = 1,
-                                                          .mapping = mapping,
-                                                          .registers = registers,
-                                                          .gathers = body->reduction},
-                                             out)
-                               : MF_OUT_OF_MEMORY;
-    if (status != MF_OK) {
-        free(variant);
-        return status;
-    }
-    variant->kernel = *out;
-    variant->mapping = mapping;
-    memcpy(variant->registers, registers, size);
-    variant->next = body->variants;
-    while (!atomic_compare_exchange_weak(&body->variants, &variant->next, variant))
-        continue;
-    return MF_OK;
+    const mf_context *context = scope->context;
+    bool on_stream = scope->depth == 0 && context->optimize && !context->check &&
+                     !atomic_load_explicit(&context->batching, memory_order_relaxed);
+    return on_stream ? MF_ON_STREAM : MF_IN_PLAN;
 }
 
 mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, const mf_arg *args,
@@ -289,11 +248,11 @@ mf_status mf_for_each(mf_scope *scope, mf_body *body, const mf_range *range, con
                              .use_count = (uint32_t)count,
                              .byte_count = (uint16_t)(body->word_count * sizeof *words)};
     mf_piece piece = {body, words, operands, count};
-    const mf_device *device = request.detail.place->device;
+    mf_device *device = request.detail.place->device;
     mf_choose_mapping(device, &piece, range->loop_length, words);
     bool is_large = (double)words[MF_WORD_TOTAL] * (1 + range->loop_length) >= SPECIALISE_FROM;
     words[MF_WORD_CONSTANTS] = body->size_words && is_large ? mf_steady_words(body, words) : 0;
-    MF_TRY(find_kernel(body, &piece, &request.task.kernel));
+    MF_TRY(mf_find_variant(body, &piece, device, likely_way(scope), &request.task.kernel));
     request.detail.shape =
         mf_generated_shape(device, mf_mapping_of(words), &piece, body->reduction);
     return mf_submit(scope, &request);

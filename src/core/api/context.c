@@ -263,6 +263,9 @@ bool mf_context_wants_positions(const mf_context *context)
 mf_status mf_context_stats(mf_context *context, mf_stats *stats)
 {
     MF_TRY(mf_lock(context));
+    mf_status status = mf_backlog_await_compiles(context);
+    if (status != MF_OK)
+        return mf_unlock(context, status);
     mf_batch_flush(context);
     mf_run_deferred_frees(context);
     *stats = context->stats;

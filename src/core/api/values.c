@@ -131,6 +131,9 @@ mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source)
     if (scope->depth > 0 || !mf_is_contiguous(operand.region) || operand.datum->temp)
         return set_by_task(scope, device_state, data, source);
     MF_TRY(mf_lock(context));
+    mf_status status = operand.datum->backlog ? mf_backlog_await_compiles(context) : MF_OK;
+    if (status != MF_OK)
+        return mf_unlock(context, status);
     if (!operand.datum->barred && !mf_backlog_holds(context, &operand))
         return mf_unlock(context, set_now(context, device_state, &operand, source,
                                           data->count * operand.datum->element_size));

@@ -1,5 +1,5 @@
 /* Kernels: a signature, and a function on each device that has launched it. No lock is held while
- * one is compiled; two threads that race both compile, and one result is kept. */
+ * one is compiled; two threads that race may both compile, and one result is kept. */
 #ifndef MF_CORE_COMPILE_KERNEL_H
 #define MF_CORE_COMPILE_KERNEL_H
 
@@ -32,6 +32,26 @@ static inline mf_status mf_kernel_function(mf_kernel *kernel, mf_device *device,
 {
     *out = mf_kernel_loaded(kernel, device);
     return *out ? MF_OK : mf_kernel_load(kernel, device, out);
+}
+
+/* Starts the compile that loading the kernel would need; see mf_unit_request. */
+static inline mf_status mf_kernel_request(mf_kernel *kernel, mf_device *device, bool urgent)
+{
+    return mf_unit_request(kernel->unit, device, urgent);
+}
+
+/* Whether the compile that was requested has yet to end. */
+static inline bool mf_kernel_is_compiling(const mf_kernel *kernel, const mf_device *device)
+{
+    const mf_work *work = kernel->unit->compilations[device->index];
+    return work && work->state < MF_WORK_DONE;
+}
+
+/* Whether it has failed. Loading the kernel then compiles again. */
+static inline bool mf_kernel_has_failed(const mf_kernel *kernel, const mf_device *device)
+{
+    const mf_work *work = kernel->unit->compilations[device->index];
+    return work && work->state == MF_WORK_FAILED && !kernel->unit->images[device->index];
 }
 
 /* Whether the number, which is not 0, is written out in the kernel's source or its defines. */

@@ -5,6 +5,7 @@
 
 #include "base/embedded.h"
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/process.h"
 #include "core/compile/disk_cache.h"
 #include "core/compile/includes.h"
@@ -17,6 +18,15 @@ enum {
 
 typedef mf_status (*compile_step)(mf_device *device, const mf_source *source, mf_text *out);
 
+/* The making of a unit's code for one device, ahead of its loading. */
+typedef struct compilation {
+    mf_work work;
+    mf_device *device;
+    mf_text binary;    /* owned */
+    atomic_bool taken; /* by the thread that loads the binary, and frees it */
+} compilation;
+
+static atomic_bool compiler_has_worked[MF_MAX_DEVICES];
 static _Atomic(mf_unit *) dead_units;
 static atomic_size_t dead_count;
 static uint64_t shipped_hash;
@@ -57,6 +67,8 @@ static mf_status run_cached(mf_device *device, const mf_source *source, const ch
             mf_blame_host_code(source);
         if (status == MF_OK)
             status = mf_text_status(out);
+        if (status == MF_OK)
+            compiler_has_worked[device->index] = true;
         /* An included file may have been saved while the compiler ran. */
         if (status == MF_OK && cacheable && make_key(device, source, product, &key_after) &&
             key.count == key_after.count && memcmp(key.items, key_after.items, key.count) == 0)
@@ -83,11 +95,95 @@ static mf_status load_file(const mf_program *program, mf_device *device, mf_imag
                            : mf_fail(status, "%s: %s", program->path.items, mf_last_error());
 }
 
-static mf_status load_source(const mf_unit *unit, mf_device *device, mf_image **out)
+bool mf_compiler_has_worked(const mf_device *device)
+{
+    return compiler_has_worked[device->index];
+}
+
+static mf_status compile(const mf_unit *unit, mf_device *device, mf_text *binary)
 {
     mf_source source = mf_program_source(unit->program, &unit->kernels);
+    return run_cached(device, &source, "code", device->backend->compile, binary);
+}
+
+static mf_status compile_in_background(mf_work *work)
+{
+    compilation *self = (compilation *)work;
+    mf_status status = compile((const mf_unit *)work->owner, self->device, &self->binary);
+    if (status != MF_OK)
+        mf_text_free(&self->binary);
+    return status;
+}
+
+static void free_compilation(mf_work *work)
+{
+    compilation *self = (compilation *)work;
+    if (self && !self->taken)
+        mf_text_free(&self->binary);
+    free(self);
+}
+
+static bool read_cached(const mf_unit *unit, mf_device *device, mf_text *binary)
+{
+    mf_source source = mf_program_source(unit->program, &unit->kernels);
+    mf_text key = {0};
+    bool found = make_key(device, &source, "code", &key) && mf_disk_cache_read(&key, binary);
+    mf_text_free(&key);
+    return found;
+}
+
+static mf_status check_compiler(mf_device *device)
+{
+    mf_text identity = {0};
+    mf_status status = MF_CALL(device, identify, &identity);
+    mf_text_free(&identity);
+    return status;
+}
+
+mf_status mf_unit_request(mf_unit *unit, mf_device *device, bool urgent)
+{
+    _Atomic(mf_work *) *slot = &unit->compilations[device->index];
+    if (*slot || unit->images[device->index] || unit->program->compiled)
+        return MF_OK;
+    compilation *self;
+    MF_TRY(MF_NEW(self, 1));
+    self->work.run = compile_in_background;
+    self->work.owner = &unit->object;
+    self->device = device;
+    bool kept;
+    mf_status status = MF_OK;
+    if (read_cached(unit, device, &self->binary)) {
+        self->work.state = MF_WORK_DONE;
+        kept = atomic_compare_exchange_strong(slot, &(mf_work *){NULL}, &self->work);
+    } else {
+        status = check_compiler(device);
+        kept = status == MF_OK && mf_work_start(&self->work, urgent, slot);
+    }
+    if (!kept)
+        free_compilation(&self->work);
+    return status;
+}
+
+static bool take_requested(const mf_unit *unit, const mf_device *device, mf_text *binary)
+{
+    compilation *self = (compilation *)unit->compilations[device->index];
+    if (!self)
+        return false;
+    mf_work_finish(&self->work);
+    if (self->work.state != MF_WORK_DONE || atomic_exchange(&self->taken, true))
+        return false;
+    *binary = self->binary;
+    return true;
+}
+
+/* An interrupted wait leaves its work to go on, so it must not stop a compile that it has begun. */
+static mf_status load_source(const mf_unit *unit, mf_device *device, mf_image **out)
+{
     mf_text binary = {0};
-    mf_status status = run_cached(device, &source, "code", device->backend->compile, &binary);
+    mf_interrupt_test test = mf_interrupt_watch(NULL);
+    mf_status status =
+        take_requested(unit, device, &binary) ? MF_OK : compile(unit, device, &binary);
+    mf_interrupt_watch(test);
     if (status == MF_OK)
         status = MF_CALL(device, load, binary.items, binary.count, out);
     mf_text_free(&binary);
@@ -116,6 +212,7 @@ static void free_unit(mf_unit *unit)
     for (size_t i = 0; i < MF_MAX_DEVICES; i++) {
         if (unit->devices[i])
             MF_CALL(unit->devices[i], unload, unit->images[i]);
+        free_compilation(unit->compilations[i]);
     }
     mf_release(unit->program);
     mf_strings_free(&unit->kernels);

@@ -3,95 +3,19 @@
  * accesses. */
 #include "core/execute/run.h"
 
-#include "core/compile/kernel.h"
 #include "core/data/residence.h"
 #include "core/device/device.h"
 #include "core/device/place.h"
 #include "core/execute/issue.h"
-#include "core/lower/fuse.h"
+#include "core/execute/planning.h"
 #include "core/state/lock.h"
 #include "core/state/thread.h"
 #include "core/streams/fault.h"
 #include "core/streams/timeline.h"
-#include "core/tasks/seal.h"
 
 enum {
     MAX_REBUILDS = 8
 };
-
-/* Whether the plan has run often enough that fusing it is worth a compile. An automatic graph needs
- * more runs, since the script did not ask for a graph. */
-static bool has_repeated(const mf_run *run, const mf_plan *plan)
-{
-    bool automatic = run->goal == MF_LAUNCH_IF_READY || run->goal == MF_MAKE_READY;
-    return run->goal >= MF_EXPORT_GRAPH || (plan && plan->runs >= (automatic ? 16 : 1));
-}
-
-static mf_status load_kernels(const mf_plan *plan)
-{
-    const mf_function *function;
-    for (size_t i = 0; i < plan->nodes.count; i++)
-        if (plan->nodes.items[i].kernel)
-            MF_TRY(mf_kernel_function(plan->nodes.items[i].kernel, plan->device, &function));
-    return MF_OK;
-}
-
-static mf_status lower(const mf_list *list, bool optimize, bool repeats, mf_plan **out)
-{
-    MF_TRY(mf_plan_create(list, optimize,
-                          !optimize ? MF_PLAIN
-                          : repeats ? MF_SPECIALISED
-                                    : MF_FUSED,
-                          out));
-    if (!repeats && !(*out)->has_loop && !mf_fusion_is_free(*out, list)) {
-        mf_release(*out);
-        *out = NULL;
-        MF_TRY(mf_plan_create(list, optimize, MF_PLAIN, out));
-        (*out)->provisional = true;
-    }
-    return load_kernels(*out);
-}
-
-static mf_plan *cached_plan(mf_context *context, const mf_list *list)
-{
-    mf_key key = mf_plan_key(list);
-    return (mf_plan *)mf_cache_find(&context->cache, &key, NULL);
-}
-
-static mf_status make_plan(mf_context *context, mf_run *run, bool repeats)
-{
-    mf_plan *plan = NULL;
-    mf_lock_suspend(context);
-    mf_status status = lower(run->list, context->optimize && !context->check, repeats, &plan);
-    mf_lock_resume(context);
-    if (status != MF_OK) {
-        mf_release_later(context, plan);
-        return status;
-    }
-    mf_plan *old = cached_plan(context, run->list);
-    if (old) {
-        mf_cache_remove(&context->cache, &old->entry);
-        mf_release_later(context, old);
-    }
-    run->plan = mf_retain(plan);
-    mf_cache_add(&context->cache, &plan->entry);
-    return MF_OK;
-}
-
-/* Sets *stepped if it let go of the lock. */
-static mf_status find_plan(mf_context *context, mf_run *run, bool *stepped)
-{
-    mf_plan *plan = cached_plan(context, run->list);
-    bool repeats = has_repeated(run, plan);
-    run->unready = !plan || (plan->provisional && repeats);
-    *stepped = run->unready && run->goal != MF_LAUNCH_IF_READY;
-    if (*stepped)
-        return make_plan(context, run, repeats);
-    if (plan)
-        mf_chain_move_last(&context->cache.entries, &plan->entry.by_age);
-    run->plan = mf_retain(plan);
-    return MF_OK;
-}
 
 /* Whether work after `after` on the lane would follow the mark anyway. */
 static bool comes_after(const mf_context *context, mf_mark mark, const mf_lane *lane,
@@ -330,15 +254,24 @@ static void start(mf_context *context, mf_run *run)
     }
 }
 
+static mf_demand demand_of(const mf_run *run)
+{
+    return run->goal >= MF_EXPORT_GRAPH ? MF_FINAL_PLAN
+           : run->goal == MF_LAUNCH     ? MF_REQUESTED_PLAN
+                                        : MF_AUTOMATIC_PLAN;
+}
+
 mf_status mf_run_step(mf_context *context, mf_run *run)
 {
     MF_TRY(mf_context_check(context));
     if (!run->started)
         start(context, run);
-    bool stepped = false;
+    if (!run->plan) {
+        run->plan = mf_find_plan(context, run->list, demand_of(run), &run->unready);
+        if (run->unready && run->goal != MF_LAUNCH_IF_READY)
+            return mf_improve_plan(context, run->list, demand_of(run), &run->plan);
+    }
     if (!run->plan)
-        MF_TRY(find_plan(context, run, &stepped));
-    if (!run->plan || stepped)
         return MF_OK;
     /* The caller launches an exported graph unseen, so its failures are nobody's in particular. */
     bool exported = run->goal >= MF_EXPORT_GRAPH || (run->held && run->held->exported);

@@ -21,6 +21,7 @@ static void destroy_plan(void *self)
     mf_plan *plan = self;
     for (size_t i = 0; i < plan->code.count; i++)
         mf_release(plan->code.items[i]);
+    mf_release(plan->successor);
     mf_edges_free(&plan->edges);
     free(plan->code.items);
     free(plan->key_bytes);

@@ -58,7 +58,11 @@ typedef struct mf_plan {
     bool has_loop;
     bool checks;      /* some kernel may report a fault, or watches for one */
     bool provisional; /* replaced by a plan with better kernels if it runs again */
-    uint64_t runs;    /* under the context's lock */
+
+    /* Under the context's lock. */
+    uint64_t runs;
+    struct mf_plan *successor; /* retained: the better plan, while its kernels are compiled */
+    size_t compiled_nodes;     /* a successor's first nodes, whose compiles have ended */
 } mf_plan;
 
 /* Which kernels a plan may generate in place of its tasks' own. */

@@ -8,6 +8,8 @@
 #include <sched.h>
 #include <time.h>
 
+#include "core/compile/kernel.h"
+#include "core/device/place.h"
 #include "core/schedule/conflict.h"
 #include "core/schedule/flush_thread.h"
 #include "core/state/lock.h"
@@ -57,6 +59,14 @@ mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place)
     for (size_t i = 0; i < list->slots.count; i++)
         if (list->slots.items[i].writes)
             list->slots.items[i].datum->written = true;
+    return MF_OK;
+}
+
+mf_status mf_backlog_add_compiling(mf_context *context, mf_list *list)
+{
+    MF_TRY(mf_backlog_add(context, list, NULL));
+    mf_job_of(context->backlog.last)->compiles = true;
+    context->compile_jobs++;
     return MF_OK;
 }
 
@@ -149,14 +159,15 @@ static bool awaits_condition(const mf_context *context)
 
 static void leave_to_flush_thread(mf_context *context)
 {
-    if (awaits_condition(context))
+    if (context->compile_jobs || awaits_condition(context))
         (void)mf_flush_thread_wake(context); /* without it, the work moves on at the next call */
 }
 
 bool mf_backlog_advance(mf_context *context)
 {
     bool progress = false;
-    return sweep(context, false, SIZE_MAX, &progress) == MF_OK && awaits_condition(context);
+    return sweep(context, false, SIZE_MAX, &progress) == MF_OK &&
+           (context->compile_jobs || awaits_condition(context));
 }
 
 static mf_status run(mf_context *context, bool own_tasks, size_t reach)
@@ -175,6 +186,27 @@ mf_status mf_backlog_run(mf_context *context, bool own_tasks)
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks)
 {
     return run(context, own_tasks, sweep_reach(context));
+}
+
+/* These jobs lead the backlog. */
+mf_status mf_backlog_await_compiles(mf_context *context)
+{
+    uint64_t last = context->submissions;
+    while (context->compile_jobs && mf_job_of(context->backlog.first)->submission <= last) {
+        const mf_list *list = mf_job_of(context->backlog.first)->list;
+        const mf_device *device = list->place->device;
+        mf_kernel *kernel = mf_retain(list->tasks.items[0].kernel);
+        mf_lock_suspend(context);
+        if (mf_kernel_is_compiling(kernel, device))
+            mf_work_finish(kernel->unit->compilations[device->index]);
+        else
+            sched_yield(); /* another thread may be loading it */
+        mf_release(kernel);
+        mf_lock_resume(context);
+        MF_TRY(mf_context_check(context));
+        MF_TRY(mf_backlog_run(context, false));
+    }
+    return MF_OK;
 }
 
 /* Waits a little. If the first job only waits for the device, it blocks on that; otherwise it
@@ -256,6 +288,8 @@ static mf_status wait_until(mf_context *context, goal what)
     unsigned spins = 0;
     unsigned polls = 0;
     what.submission = context->submissions;
+    if (context->compile_jobs && is_pending(context, &what))
+        MF_TRY(mf_backlog_await_compiles(context));
     while (is_pending(context, &what)) {
         if (mf_this_thread.in_task)
             return mf_fail(MF_INVALID_STATE,

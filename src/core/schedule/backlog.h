@@ -9,6 +9,14 @@
 /* Queues a prepared or direct list. `place` may be NULL. */
 mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place);
 
+/* Queues a launch whose kernel is being compiled, or that must follow such a launch. Nothing else
+ * may be in the backlog before it. */
+mf_status mf_backlog_add_compiling(mf_context *context, mf_list *list);
+
+/* Returns when all those launches have gone to their devices. It runs no host task, so it may be
+ * called inside one. */
+mf_status mf_backlog_await_compiles(mf_context *context);
+
 /* Queues a job that does nothing but keep conflicting work out, until it is finished. */
 mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out);
 
@@ -20,8 +28,8 @@ mf_status mf_backlog_run(mf_context *context, bool own_tasks);
  * its end. */
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks);
 
-/* mf_backlog_run for the flush thread. Returns whether a loop or branch still waits for its
- * condition. */
+/* mf_backlog_run for the flush thread. Returns whether a job still waits for a condition or a
+ * compile. */
 bool mf_backlog_advance(mf_context *context);
 
 /* mf_backlog_run after a submission. It also waits if the backlog has grown too long. */

@@ -2,6 +2,7 @@
 #include "core/schedule/job.h"
 
 #include "base/element_types.h"
+#include "core/compile/kernel.h"
 #include "core/data/data.h"
 #include "core/data/host_copy.h"
 #include "core/device/place.h"
@@ -123,6 +124,14 @@ static mf_status advance_control(mf_context *context, mf_job *job, bool *over)
     return go ? mf_jobs_insert(context, body, NULL, job) : MF_OK;
 }
 
+mf_status mf_load_unlocked(mf_context *context, const mf_list *list)
+{
+    mf_lock_suspend(context);
+    mf_status status = mf_list_load_kernels(list);
+    mf_lock_resume(context);
+    return status == MF_OK ? mf_context_check(context) : status;
+}
+
 mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over)
 {
     const mf_list *list = job->list;
@@ -131,7 +140,11 @@ mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool 
         return advance_task(context, job, own_tasks, over);
     if (list->tasks.items[0].kind == MF_TASK_CONTROL)
         return advance_control(context, job, over);
+    if (job->compiles && mf_kernel_is_compiling(list->tasks.items[0].kernel, list->place->device))
+        return MF_OK;
     *over = true;
+    if (job->compiles)
+        MF_TRY(mf_load_unlocked(context, list));
     if (list->direct)
         return mf_issue_all(context, list);
     mf_place *place = mf_place_pool(list->place) ? list->place : job->place;
@@ -191,6 +204,7 @@ void mf_job_finish(mf_context *context, mf_job *job)
 {
     mf_job_let_go(job);
     count_job(context, job->list, (size_t)-1);
+    context->compile_jobs -= job->compiles;
     if (job->parent)
         job->parent->children--;
     mf_chain_remove(&context->backlog, &job->in_backlog);

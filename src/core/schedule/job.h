@@ -22,6 +22,7 @@ struct mf_job {
     bool started;   /* an executor's task has its data; a branch has chosen */
     bool called;    /* an executor's function has asked to be called again */
     bool locked;    /* its data must stay on the device */
+    bool compiles;  /* a launch that waits for its kernel's compile, or for another such job */
     bool done;
     mf_marks awaited;  /* the device work that it waits for */
     void **pointers;   /* owned: an executor's task's */
@@ -33,6 +34,9 @@ typedef struct mf_job mf_job;
 
 /* Takes the job as far as it goes without waiting. *over: it is complete. */
 mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over);
+
+/* mf_list_load_kernels, with the lock suspended. */
+mf_status mf_load_unlocked(mf_context *context, const mf_list *list);
 
 /* Gives up the memory and the eviction locks that mf_job_advance took. */
 void mf_job_let_go(mf_job *job);

@@ -9,6 +9,7 @@
 #include "core/execute/trace.h"
 #include "core/schedule/backlog.h"
 #include "core/schedule/batch.h"
+#include "core/schedule/compiling.h"
 #include "core/schedule/conflict.h"
 #include "core/schedule/turns.h"
 #include "core/schedule/wrapped.h"
@@ -78,6 +79,14 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
     while (status == MF_OK && !run.done) {
         /* Each step may let go of the lock, so these are asked again. */
         mf_batch_flush(context);
+        if (mf_meets_compile(context, list)) {
+            bool queued;
+            status = mf_queue_or_compile(context, list, &queued);
+            if (!queued)
+                continue;
+            causes = mf_submission_cause(context->submissions);
+            break;
+        }
         if (list->parts.count || list->tasks.items[0].kind == MF_TASK_EXECUTOR ||
             mf_backlog_blocks(context, list)) {
             *urgency = mf_fetch_wrapped(context, list);
@@ -157,7 +166,9 @@ static mf_status launch_or_batch(mf_context *context, const mf_task_request *req
     MF_TRY(mf_check_takes_tasks(context));
     const mf_body *body = request->task.body;
     mf_account *account = body && body->checks ? mf_account_open(context, 0) : NULL;
-    if (!mf_batch_offer(context, request, account))
+    bool batched = mf_batch_offer(context, request, account);
+    atomic_store_explicit(&context->batching, batched, memory_order_relaxed);
+    if (!batched)
         MF_TRY(account ? issue_charged(context, request, account)
                        : mf_issue_request(context, request));
     if (context->open_accounts)
@@ -175,11 +186,11 @@ static inline bool needs_checking(const mf_operand *operand)
 
 mf_status mf_submit_task(mf_context *context, const mf_task_request *request)
 {
-    if (request->task.kernel) {
-        const mf_function *function;
-        MF_TRY(mf_kernel_function(request->task.kernel, request->detail.place->device, &function));
-    }
-    if (!request->task.kernel || request->detail.place->kind != MF_PLACE_DEVICE)
+    mf_kernel *kernel = request->task.kernel;
+    bool compiling = false;
+    if (kernel && !mf_kernel_loaded(kernel, request->detail.place->device))
+        MF_TRY(mf_load_or_request(context, kernel, request->detail.place->device, &compiling));
+    if (!kernel || compiling || request->detail.place->kind != MF_PLACE_DEVICE)
         return submit_alone(context, request);
 
     MF_TRY(mf_lock(context));

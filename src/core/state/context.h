@@ -45,6 +45,7 @@ struct mf_context {
     atomic_uint_least64_t data_made;
     atomic_uint_least64_t tasks_recorded; /* in scopes that are closed */
     atomic_uint_least64_t loops_unrolled;
+    atomic_bool batching; /* the latest task at the root was held back in a batch */
 
     /* Under `small_lock`, which is never held across another call. */
     pthread_mutex_t small_lock;
@@ -66,6 +67,7 @@ struct mf_context {
     mf_chain backlog;
     uint64_t submissions; /* how many lists have been added to the backlog */
     size_t control_jobs;  /* the backlog's loops and branches */
+    size_t compile_jobs;  /* its launches that wait for nothing but compiles */
     size_t sweep_credit;  /* jobs that short sweeps have looked at since the last full one */
     MF_ARRAY(mf_account *) accounts; /* retained */
     size_t open_accounts;

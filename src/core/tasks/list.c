@@ -314,6 +314,10 @@ mf_status mf_list_create(mf_list **out)
 mf_status mf_list_load_kernels(const mf_list *list)
 {
     const mf_function *function;
+    for (size_t i = 1; i < list->tasks.count; i++)
+        if (list->tasks.items[i].kernel)
+            MF_TRY(mf_kernel_request(list->tasks.items[i].kernel,
+                                     list->details.items[i].place->device, true));
     for (size_t i = 0; i < list->tasks.count; i++)
         if (list->tasks.items[i].kernel)
             MF_TRY(mf_kernel_function(list->tasks.items[i].kernel,

@@ -1,0 +1,165 @@
+#include "core/compile/workers.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/interrupt.h"
+#include "base/process.h"
+
+enum {
+    MAX_WORKERS = 32,
+    STACK_BYTES = 64 << 20 /* compilers recurse deeply */
+};
+
+/* glibc's hook for the destructors of thread-local objects. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *in_library);
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t queued = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t ended = PTHREAD_COND_INITIALIZER;
+static mf_chain queue;
+static mf_link *first_optional; /* in the queue, after all urgent work */
+static size_t worker_count;
+static size_t busy_count;
+static atomic_uint pauses;
+static _Thread_local const mf_work *current;
+
+static void enqueue(mf_work *work, bool urgent)
+{
+    work->state = MF_WORK_QUEUED;
+    mf_chain_insert(&queue, &work->in_queue, urgent ? first_optional : NULL);
+    if (!urgent && !first_optional)
+        first_optional = &work->in_queue;
+    pthread_cond_signal(&queued);
+}
+
+static bool should_stop(void)
+{
+    return pauses || current->owner->references == 1;
+}
+
+/* Takes the work out of the queue, and lets go of the lock while it runs. */
+static void run(mf_work *work)
+{
+    if (first_optional == &work->in_queue)
+        first_optional = first_optional->next;
+    mf_chain_remove(&queue, &work->in_queue);
+    work->state = MF_WORK_RUNNING;
+    pthread_mutex_unlock(&lock);
+    bool done = work->owner->references > 1 && work->run(work) == MF_OK;
+    pthread_mutex_lock(&lock);
+    if (!done && pauses && work == current) {
+        enqueue(work, true);
+    } else {
+        work->state = done ? MF_WORK_DONE : MF_WORK_FAILED;
+        mf_release(work->owner);
+    }
+    pthread_cond_broadcast(&ended);
+}
+
+static void *serve(void *unused)
+{
+    mf_interrupt_watch(should_stop);
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        while (pauses || !queue.first)
+            pthread_cond_wait(&queued, &lock);
+        mf_work *work = MF_MEMBER(queue.first, mf_work, in_queue);
+        current = work;
+        busy_count++;
+        run(work);
+        busy_count--;
+    }
+    return unused;
+}
+
+static void pause_workers(void)
+{
+    if (mf_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    pauses++;
+    while (busy_count)
+        pthread_cond_wait(&ended, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void resume_workers(void)
+{
+    if (mf_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    pauses--;
+    pthread_cond_broadcast(&queued);
+    pthread_mutex_unlock(&lock);
+}
+
+static void pause_at_exit(void *unused)
+{
+    (void)unused;
+    pause_workers();
+}
+
+/* NVRTC registers exit handlers even in the middle of a compile, and the newest run first. Only the
+ * exiting thread's own destructors run before them all, so the main thread is given one. */
+static void watch_process(void)
+{
+    static bool watches_main_thread;
+    if (worker_count == 0) {
+        pthread_atfork(pause_workers, resume_workers, NULL);
+        (void)atexit(pause_workers);
+    }
+    if (!watches_main_thread && gettid() == getpid())
+        watches_main_thread = __cxa_thread_atexit_impl(pause_at_exit, NULL, &lock) == 0;
+}
+
+static size_t worker_limit(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+               ? mf_min((size_t)CPU_COUNT(&allowed), MAX_WORKERS)
+               : MAX_WORKERS;
+}
+
+bool mf_work_start(mf_work *work, bool urgent, _Atomic(mf_work *) *slot)
+{
+    pthread_t thread;
+    pthread_mutex_lock(&lock);
+    if (worker_count <= busy_count + queue.count && worker_count < worker_limit() &&
+        mf_thread_start_sized(&thread, "moonflow-build", STACK_BYTES, serve, NULL) == MF_OK) {
+        watch_process();
+        worker_count++;
+    }
+    bool started = worker_count && !*slot;
+    if (started) {
+        mf_retain(work->owner);
+        enqueue(work, urgent);
+        *slot = work;
+    }
+    pthread_mutex_unlock(&lock);
+    return started;
+}
+
+void mf_work_finish(mf_work *work)
+{
+    pthread_mutex_lock(&lock);
+    while (work->state == MF_WORK_RUNNING)
+        pthread_cond_wait(&ended, &lock);
+    mf_interrupt_test test = mf_interrupt_watch(NULL);
+    if (work->state == MF_WORK_QUEUED)
+        run(work);
+    mf_interrupt_watch(test);
+    pthread_mutex_unlock(&lock);
+}
+
+void mf_await_compiles(void)
+{
+    if (mf_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    while (busy_count || (queue.count && !pauses))
+        pthread_cond_wait(&ended, &lock);
+    pthread_mutex_unlock(&lock);
+}
