@@ -179,10 +179,10 @@ fixtures.describe("data of further types", function(_, current)
   it("wraps FFI memory, which host tasks see with its fields", function()
     local memory = ffi.new(require("moonflow.values.ctypes").typeof("$[2]", Particle.ctype))
     local d = ctx:wrap(Particle, memory, 2):set { particle(1), particle(2) }
-    ctx:host(d:rw(), function(p)
+    ctx:host_launch(function(p)
       p[1].position = p[0].position + 2 * vec3f(1, 0, 0)
       p[1].position.z = 7
-    end)
+    end, d:rw())
     assert.equal(vec3f(3, 2, 7), d:get()[2].position)
     assert.is_true(memory[1].position == vec3f(3, 2, 7))
     local floats = ffi.new("float[4]", 0, 1, 2, 3)
