@@ -49,6 +49,9 @@ struct mf_sharing {
     // A thread's terms in one round, of which `width` are neighbours; and those of an ordered one.
     static constexpr int width = Work::width, batch = Work::unroll * width, tiled = Work::tiled;
 
+    // A multiple of 16 bytes, odd if it can be, which keeps the owners out of each other's banks.
+    static constexpr int padding = sizeof(Entry) % 8 ? 4 : sizeof(Entry) % 16 ? 2 : 1;
+
     struct Row {
         State state;
         Counter start;
@@ -57,8 +60,7 @@ struct mf_sharing {
 
     struct Memory {
         union {
-            // The padding keeps the owners out of each other's banks.
-            alignas(16) Entry tile[rows][lanes * tiled + 4];
+            alignas(16) Entry tile[rows][lanes * tiled + padding];
             alignas(16) Entry line[threads * tiled];
             Phis partials[threads];
         };
@@ -270,16 +272,17 @@ struct mf_sharing {
         const auto add = [&](int, Counter counter, Terms term)
                              MF_LAMBDA { part = loop.fold(counter, own.state, term, part); };
         Loaded loaded[batch];
-        const i64 stride = Work::spans ? i64(gridDim.y) * span : span;
-        i64 done = Work::spans ? i64(blockIdx.y) * span : 0;
-#pragma unroll 1
-        for (; active && done + span <= own.trips; done += stride) {
-            load<batch, true>(own, done, loaded);
-            apply<batch, true>(own, done, loaded, add);
+        // Backwards, so that an ordered loop before or after this one finds its data in the cache.
+        const i64 rounds = own.trips / span;
+        const int block = Work::spans ? blockIdx.y : 0, blocks = Work::spans ? gridDim.y : 1;
+        if (active && block == blocks - 1 && own.trips % span != 0) {
+            load<batch, false>(own, rounds * span, loaded);
+            apply<batch, false>(own, rounds * span, loaded, add);
         }
-        if (active && done < own.trips && own.trips % span != 0) {
-            load<batch, false>(own, done, loaded);
-            apply<batch, false>(own, done, loaded, add);
+#pragma unroll 1
+        for (Counter round = Counter(rounds - 1 - block); active && round >= 0; round -= blocks) {
+            load<batch, true>(own, i64(round) * span, loaded);
+            apply<batch, true>(own, i64(round) * span, loaded, add);
         }
         part = merge_lanes(part, order);
         if constexpr (Work::spans)

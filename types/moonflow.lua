@@ -23,6 +23,7 @@ local mf = {}
 ---@field check? boolean Waits after each task, and names the one that failed.
 ---@field trace? boolean Remembers the tasks, for `ctx:dot()`.
 ---@field host_loops? boolean The host drives loops; for a GPU that other processes use too.
+---@field math? "exact"|"fast" The arithmetic of Lua kernels; default "exact".
 ---@field warnings? "on"|"off"|"error" For legal code that is almost surely a mistake; default "on".
 
 ---@param options? moonflow.ContextOptions
@@ -158,7 +159,20 @@ function mf.box(...) end
 ---@param ... any A box, if the range matters, and the kernel's arguments.
 ---@return string source
 ---@return moonflow.ExplainedAccess[] accesses
+---@return table<"read"|"specialise"|"narrow"|"map", string> stages The result of each, as text.
 function mf.explain(fn, ...) end
+
+--- `fn` as a kernel with fast arithmetic, whatever the context's rule.
+---@generic F: function
+---@param fn F
+---@return F
+function mf.fast(fn) end
+
+--- `fn` as a kernel with exact arithmetic, whatever the context's rule.
+---@generic F: function
+---@param fn F
+---@return F
+function mf.exact(fn) end
 
 --- Adds to `x[i]` atomically, and gives the old value.
 ---@param x moonflow.Data|ffi.cdata*|table

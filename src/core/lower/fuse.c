@@ -18,6 +18,7 @@
 
 #include "core/compile/kernel.h"
 #include "core/tasks/generate.h"
+#include "core/tasks/joint_mapping.h"
 #include "core/tasks/mapping.h"
 #include "core/tasks/registers.h"
 
@@ -335,7 +336,6 @@ static mf_status fuse_all(fuser *self, mf_nodes *steps, group *fused)
     MF_TRY(MF_NEW(self->final, list->uses.count));
     MF_TRY(find_final_uses(self));
     steps->count = 0;
-    self->specialise |= getenv("MF_DUMP") != NULL; /* TUNING */
     for (size_t task = 0; task < list->tasks.count;) {
         memset(&fused->count, 0, sizeof *fused - offsetof(group, count));
         while (task + fused->count < list->tasks.count &&

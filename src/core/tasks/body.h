@@ -23,11 +23,12 @@ typedef struct mf_mapping {
     unsigned binned : MF_MAX_BINNED; /* which of the updated arrays a block has a copy of */
     unsigned capacity : 4;           /* log2, of each copy */
     unsigned copies : 3;             /* log2 */
-    unsigned narrow : 1;             /* indices and offsets have 32 bits */
-    unsigned aligned : 1;            /* all but scalars start at a multiple of 16 bytes */
+    unsigned resident : 3; /* blocks that a multiprocessor must have registers for, or 0 */
+    unsigned narrow : 1;   /* indices and offsets have 32 bits */
+    unsigned aligned : 1;  /* all but scalars start at a multiple of 16 bytes */
     unsigned for_gpu : 1;
     unsigned emulated : 1; /* for a GPU, but run on the CPU */
-    unsigned unused : 15;
+    unsigned unused : 12;
 } mf_mapping;
 
 /* A value is one word. An element is an address and the outer strides. An array is an address, the

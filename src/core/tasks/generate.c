@@ -4,12 +4,11 @@
 #include "core/tasks/generate.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/embedded.h"
 #include "core/compile/kernel.h"
-#include "core/tasks/mapping.h"
 #include "core/tasks/registers.h"
+#include "core/tasks/teams.h"
 
 /* The members of the struct, written side by side. */
 enum {
@@ -185,7 +184,6 @@ static mf_team_memory team_memory(const mf_fusion *fusion)
         const mf_body_traits *traits = &fusion->pieces[i].body->traits;
         if (mf_mapping_of(fusion->pieces[i].words).layout < MF_ALONG)
             continue;
-        most.cost = mf_max(most.cost, traits->cost);
         most.ordered |= traits->ordered;
         most.term_bytes = mf_max(most.term_bytes, traits->term_bytes);
         most.state_bytes = mf_max(most.state_bytes, traits->state_bytes);
@@ -203,9 +201,9 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
                    "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d;\n",
                    mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
-                   mapping.unroll, mapping.width, memory.tiled, memory.bytes,
-                   memory.resident ? memory.resident : 1, fusion->gathers, mapping.blocks != 0,
-                   mapping.binned != 0, fusion->tail < fusion->count);
+                   mapping.unroll, mapping.width, memory.tiled, memory.bytes, mapping.resident,
+                   fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
+                   fusion->tail < fusion->count);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */
@@ -287,14 +285,6 @@ mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
     mf_text_format(&source, "%s%sMF_DEFINE_KERNEL(mf_work, %s, %zu)\n",
                    mf_text_string(&self.bodies), mf_text_string(&self.structs),
                    fusion->tail < fusion->count ? "mf_tail" : "void", self.word);
-    if (getenv("MF_DUMP")) { /* TUNING */
-        static int n;
-        char name[200];
-        snprintf(name, sizeof name, "%s/k%d.cu", getenv("MF_DUMP"), n++);
-        FILE *f = fopen(name, "w");
-        fputs(source.items + (fusion->mapping.emulated ? 20 : 0), f);
-        fclose(f);
-    }
     source.failed |= self.bodies.failed || self.structs.failed;
     mf_status status = mf_text_status(&source);
     if (status == MF_OK)

@@ -10,29 +10,13 @@
 void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double loop_length,
                        uint64_t *words);
 
-/* The mapping of a fused kernel, while pieces are added to it. */
-typedef struct mf_joint_mapping {
-    mf_mapping mapping;
-    bool started;
-    bool fixed; /* another mapping would change a result */
-    bool loops;
-    size_t register_bytes;
-} mf_joint_mapping;
+/* Those of the GPU that the device is, or that it emulates. */
+uint64_t mf_multiprocessors(const mf_device *device);
 
-/* Adds a piece, unless no mapping suits it and the others. One in the `tail` brings no layout. */
-bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail);
-
-/* Whether the blocks that share a kernel's loops should also run `piece` on their own rows. */
-bool mf_suits_tail(const mf_device *device, mf_mapping mapping, const mf_piece *piece);
-
-/* What a block needs to share the loops of bodies with these traits. */
-typedef struct mf_team_memory {
-    unsigned tiled; /* a thread's terms in one tile */
-    unsigned bytes;
-    unsigned resident; /* the blocks that a multiprocessor should have registers for */
-} mf_team_memory;
-
-mf_team_memory mf_team_memory_for(mf_mapping mapping, const mf_body_traits *traits);
+/* What a body's elements take of a square of MF_TRANSPOSED, at each index; and the side of the
+ * largest square that has so much, or 0. */
+size_t mf_register_bytes(const mf_body *body);
+unsigned mf_square_side(size_t bytes);
 
 /* For a kernel whose first parallel piece, or else whose first piece, is `lead`. */
 mf_launch_shape mf_generated_shape(const mf_device *device, mf_mapping mapping,

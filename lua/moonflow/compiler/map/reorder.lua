@@ -54,7 +54,7 @@ local function carry_disorder(program, loop, carried, before)
   local seen = loop.disorder
   for k = 1, #fold do
     local value = fold[k]
-    if is_extreme(value) then
+    if carried[value] and is_extreme(value) then
       seen = watch(program, fold, seen, carried[value[1]] and value[2] or value[1])
     end
   end

@@ -212,6 +212,48 @@ function Splitter:distribute(values, terms)
   end
 end
 
+-- The fold's operands that come from the terms, as a set.
+local function passed_to(fold, terms)
+  local passed = {}
+  for _, value in ipairs(fold) do
+    for _, operand in ipairs(value) do
+      passed[operand] = (operand.owner or operand).region == terms or nil
+    end
+  end
+  return passed
+end
+
+-- A term that is one step from others, such as `x * x` beside `x`, is cheaper to compute again than
+-- to pass through shared memory. Returns the fold with its own copies of those.
+local function recompute(program, fold, terms)
+  local passed, copies, result = passed_to(fold, terms), {}, {}
+  local function is_near(value, depth)
+    local near = may_run_early(value) and #value > 0 and (operations[value.op].cost or 1) <= 1
+    for _, operand in ipairs(value) do
+      near = near
+        and (operand.uniform or passed[operand] or depth > 0 and is_near(operand, depth - 1))
+    end
+    return near and value.region == terms
+  end
+  local function copy(value)
+    if not copies[value] and is_near(value, 1) then
+      local twin = { op = value.op, type = value.type, variant = value.variant }
+      for k, operand in ipairs(value) do
+        twin[k] = copy(operand)
+      end
+      copies[value] = program:add(twin, result)
+    end
+    return copies[value] or value
+  end
+  for _, value in ipairs(fold) do
+    for k, operand in ipairs(value) do
+      value[k] = copy(operand)
+    end
+    ir.append(result, value)
+  end
+  return result
+end
+
 -- The loads ahead of the first store, and what they need.
 local function separate_loads(terms)
   local needed, load, apply, count = {}, {}, {}, 0
@@ -245,8 +287,9 @@ function split.apply(program, loop)
   local exit = table.remove(body)
   splitter:distribute(body, terms)
   ir.append(splitter.fold, exit)
+  local fold = recompute(program, splitter.fold, terms)
   local load, apply = separate_loads(terms)
-  loop.regions = { load, apply, splitter.fold }
+  loop.regions = { load, apply, fold }
   return splitter.carried
 end
 

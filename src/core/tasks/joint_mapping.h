@@ -1,0 +1,21 @@
+/* The one mapping of a kernel that has several pieces. */
+#ifndef MF_CORE_JOINT_MAPPING_H
+#define MF_CORE_JOINT_MAPPING_H
+
+#include "core/tasks/body.h"
+
+typedef struct mf_joint_mapping {
+    mf_mapping mapping;
+    bool started;
+    bool fixed; /* another mapping would change a result */
+    bool loops;
+    size_t register_bytes;
+} mf_joint_mapping;
+
+/* Adds a piece, unless no mapping suits it and the others. One in the `tail` brings no layout. */
+bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail);
+
+/* Whether the blocks that share a kernel's loops should also run `piece` on their own rows. */
+bool mf_suits_tail(const mf_device *device, mf_mapping mapping, const mf_piece *piece);
+
+#endif
