@@ -3,6 +3,7 @@
 local Entries = require "moonflow.mtx.entries"
 local Scanner = require "moonflow.mtx.scanner"
 local files = require "moonflow.file"
+local gzip = require "moonflow.file.gzip"
 
 ---Compressed sparse rows, counted from 0. Row i is entries offsets[i] to offsets[i + 1] - 1.
 ---@class moonflow.Matrix
@@ -32,13 +33,14 @@ local MIRRORS = { general = 0, symmetric = 1, hermitian = 1, ["skew-symmetric"] 
 
 local OTHER_FILES = {
   ["^$"] = "the file is empty",
-  ["^\31\139"] = "the file is compressed: unpack it with gunzip or tar",
+  ["^\31\139"] = "the file is compressed twice: unpack it with gunzip",
+  ["ustar[%z ]"] = "the file is a tar archive: unpack it with tar",
   ["^\255\254"] = "the file is UTF-16: save it as UTF-8",
   ["^\254\255"] = "the file is UTF-16: save it as UTF-8",
 }
 
-local function read_banner(file)
-  local start = Scanner.with_plain_spaces(file:read(BANNER_BYTES)):gsub("^\239\187\191", "")
+local function read_banner(file, first_bytes)
+  local start = Scanner.with_plain_spaces(first_bytes):gsub("^\239\187\191", "")
   local words = start:lower():match("^%s*%%%%?[ \t]*matrixmarket([^\r\n]*)")
   if not words then
     local cause = "not a Matrix Market file: it does not start with %%MatrixMarket"
@@ -206,8 +208,8 @@ local function add_mirror_images(entries, factor)
   end
 end
 
-local function read_matrix(file)
-  local header, scanner = read_banner(file)
+local function read_matrix(file, first_bytes)
+  local header, scanner = read_banner(file, first_bytes)
   read_sizes(scanner, header)
   check_claims(file, header)
   local entries = Entries.new()
@@ -224,11 +226,27 @@ local function read_matrix(file)
   return entries:compress(header.rows, header.columns)
 end
 
----Reads a file. Symmetries are expanded, repeats summed, and the entries of a pattern are 1.
+local function read(path, options)
+  -- A call that was given more values, as by `read(text:gsub(...))`, ignores them.
+  options = files.check_options(type(options) == "table" and options or nil)
+  return files.read(path, function(file)
+    local first_bytes = file:read(BANNER_BYTES)
+    if not gzip.recognises(first_bytes) then
+      return read_matrix(file, first_bytes)
+    end
+    return gzip.read(file, first_bytes, options, function(text)
+      return read_matrix(text, text:read(BANNER_BYTES))
+    end)
+  end)
+end
+
+---Reads a file, which gzip may have compressed. Symmetries are expanded, repeats summed, and the
+---entries of a pattern are 1.
 ---@param path string
+---@param options moonflow.ReadOptions?
 ---@return moonflow.Matrix
-function mtx.read(path)
-  return files.guard(files.read, path, read_matrix)
+function mtx.read(path, options)
+  return files.guard(read, path, options)
 end
 
 return mtx

@@ -12,19 +12,32 @@ function storage.install(_, Context, native)
     return data, pointer
   end
 
-  ---@param name "load"|"save"
+  local function check_named_data(named, ...)
+    native.check_none(...)
+    if type(named) ~= "table" then
+      native.wrong(named, "what to save", "a table of data by name")
+    end
+    for name, data in pairs(named) do
+      native.check_text(name, "a name")
+      if native.kind(data) ~= "data" then
+        native.wrong(data, "the value of '" .. name .. "'", "data")
+      end
+    end
+  end
+
+  ---@param name "load"|"save"|"save_one" the function of moonflow.file.arrays
   ---@param kind "context"|"data"
-  ---@param noun string
-  local function file_method(name, kind, noun)
+  ---@param check function for the arguments after the path
+  local function file_method(name, kind, check)
     return function(self, path, ...)
       native.allow("file access")
       if native.kind(self) ~= kind then
-        native.wrong(self, "self", noun)
+        native.wrong(self, "self", kind == "data" and "data" or "a context")
       end
       native.check_text(path, "the path")
-      native.check_none(...)
-      local npy = (native.script_require or require)("moonflow.npy")
-      local ok, result = pcall(npy[name], self, path)
+      check(...)
+      local arrays = (native.script_require or require)("moonflow.file.arrays")
+      local ok, result = pcall(arrays[name], self, path, ...)
       if ok then
         return result
       end
@@ -36,8 +49,9 @@ function storage.install(_, Context, native)
     end
   end
 
-  Context.load = file_method("load", "context", "a context")
-  native.Data.save = file_method("save", "data", "data")
+  Context.load = file_method("load", "context", function(_, ...) native.check_none(...) end)
+  Context.save = file_method("save", "context", check_named_data)
+  native.Data.save = file_method("save_one", "data", native.check_none)
 end
 
 return storage

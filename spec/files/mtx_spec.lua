@@ -198,6 +198,58 @@ describe("the Matrix Market reader", function()
     assert.is_true(collectgarbage("count") - before < 8192)
   end)
 
+  describe("under gzip", function()
+    local TEXT = GENERAL .. "2 2 2\n1 1 4\n2 1 -1\n"
+
+    local function gzip(text)
+      return (programs.succeed { "gzip", "-nc", programs.write(path, text) })
+    end
+
+    it("reads long files, several members and pipes", function()
+      local lines = { GENERAL .. "1 1 200000" }
+      for k = 1, 200000 do
+        lines[k + 1] = "1 1 " .. k
+      end
+      assert.same({ { 200000 * 200001 / 2 } }, dense(read(gzip(table.concat(lines, "\r\n")))))
+      local members = gzip(TEXT:sub(1, 9)) .. gzip(TEXT:sub(10)) .. gzip("")
+      assert.same({ { 4, 0 }, { -1, 0 } }, dense(read(members)))
+      local script = 'print(require("moonflow.mtx").read("/dev/stdin").values[1])'
+      local output = programs.succeed { "sh", "-c", 'cat "$0" | luajit -e "$1"', path, script }
+      assert.equal("-1\n", output)
+    end)
+
+    it("refuses a file that is cut, fails its checksum or holds an archive", function()
+      local bytes = gzip(TEXT)
+      for length = 2, #bytes - 1 do
+        refuses("invalid_value", "truncated", bytes:sub(1, length))
+      end
+      refuses("invalid_value", "damaged", bytes:sub(1, -9) .. "crc!" .. bytes:sub(-4))
+      refuses("invalid_value", "tar archive", gzip(("\0"):rep(257) .. "ustar\0"))
+    end)
+
+    it("stops at the limit on expansion, which an option sets", function()
+      local comments = gzip(("%" .. ("x"):rep(1022) .. "\n"):rep(1024))
+      refuses("unsupported", "limit of 67108864 bytes", gzip(TEXT) .. comments:rep(100))
+      programs.write(path, gzip(TEXT))
+      assert.equal(2, mtx.read(path, { unpacked_bytes = #TEXT }).count)
+      support.raises("unsupported", "limit", function() mtx.read(path, { unpacked_bytes = 9 }) end)
+    end)
+
+    it("gives the same matrix or a named error of one line for damaged files", function()
+      local sample = gzip(TEXT)
+      math.randomseed(1)
+      for _ = 1, 1000 * mutate.scale do
+        local bytes = mutate.bytes(sample, { "\0", "\31\139\8", "\255\255" })
+        local ok, result = pcall(read, bytes)
+        if ok then
+          assert.same({ { 4, 0 }, { -1, 0 } }, dense(result))
+        else
+          assert(result:find("moonflow: [%l_]+: [^\n]*$"), ("%s from %q"):format(result, bytes))
+        end
+      end
+    end)
+  end)
+
   it("raises at the script's line, for a bad path too", function()
     local line = debug.getinfo(1, "l").currentline + 2
     local message = support.raises("io_error", "missing: No such file", function()

@@ -4,10 +4,7 @@ local programs = require "spec.support.programs"
 local lfs = require "lfs"
 local mf = require "moonflow"
 
-local python
-for _, candidate in ipairs { "python3", "/usr/bin/python3" } do
-  python = python or programs.run { candidate, "-c", "import numpy" } == 0 and candidate
-end
+local python = require "spec.support.python" "import numpy"
 
 local function file_with(header, elements)
   return "\147NUMPY\1\0" .. string.char(#header % 256, math.floor(#header / 256)) .. header
@@ -76,13 +73,12 @@ support.describe(".npy files", function(device)
   end)
 
   it("are refused with the cause when they are unsupported", function()
-    refuses("unsupported", '"<c16"', array("'<c16'", "()", ("\0"):rep(16)))
-    refuses("unsupported", '"<f2"', array("'<f2'", "()", "\0\0"))
+    refuses("unsupported", '"<c32"', array("'<c32'", "()", ("\0"):rep(32)))
+    refuses("unsupported", '"<f16"', array("'<f16'", "()", ("\0"):rep(16)))
     refuses("unsupported", '"|O"', array("'|O'", "()", "pickled"))
     refuses("unsupported", "structured", array("[('a', '<i4')]", "()", "\0\0\0\0"))
     refuses("unsupported", "5 dimensions", array("'|u1'", "(1, 1, 1, 1, 1)", "\0"))
     refuses("unsupported", "version 4.0", "\147NUMPY\4\0\0\0\0\0")
-    refuses("unsupported", "npz", "PK\3\4")
     refuses("invalid_value", "not a .npy file", "1,2,3\n4,5,6\n")
     refuses("invalid_value", "shape", array("'|u1'", "(-1,)", "\0"))
     refuses("invalid_value", "shape", array("'|u1'", "(1 2)", "\0\0"))

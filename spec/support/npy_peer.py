@@ -9,7 +9,7 @@ import sys
 
 import numpy
 
-TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8", "b1"]
+TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16", "b1"]
 SHAPES = [(), (0,), (7,), (3, 5), (2, 0, 3), (2, 3, 4), (2, 3, 4, 5)]
 
 
@@ -22,7 +22,7 @@ def cases():
 def write(folder):
     random = numpy.random.default_rng(1)
     for number, (code, shape, byte_order, layout, version) in enumerate(cases()):
-        size = int(numpy.prod(shape)) * int(code[1])
+        size = int(numpy.prod(shape)) * int(code[1:])
         noise = random.integers(0, 2 if code == "b1" else 256, size, dtype="u1")
         array = noise.view(byte_order + code).reshape(shape).copy(order=layout)
         with open(folder / f"{number}.npy", "wb") as file:
