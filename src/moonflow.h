@@ -476,6 +476,21 @@ MF_API mf_status mf_data_acquire_stream(mf_data *data, void *stream);
 /* Orders the caller's stream after the tasks on the data. */
 MF_API mf_status mf_data_release_stream(mf_data *data, void *stream);
 
+struct DLManagedTensorVersioned;
+
+/* The data's own memory as a DLPack tensor, valid until its deleter is called, whatever becomes of
+ * the context; wrapped memory is kept only as far as its `owner` keeps it. From now on the data
+ * counts as wrapping that memory. On a GPU `stream` is ordered after the tasks on the data. If it
+ * is NULL, and in host memory, the call waits for them. */
+MF_API mf_status mf_data_to_dlpack(mf_data *data, void *stream,
+                                   struct DLManagedTensorVersioned **out);
+
+/* Wraps a contiguous DLPack tensor and takes it over: its deleter is called like the `release` of a
+ * payload. If the call fails the tensor stays the caller's. On a GPU, tasks on the data follow what
+ * is now on `stream` (NULL: CUDA's legacy default stream). */
+MF_API mf_status mf_data_from_dlpack(mf_context *context, struct DLManagedTensorVersioned *tensor,
+                                     void *stream, mf_data **out);
+
 /* Starts a copy to `place` (NULL: the current one) on the data pool. */
 MF_API mf_status mf_data_prefetch(mf_data *data, mf_place *place);
 

@@ -109,10 +109,25 @@ function Context:pinned(type, ...) end
 ---@return moonflow.Data
 function Context:token() end
 
---- Reads a NumPy .npy file.
+---@class moonflow.ReadOptions
+---@field unpacked_bytes? number The most that a compressed file may expand to.
+
+--- Reads a .npy file as data, or a .npz or .safetensors file as a table of data by name.
 ---@param path string
+---@param options? moonflow.ReadOptions
+---@return moonflow.Data|table<string, moonflow.Data>
+function Context:load(path, options) end
+
+--- Writes a .safetensors or .npz file, as the path's extension says.
+---@param path string
+---@param named table<string, moonflow.Data>
+function Context:save(path, named) end
+
+--- Wraps a `DLManagedTensorVersioned *` and takes it over, unless it is refused.
+---@param pointer moonflow.Pointer
+---@param stream? moonflow.Pointer What tasks follow on a GPU; by default CUDA's legacy stream.
 ---@return moonflow.Data
-function Context:load(path) end
+function Context:from_dlpack(pointer, stream) end
 
 -- Tasks
 

@@ -36,6 +36,11 @@ function Data:copy(source) end
 ---@param path string
 function Data:save(path) end
 
+--- A `DLManagedTensorVersioned *` over the data's memory, whose receiver must call its deleter.
+---@param stream? moonflow.Pointer Follows the tasks on the data; without it the call waits.
+---@return ffi.cdata*
+function Data:to_dlpack(stream) end
+
 --- A view along the first dimension.
 ---@param first moonflow.Number
 ---@param count moonflow.Number

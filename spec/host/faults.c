@@ -105,6 +105,7 @@ SWEEP(faults_under_check, try_control, "a loop and a branch under check", .check
 SWEEP(faults_in_host_tasks, try_host_tasks, "host tasks, in scopes and loops too", 0)
 SWEEP(faults_in_library_tasks, try_library_tasks, "library tasks", 0)
 SWEEP(faults_in_places, try_places, "stream sets, the host's stream and two devices", 0)
+SWEEP(faults_in_dlpack, try_dlpack, "an export and an import by DLPack", 0)
 SWEEP(faults_in_batches, try_batches, "automatic graphs", 0)
 SWEEP(faults_in_eviction, try_eviction, "eviction, with a trace", .memory_bytes = 512,
       .trace = true)

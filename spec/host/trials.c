@@ -260,6 +260,30 @@ mf_status try_places(kit *self)
     return MF_OK;
 }
 
+/* Where DLPack's header is missing, there is nothing to try. */
+mf_status try_dlpack(kit *self)
+{
+#if __has_include(<dlpack/dlpack.h>)
+    struct DLManagedTensorVersioned *tensor;
+    struct head {
+        uint32_t version[2];
+        void *manager;
+        void (*deleter)(struct DLManagedTensorVersioned *);
+    };
+    MF_TRY(filled(self, TRIAL_COUNT, 1, &self->data[0]));
+    MF_TRY(mf_data_to_dlpack(self->data[0], self->stream, &tensor));
+    mf_status status = mf_data_from_dlpack(self->context, tensor, self->stream, &self->data[1]);
+    if (status != MF_OK) {
+        ((struct head *)tensor)->deleter(tensor);
+        return status;
+    }
+    MF_TRY(add(ROOT, self->data[1], 10));
+    EXPECT(self->data[0], 11);
+#endif
+    (void)self;
+    return MF_OK;
+}
+
 mf_status try_batches(kit *self)
 {
     MF_TRY(filled(self, TRIAL_COUNT, 0, &self->data[0]));

@@ -128,6 +128,7 @@ support.describe("a restricted state", function(device)
       "graph:graph()", "graph:stream()", "mf.place.stream(array)", "mf.place.green('cuda', 8)",
       "ctx:resources():pools(ctx:current_place()).data:next()", "ctx:load('a.npy')",
       "x:save('a.npy')", "require 'moonflow.npy'", "require 'moonflow.mtx'",
+      "ctx:save('a.npz', {})", "x:to_dlpack()", "ctx:from_dlpack(array)",
       "require 'moonflow.mpi'", "require 'moonflow.boot'", "ctx:pop { policy = 'abort' }",
     } do
       raises("forbidden", script)

@@ -14,6 +14,7 @@
 #include "binding/objects/context.h"
 #include "binding/objects/creation.h"
 #include "binding/objects/data.h"
+#include "binding/objects/dlpack.h"
 #include "binding/objects/graph.h"
 #include "binding/objects/kernel.h"
 #include "binding/objects/launch.h"
@@ -221,6 +222,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_coroutines(L, tables->native);
     mf_lua_open_creation(L, tables);
     mf_lua_open_data(L, tables);
+    mf_lua_open_dlpack(L, tables);
     mf_lua_open_errors(L, tables);
     mf_lua_open_graphs(L, tables);
     mf_lua_open_scope_tree(L, tables);

@@ -1,8 +1,11 @@
-/* Sharing data with the caller's own code: wrapped memory, the caller's streams, prefetches and
- * flushes. */
+/* Sharing data with the caller's own code: wrapped memory, the caller's streams, loans, prefetches
+ * and flushes. */
+#include "core/api/interop.h"
+
 #include "core/api/scope.h"
 #include "core/api/wait.h"
 #include "core/data/data.h"
+#include "core/data/lending.h"
 #include "core/data/residence.h"
 #include "core/device/place.h"
 #include "core/schedule/backlog.h"
@@ -186,6 +189,65 @@ mf_status mf_data_release_stream(mf_data *data, void *stream)
     mf_device_state *device_state;
     MF_TRY(open_stream_device_state(data, stream, &device_state));
     return act(data, MF_READ_WRITE, device_state, release, stream);
+}
+
+/* The borrower may write the memory, so other copies go stale and the elements count as written. */
+static mf_status lend(mf_context *context, const mf_operand *operand, mf_device_state *device_state,
+                      void *argument)
+{
+    mf_datum *datum = operand->datum;
+    mf_loan *loan = argument;
+    mf_instance *instance;
+    MF_TRY(mf_take_turn(context, datum, operand->mode));
+    MF_TRY(settle(context, operand));
+    device_state = datum->home ? datum->home->device_state : device_state;
+    MF_TRY(mf_make_present(context, operand, device_state, &instance));
+    MF_TRY(mf_lend_instance(context, instance));
+    mf_note_access(operand, instance);
+    if (device_state && !device_state->device->backend->host_addressable)
+        loan->gpu = device_state->device;
+    loan->address = instance->memory;
+    loan->owner = mf_retain(datum->owner);
+    return MF_OK;
+}
+
+static mf_status await_tasks(mf_context *context, const mf_operand *operand,
+                             mf_device_state *device_state, void *argument)
+{
+    (void)device_state;
+    (void)argument;
+    mf_marks marks = {0};
+    mf_status status = mf_collect_everywhere(operand, &marks);
+    if (status == MF_OK)
+        status = mf_marks_wait(context, &marks);
+    free(marks.items);
+    return status == MF_OK ? mf_take_failure_of(context, operand) : status;
+}
+
+mf_status mf_data_lend(mf_data *data, void *stream, mf_loan *out)
+{
+    mf_context *context = data->datum->context;
+    mf_device_state *device_state;
+    MF_TRY(mf_check_may_wait(context, "to_dlpack"));
+    MF_TRY(mf_data_check(data));
+    mf_place *place = mf_current_place(context);
+    MF_TRY(mf_device_state_open(context, place->kind == MF_PLACE_HOST ? context->place : place,
+                                &device_state));
+    mf_loan loan = {.read_only = data->read_only || data->datum->read_only};
+    mf_mode mode = loan.read_only ? MF_READ : MF_READ_WRITE;
+    if (loan.read_only && data->count)
+        MF_TRY(mf_check_written(data->datum));
+    mf_status status = act(data, mode, device_state, lend, &loan);
+    if (status == MF_OK)
+        status = stream && loan.gpu ? mf_data_release_stream(data, stream)
+                                    : act(data, mode, NULL, await_tasks, NULL);
+    if (status != MF_OK) {
+        mf_release(loan.owner);
+        return status;
+    }
+    loan.address = data->count ? (char *)loan.address + data->byte_offset : NULL;
+    *out = loan;
+    return MF_OK;
 }
 
 /* A hint, so it does nothing for data that the backlog or an alias has yet to write. */

@@ -166,6 +166,16 @@ void mf_heap_give_after(mf_block *block, mf_mark mark)
     mf_heap_give(block);
 }
 
+void mf_heap_forget(mf_block *block)
+{
+    mf_heap *heap = block->heap;
+    heap->in_use -= block->size;
+    heap->reserved -= block->size;
+    mf_chain_remove(&heap->taken, &block->in_heap);
+    free(block->marks.items);
+    free(block);
+}
+
 void mf_heap_close(mf_heap *heap)
 {
     while (heap->taken.first)

@@ -45,6 +45,9 @@ void mf_heap_give(mf_block *block);
 /* Gives back a block whose work, and that of its earlier owners, ends at `mark`. */
 void mf_heap_give_after(mf_block *block, mf_mark mark);
 
+/* Ends the heap's record of a taken block. Its memory is then the caller's to deallocate. */
+void mf_heap_forget(mf_block *block);
+
 /* Frees every block, taken or not. The device is idle. */
 void mf_heap_close(mf_heap *heap);
 
