@@ -135,6 +135,22 @@ struct mf_stray {
     }
 };
 
+// Failures other than a bad index. Their negative extents are those of src/core/streams/fault.h.
+template <class Key>
+MF_INLINE void mf_fail_expect_entry(const mf_guard &guard, u32 site, Key key)
+{
+    guard.fail(site, f64(key), -2);
+}
+
+template <class... Indices>
+MF_INLINE void mf_fail_assert(const mf_guard &guard, u32 site, Indices... indices)
+{
+    int word = 3;
+    if (!guard.record[0])
+        ((guard.record[word++] = u64(indices)), ...);
+    guard.fail(site, sizeof...(indices), -3);
+}
+
 // The test of a `for`, as Lua has it.
 template <class T>
 MF_INLINE bool mf_within(T counter, T limit, T step)

@@ -7,6 +7,11 @@ local kernels = {}
 local MAX_PLANS = 1024
 local MAX_PLANS_PER_FUNCTION = 64
 
+local BASE_FUNCTIONS = { assert = assert, error = error, getmetatable = getmetatable,
+  ipairs = ipairs, next = next, pairs = pairs, pcall = pcall, rawequal = rawequal, rawget = rawget,
+  rawset = rawset, select = select, setmetatable = setmetatable, tonumber = tonumber,
+  tostring = tostring, type = type, unpack = unpack }
+
 local MODES = { read = "read", write = "write", readwrite = "rw" }
 
 local native, evaluate
@@ -102,7 +107,10 @@ end
 -- The functions that the compiler knows by identity, so that any name for them works. What a
 -- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
 local function name_builtins(intrinsics)
-  local builtins = { [tonumber] = "tonumber" }
+  local builtins = {}
+  for name, value in pairs(BASE_FUNCTIONS) do
+    builtins[value] = name
+  end
   for prefix, library in pairs { math = math, bit = bit or {}, mf = intrinsics } do
     for name, value in pairs(library) do
       local in_c = type(value) == "function" and not native.compiler_host.bytecode(value)

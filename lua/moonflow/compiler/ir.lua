@@ -66,7 +66,7 @@ end
 function Program:spend()
   self.count = self.count + 1
   if self.count > self.limit then
-    refuse.at(self.where, "the kernel is too large: over %d operations, counting every call's",
+    refuse.at(self.where, "the kernel is too large: compiling it takes over %d steps",
       self.limit)
   end
   return self.count

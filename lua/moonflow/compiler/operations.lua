@@ -19,6 +19,7 @@
 ---@field pinned? boolean it may run only where the script has it
 ---@field effect? boolean it must run even if its value is unused
 ---@field access? "load"|"store"|"atomic" its operands are the indices, and then any value
+---@field values? integer those of an atomic operation
 ---@field merge? string the reduction that joins the results of threads that each fold with it
 
 local floor, abs = math.floor, math.abs
@@ -54,7 +55,7 @@ end
 
 local function atomic(name)
   return { lua = { "mf." .. name }, access = "atomic", type = "element", interval = "element",
-    effect = true, cost = 4 }
+    values = 1, effect = true, cost = 4 }
 end
 
 local function comparison(infix, fold)
@@ -88,6 +89,11 @@ return {
   atomic_add = atomic("atomic_add"),
   atomic_min = atomic("atomic_min"),
   atomic_max = atomic("atomic_max"),
+
+  -- Failures, which Narrow turns into checks. Each takes a condition, and then what it reports: the
+  -- kernel's indices, or a key that a table does not have.
+  assert = { type = "none", effect = true },
+  expect_entry = { arity = 2, type = "key", effect = true },
 
   -- Operators
   add = { arity = 2, type = "joined", interval = "add", closed = true, negative_zero = "all",
@@ -189,8 +195,9 @@ return {
   all_inside = { arity = 3 },
   trips = { arity = 3 },
 
-  -- Checks. `check` takes a condition, then the index and the extent to report if it is false.
-  check = { arity = 3, effect = true },
+  -- Checks. `check` takes a condition, then the index and the extent to report if it is false, or
+  -- else what its `failure` reports.
+  check = { effect = true },
   count_iterations = { arity = 1, effect = true },
   -- A check whose failure waits for the end of a loop: `probe` notes a bad index in a `stray`,
   -- `load_if` then gives 0, and `report` fails.

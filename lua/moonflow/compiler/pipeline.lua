@@ -9,6 +9,7 @@
 local find_accesses = require "moonflow.compiler.narrow.accesses"
 local find_mistakes = require "moonflow.compiler.narrow.mistakes"
 local integers = require "moonflow.compiler.narrow.integers"
+local ir = require "moonflow.compiler.ir"
 local lower = require "moonflow.compiler.narrow.lower"
 local map = require "moonflow.compiler.map.share"
 local print_body = require "moonflow.compiler.print"
@@ -22,6 +23,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field bytecode fun(fn: function): string?
 ---@field upvalue fun(fn: function, number: integer): any
 ---@field environment fun(fn: function): table
+---@field metatable fun(value: table): table?
 ---@field length fun(list: table): integer
 ---@field inspect fun(value: any): string?, string?, number[]?
 ---@field interval fun(op: string, ...: number): number, number
@@ -52,7 +54,21 @@ local verify = require "moonflow.compiler.verify"
 ---@field traits mf.compiler.Traits
 ---@field warnings { where: string, text: string }[]
 
+local MAX_INSTRUCTIONS = 20000
+
+local function check_size(program)
+  local count = 0
+  ir.each(program.body, function()
+    count = count + 1
+  end)
+  if count > MAX_INSTRUCTIONS then
+    refuse.at(program.prototype.where, "the kernel is too large: over %d operations, counting every "
+      .. "call's", MAX_INSTRUCTIONS)
+  end
+end
+
 local function narrow(program, request, host)
+  check_size(program)
   program.intervals = integers.infer(program, request.range, host)
   program.data = find_accesses(program, request, program.intervals)
   find_mistakes(program, request)

@@ -121,6 +121,12 @@ end
 local statements = {}
 
 function statements.check(self, check)
+  if check.failure then
+    local names = self:names(check)
+    self.sites[#self.sites + 1] = check.site
+    return self:line("if (!%s) { mf_fail_%s(%s); %s }", names[1], check.failure,
+      concat({ "guard", #self.sites - 1, unpack(names, 2) }, ", "), self.leave)
+  end
   local condition, index, extent = unpack(self:names(check))
   self:failure(check, "!" .. condition, index, extent)
 end

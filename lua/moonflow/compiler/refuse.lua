@@ -4,6 +4,7 @@
 ---@field code string a status name
 ---@field message string
 ---@field needs_constant? boolean unrolling a loop may help
+---@field loop? mf.compiler.Value the one loop to unroll
 
 local refuse = {}
 
@@ -27,6 +28,13 @@ function refuse.for_want_of_constant(where, format, ...)
   error({ code = "compile_error", message = message, needs_constant = true }, 0)
 end
 
+--- Gives up on a `for` that is being built, so that it is unrolled instead.
+---@param loop mf.compiler.Value
+function refuse.unless_unrolled(loop)
+  error({ code = "compile_error", message = loop.where .. ": the loop cannot be unrolled",
+    loop = loop }, 0)
+end
+
 ---@param where string
 ---@param construct string
 function refuse.construct(where, construct)
@@ -40,6 +48,8 @@ local NOUNS = {
   token = "a token",
   shape = "a shape",
   table = "a table",
+  object = "a table",
+  string = "a string",
   ["function"] = "a function",
   builtin = "a function",
 }
@@ -50,6 +60,9 @@ local NOUNS = {
 function refuse.describe(value)
   if value.kind == "mixed" then
     return "a value that is " .. value.name
+  elseif value.kind == "optional" then
+    return string.format("a value that is %s or %s, depending on the path (test it first)",
+      value.may_be_nil and "nil" or "false", refuse.describe(value[2]))
   end
   local noun = NOUNS[value.kind] or value.kind
   return value.name and string.format("%s (%s)", noun, value.name) or noun

@@ -244,6 +244,11 @@ static int host_environment(lua_State *L)
     return 1;
 }
 
+static int host_metatable(lua_State *L)
+{
+    return lua_getmetatable(L, 1);
+}
+
 static int host_length(lua_State *L)
 {
     lua_pushnumber(L, (double)lua_objlen(L, 1));
@@ -285,13 +290,11 @@ static int host_interval(lua_State *L)
 void mf_lua_open_bodies(lua_State *L)
 {
     static const luaL_Reg natives[] = {{"bodies", bodies}, {NULL, NULL}};
-    static const luaL_Reg host[] = {{"bytecode", host_bytecode},
-                                    {"upvalue", host_upvalue},
-                                    {"environment", host_environment},
-                                    {"length", host_length},
-                                    {"inspect", host_inspect},
-                                    {"interval", host_interval},
-                                    {NULL, NULL}};
+    static const luaL_Reg host[] = {
+        {"bytecode", host_bytecode},       {"upvalue", host_upvalue},
+        {"environment", host_environment}, {"metatable", host_metatable},
+        {"length", host_length},           {"inspect", host_inspect},
+        {"interval", host_interval},       {NULL, NULL}};
     mf_lua_define_specialisations(L);
     mf_lua_open_boxes(L);
     mf_lua_open_arithmetic(L);

@@ -18,11 +18,17 @@ typedef enum source {
     FROM_ENVIRONMENT,
     FROM_FIELD, /* under a constant */
     FROM_ENTRY, /* under another slot's value */
-    FROM_LENGTH
+    FROM_LENGTH,
+    FROM_RAW, /* a field, without metamethods */
+    FROM_METATABLE,
+    FROM_COUNT, /* of all keys */
+    FROM_EQUAL, /* whether it is another slot's value */
+    FROM_CONSTANT
 } source;
 
-static const char *const source_names[] = {"kernel", "argument", "upvalue", "environment",
-                                           "field",  "entry",    "length",  NULL};
+static const char *const source_names[] = {"kernel", "argument", "upvalue", "environment", "field",
+                                           "entry",  "length",   "raw",     "metatable",   "count",
+                                           "equal",  "constant", NULL};
 
 typedef enum expectation {
     EXPECT_NUMBER,
@@ -32,11 +38,12 @@ typedef enum expectation {
     EXPECT_DATA,
     EXPECT_TABLE,
     EXPECT_CODE,
-    EXPECT_SAME
+    EXPECT_SAME,
+    EXPECT_ALIAS /* of an earlier slot */
 } expectation;
 
-static const char *const expectation_names[] = {"number", "integer", "i64",  "u64", "data",
-                                                "table",  "code",    "same", NULL};
+static const char *const expectation_names[] = {"number", "integer", "i64",  "u64",   "data",
+                                                "table",  "code",    "same", "alias", NULL};
 
 static const char *const kind_names[] = {"value", "array", "element", NULL};
 
@@ -57,6 +64,7 @@ typedef struct step {
     int parent;
     int key;
     expectation expect;
+    int alias;
     mf_type type; /* of data, with `rank` */
     uint32_t rank;
 } step;
@@ -178,13 +186,15 @@ static step read_step(lua_State *L, int environment, int slot)
     step made = {.from = read_option(L, "source", source_names),
                  .parent = read_position(L, "parent"),
                  .expect = read_option(L, "expect", expectation_names),
+                 .alias = read_position(L, "alias"),
                  .type = read_type(L),
                  .rank = (uint32_t)read_length(L, "extents")};
-    if (made.from == FROM_FIELD) {
+    if (made.from == FROM_FIELD || made.from == FROM_RAW || made.from == FROM_CONSTANT) {
         lua_getfield(L, -1, "key");
         lua_rawseti(L, environment, 2 * slot);
     } else {
-        made.key = made.from == FROM_ENTRY ? read_position(L, "key") : (int)read_number(L, "key");
+        bool by_slot = made.from == FROM_ENTRY || made.from == FROM_EQUAL;
+        made.key = by_slot ? read_position(L, "key") : (int)read_number(L, "key");
     }
     lua_getfield(L, -1, "constant");
     lua_rawseti(L, environment, 2 * slot + 1);
@@ -332,6 +342,14 @@ void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context
 
 /* ---- Binding. Slot k lies on the stack at `base` + k, and the environment at `base`. ---- */
 
+static int count_keys(lua_State *L, int table)
+{
+    int count = 0;
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1))
+        count++;
+    return count;
+}
+
 static void fetch(lua_State *L, const step *from, int base, int slot, const mf_body_call *call)
 {
     int parent = base + from->parent;
@@ -363,6 +381,23 @@ static void fetch(lua_State *L, const step *from, int base, int slot, const mf_b
     case FROM_LENGTH:
         lua_pushnumber(L, (double)lua_objlen(L, parent));
         break;
+    case FROM_RAW:
+        lua_rawgeti(L, base, 2 * slot);
+        lua_rawget(L, parent);
+        break;
+    case FROM_METATABLE:
+        if (!lua_getmetatable(L, parent))
+            lua_pushnil(L);
+        break;
+    case FROM_COUNT:
+        lua_pushinteger(L, count_keys(L, parent));
+        break;
+    case FROM_EQUAL:
+        lua_pushboolean(L, lua_rawequal(L, parent, base + from->key));
+        break;
+    case FROM_CONSTANT:
+        lua_rawgeti(L, base, 2 * slot);
+        break;
     }
 }
 
@@ -375,8 +410,9 @@ static bool is_constant(lua_State *L, int base, int slot)
 }
 
 /* Data is left to find_data, because this may run Lua. */
-static bool meets(lua_State *L, expectation expect, int base, int slot, int code_cache, mf_arg *out)
+static bool meets(lua_State *L, const step *wanted, int base, int slot, int code_cache, mf_arg *out)
 {
+    expectation expect = wanted->expect;
     int index = base + slot;
     switch (expect) {
     case EXPECT_NUMBER:
@@ -396,6 +432,8 @@ static bool meets(lua_State *L, expectation expect, int base, int slot, int code
         return true;
     case EXPECT_TABLE:
         return lua_istable(L, index);
+    case EXPECT_ALIAS:
+        return lua_rawequal(L, index, base + wanted->alias);
     case EXPECT_CODE: {
         if (!mf_lua_push_code(L, index, code_cache))
             return false;
@@ -483,7 +521,7 @@ static bool fits(lua_State *L, const specialisation *tried, mf_body_call *call, 
         fetch(L, next, base, slot, call);
         /* The caller found the specialisation by the kernel's own code. */
         if (next->from != FROM_KERNEL &&
-            !meets(L, next->expect, base, slot, call->code_cache, &values[slot]))
+            !meets(L, next, base, slot, call->code_cache, &values[slot]))
             return false;
     }
     return find_data(L, tried, base, values) && tried->body->tag &&

@@ -1,6 +1,7 @@
 #include "core/streams/fault.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "core/state/sites.h"
 #include "core/state/thread.h"
@@ -33,12 +34,26 @@ volatile mf_fault *mf_find_fault(const mf_context *context, size_t record, uint6
     return NULL;
 }
 
+static mf_status describe_assertion(const volatile mf_fault *fault, int length, const char *site)
+{
+    char place[MF_MAX_RANK * sizeof ", -9223372036854775808" + sizeof " (at index )"] = "";
+    size_t used = 0;
+    for (int k = 0; k < MF_MAX_RANK && k < fault->index; k++)
+        used += (size_t)snprintf(place + used, sizeof place - used, "%s%" PRId64,
+                                 k ? ", " : " (at index ", fault->point[k]);
+    return mf_fail(MF_TASK_FAILED, "%.*s%s%s", length, site, place, used ? ")" : "");
+}
+
 mf_status mf_describe_fault(const volatile mf_fault *fault)
 {
     int length;
     const char *site = mf_site_text(fault->site, &length);
     double index = fault->index;
     int64_t extent = fault->extent;
+    if (extent == MF_FAULT_ASSERTION)
+        return describe_assertion(fault, length, site);
+    if (extent == MF_FAULT_NO_ENTRY)
+        return mf_fail(MF_OUT_OF_BOUNDS, "%.*s has no entry %.17g", length, site, index);
     if (extent < 0)
         return mf_fail(MF_FORBIDDEN, "%.*s: a loop passed the host's limit of %.0f passes", length,
                        site, index);

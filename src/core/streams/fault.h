@@ -10,7 +10,14 @@ typedef struct mf_fault {
     uint64_t site;
     double index;
     int64_t extent;
+    int64_t point[MF_MAX_RANK]; /* where an assertion failed; `index` is then the rank */
 } mf_fault;
+
+/* The extents of the failures that are no bad index. Any other negative one is a loop's limit. */
+enum {
+    MF_FAULT_NO_ENTRY = -2,
+    MF_FAULT_ASSERTION = -3
+};
 
 /* A site that ends every loop, and is no failure; see mf_keeps_going in kernels/work.cuh. */
 #define MF_SITE_STOP UINT64_MAX

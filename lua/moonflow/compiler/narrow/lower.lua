@@ -55,6 +55,18 @@ function Lowering:access(access)
   end
 end
 
+-- ---- Failures ----
+
+function Lowering:assert(value)
+  local check = { op = "check", failure = value.op, site = value.where .. ": " .. value.text,
+    self.numbers:get(value[1], "typed") }
+  for k = 2, #value do
+    check[k] = self.numbers:index(value[k])
+  end
+  self.builder:add(check)
+end
+Lowering.expect_entry = Lowering.assert
+
 -- ---- Control ----
 
 -- Appends to `made` what an edge gives to each form of the phis of `construct`.
@@ -200,13 +212,13 @@ Lowering["for"] = function(self, loop)
   end
 end
 
-local CONTROL = { ["if"] = true, block = true, loop = true, ["for"] = true, exit = true,
-  ["return"] = true }
+local STATEMENTS = { ["if"] = true, block = true, loop = true, ["for"] = true, exit = true,
+  ["return"] = true, assert = true, expect_entry = true }
 
 function Lowering:region(region)
   for _, value in ipairs(region) do
     self.builder.program.where = value.where
-    if CONTROL[value.op] then
+    if STATEMENTS[value.op] then
       self[value.op](self, value)
     elseif operations[value.op].access then
       self:access(value)

@@ -156,26 +156,59 @@ for mode in string.gmatch("VB", ".") do
 end
 
 function decoders.TGETS(f)
-  return { op = "field", key = f.prototype.objects[f.c], reads = { f.b }, writes = { f.a } }
+  return { op = "index", reads = { f.b, operand("S", f.c, f.prototype) }, writes = { f.a } }
 end
 
--- An inner function copies the locals that it uses, which is right if they never change.
+function decoders.TSETS(f)
+  return { op = "store", reads = { f.b, operand("S", f.c, f.prototype), f.a } }
+end
+
+function decoders.TNEW(f)
+  return { op = "table", template = {}, writes = { f.a } }
+end
+
+function decoders.TDUP(f)
+  return { op = "table", template = f.prototype.objects[f.d], writes = { f.a } }
+end
+
+-- The first key is in the low bits of a constant.
+function decoders.TSETM(f)
+  return { op = "append", first = f.prototype.numbers[f.d] % 2 ^ 32, reads = { f.a - 1 }, open = true }
+end
+
+function decoders.CAT(f)
+  return { op = "concatenate", reads = span(f.b, f.c - f.b + 1), writes = { f.a } }
+end
+
+function decoders.VARG(f)
+  return { op = "varargs", writes = span(f.a, f.b - 1) }
+end
+
+for mode in string.gmatch("VSNP", ".") do
+  decoders["USET" .. mode] = function(f)
+    return { op = "set_upvalue", index = f.a, reads = { operand(mode, f.d, f.prototype) } }
+  end
+end
+
+-- An inner function copies the locals that never change, and `shares` the others.
 function decoders.FNEW(f)
   local prototype = f.prototype.objects[f.d]
-  local instruction = { op = "closure", prototype = prototype, reads = {}, writes = { f.a } }
-  instruction.sources = {}
+  local instruction = { op = "closure", prototype = prototype, reads = {}, writes = { f.a },
+    sources = {}, shares = {} }
   local k = 0
   while prototype.upvalues[k] do
     local source = prototype.upvalues[k]
+    local register = source % 256
     if source < LOCAL_UPVALUE then
       instruction.sources[k] = { upvalue = source }
     elseif source < LOCAL_UPVALUE + IMMUTABLE_UPVALUE then
-      return { op = "refuse", construct = "an inner function that shares a changing local" }
-    elseif source % 256 == f.a then
+      instruction.sources[k], instruction.shares[register] = { shared = register }, true
+      instruction.reads[#instruction.reads + 1] = register ~= f.a and register or nil
+    elseif register == f.a then
       instruction.sources[k] = { itself = true }
     else
-      table.insert(instruction.reads, source % 256)
-      instruction.sources[k] = { part = #instruction.reads }
+      table.insert(instruction.reads, register)
+      instruction.sources[k] = { operand = #instruction.reads }
     end
     k = k + 1
   end
@@ -226,24 +259,26 @@ end
 function decoders.JMP(f)
   return { op = "nothing", target = f.target, next = false }
 end
-decoders.UCLO = decoders.JMP
+decoders.ISNEXT = decoders.JMP
 
-for construct, names in pairs {
-  ["string concatenation"] = "CAT",
-  ["assigning to an upvalue"] = "USETV USETS USETN USETP",
-  ["assigning to a global"] = "GSET",
-  ["assigning to a field"] = "TSETS",
-  ["a new table"] = "TNEW TDUP TSETM",
-  ["a generic for loop"] = "ITERC ITERN ISNEXT ITERL",
-  ["a vararg (...)"] = "VARG",
-} do
-  for name in string.gmatch(names, "%w+") do
-    decoders[name] = function(f)
-      local upvalue = string.find(name, "^USET") and f.prototype.upvalue_names[f.a]
-      local suffix = upvalue and " (" .. upvalue .. ")" or ""
-      return { op = "refuse", construct = construct .. suffix }
-    end
-  end
+-- The scope of the locals from register a on ends.
+function decoders.UCLO(f)
+  return { op = "close", first = f.a, target = f.target, next = false }
+end
+
+-- A generic `for` has its function, state and control in the three registers below a.
+function decoders.ITERC(f)
+  return { op = "call", reads = span(f.a - 3, 3), writes = span(f.a, f.b - 1), iterates = true }
+end
+decoders.ITERN = decoders.ITERC
+
+function decoders.ITERL(f)
+  return { op = "compare", test = "eq", jump_if = false, reads = { f.a, {} }, copy = f.a - 1,
+    target = f.target }
+end
+
+function decoders.GSET()
+  return { op = "refuse", construct = "assigning to a global" }
 end
 
 local function decode_word(prototype, pc)

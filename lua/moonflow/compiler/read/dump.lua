@@ -9,20 +9,22 @@ local byte, floor = string.byte, math.floor
 ---@field source string the chunk's name, as messages show it
 ---@field where string where the function starts
 ---@field parameter_count integer
+---@field is_vararg boolean
 ---@field call_gap integer registers between a function and its first argument, plus one
 ---@field words integer[][] each instruction's opcode and its A, C and B bytes
 ---@field lines integer[] empty if stripped
 ---@field upvalues integer[] where a closure finds each upvalue, from 0
 ---@field upvalue_names string[] from 0
 ---@field parameter_names string[] from 0
----@field objects any[] strings, prototypes and cdata constants, from 0
+---@field objects any[] strings, prototypes, tables and cdata constants, from 0
 ---@field numbers number[] from 0
 ---@field code? mf.compiler.Code what read/structure.lua has made of it
 
 local VERSION = 2
 local STRIPPED, TWO_SLOT_FRAMES, KNOWN_FLAGS = 2, 8, 15
 local CHILD, TABLE, INT64, UINT64, COMPLEX, STRING = 0, 1, 2, 3, 4, 5
-local ENTRY_INTEGER, ENTRY_NUMBER = 3, 4
+local ENTRY_NIL, ENTRY_TRUE, ENTRY_INTEGER, ENTRY_NUMBER = 0, 2, 3, 4
+local VARARG = 2
 
 local Reader = {}
 Reader.__index = Reader
@@ -69,27 +71,45 @@ local function double_from(low, high)
   return sign * math.ldexp(fraction + 2 ^ 52, exponent - 1075)
 end
 
+local function signed(word)
+  return word >= 2 ^ 31 and word - 2 ^ 32 or word
+end
+
 function Reader:number()
   local tagged = self:leb128()
   local low = floor(tagged / 2)
   if tagged % 2 == 1 then
     return double_from(low, self:leb128())
   end
-  return low >= 2 ^ 31 and low - 2 ^ 32 or low
+  return signed(low)
 end
 
-function Reader:skip_table()
-  local listed = self:leb128()
-  for _ = 1, listed + 2 * self:leb128() do
-    local tag = self:leb128()
-    if tag >= STRING then
-      self:bytes(tag - STRING)
-    elseif tag == ENTRY_INTEGER or tag == ENTRY_NUMBER then
-      for _ = ENTRY_INTEGER, tag do
-        self:leb128()
-      end
-    end
+function Reader:entry()
+  local tag = self:leb128()
+  if tag >= STRING then
+    return self:bytes(tag - STRING)
+  elseif tag == ENTRY_INTEGER then
+    return signed(self:leb128())
+  elseif tag == ENTRY_NUMBER then
+    local low = self:leb128()
+    return double_from(low, self:leb128())
+  elseif tag ~= ENTRY_NIL then
+    return tag == ENTRY_TRUE
   end
+end
+
+-- The constant part of a table constructor.
+function Reader:template()
+  local template, listed = {}, self:leb128()
+  local keyed = self:leb128()
+  for key = 0, listed - 1 do
+    template[key] = self:entry()
+  end
+  for _ = 1, keyed do
+    local key = self:entry()
+    template[key] = self:entry()
+  end
+  return template
 end
 
 function Reader:object()
@@ -99,8 +119,7 @@ function Reader:object()
   elseif tag == CHILD then
     return table.remove(self.finished)
   elseif tag == TABLE then
-    self:skip_table()
-    return {}
+    return self:template()
   end
   local low = self:leb128()
   local high = self:leb128()
@@ -128,7 +147,7 @@ function Reader:debug_names(prototype, upvalue_count, first_line, line_count)
 end
 
 function Reader:prototype()
-  local _, parameter_count, _, upvalue_count = byte(self:bytes(4), 1, 4)
+  local flags, parameter_count, _, upvalue_count = byte(self:bytes(4), 1, 4)
   local object_count = self:leb128()
   local number_count = self:leb128()
   local word_count = self:leb128()
@@ -138,6 +157,7 @@ function Reader:prototype()
     source = self.source,
     where = self.source .. ":" .. (first_line or "?"),
     parameter_count = parameter_count,
+    is_vararg = floor(flags / VARARG) % 2 == 1,
     call_gap = self.call_gap,
     words = {},
     lines = {},

@@ -18,13 +18,16 @@ local refuse = require "moonflow.compiler.refuse"
 ---@class mf.compiler.Loop
 ---@field members table<mf.compiler.Run, boolean> the runs that lead back to its header
 ---@field changes table<integer, boolean> the registers that they write
----@field last integer its last instruction in the source
+---@field first integer its first instruction in the source
+---@field last integer
 ---@field live table<integer, boolean> its header's
 
 ---@class mf.compiler.Flow
 ---@field instructions mf.compiler.Instruction[]
 ---@field runs mf.compiler.Run[] the reachable ones; only a loop's back edge points backwards
 ---@field run_at table<integer, mf.compiler.Run>
+---@field shared table<integer, boolean> the registers that inner functions may change
+---@field surviving fun(flow: mf.compiler.Flow, instruction: table): table<integer, boolean>
 
 -- Bounds the work of finding the loops' bodies, which may overlap.
 local MAX_LOOPS = 256
@@ -110,6 +113,8 @@ local function describe_loop(header, members, flow)
   local first = flow.instructions[header.first]
   local last = first.op == "for_test" and first.target - 1 or header.last
   local loop = { changes = {}, members = members, last = last, live = header.live }
+  -- A generic `for` has its header after its body.
+  loop.first = first.iterates and flow.instructions[header.last].target or header.first
   for run in pairs(members) do
     loop.last = first.op == "for_test" and last or math.max(loop.last, run.last)
     for pc = run.first, run.last do
@@ -181,13 +186,63 @@ local function find_live(flow)
   end
 end
 
+-- A local that an inner function shares is live until its scope ends.
+local function keep_shared(register, run, kept, flow)
+  local pending = { run }
+  while #pending > 0 do
+    run = table.remove(pending)
+    local final = flow.instructions[run.last]
+    for _, successor in ipairs(final.op == "close" and final.first <= register and {} or run.successors) do
+      if not kept[successor] then
+        kept[successor], successor.live[register] = true, true
+        pending[#pending + 1] = successor
+      end
+    end
+  end
+end
+
+local function find_shared(flow)
+  local kept = {}
+  for _, run in ipairs(flow.runs) do
+    for pc = run.first, run.last do
+      local instruction = flow.instructions[pc]
+      instruction.run, instruction.pc = run, pc
+      for register in pairs(instruction.shares or {}) do
+        flow.shared[register], kept[register] = true, kept[register] or {}
+        keep_shared(register, run, kept[register], flow)
+      end
+    end
+  end
+end
+
+-- The registers whose values from before an instruction are used after it.
+local function surviving(flow, instruction)
+  local run, live = instruction.run, {}
+  for _, successor in ipairs(run.successors) do
+    for register in pairs(successor.live) do
+      live[register] = true
+    end
+  end
+  for pc = run.last, instruction.pc, -1 do
+    for _, register in ipairs(flow.instructions[pc].writes) do
+      live[register] = nil
+    end
+    for _, operand in ipairs(pc > instruction.pc and flow.instructions[pc].reads or {}) do
+      live[type(operand) == "number" and operand or -1] = true
+    end
+  end
+  return live
+end
+
 ---@param prototype mf.compiler.Prototype
 ---@return mf.compiler.Flow
 return function(prototype)
   local instructions = decode(prototype)
-  local flow = { instructions = instructions, run_at = split(instructions), runs = {} }
+  local flow = { instructions = instructions, run_at = split(instructions), runs = {}, shared = {},
+    surviving = surviving }
   order(flow)
   find_loops(flow)
   find_live(flow)
+  find_shared(flow)
   return flow
 end

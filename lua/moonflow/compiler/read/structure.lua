@@ -16,6 +16,7 @@ local analyse_flow = require "moonflow.compiler.read.flow"
 
 ---@class mf.compiler.Code
 ---@field body table[] statements, and the instructions of read/decode.lua
+---@field flow mf.compiler.Flow
 ---@field ending mf.compiler.Label where a return leads, with its values in the register "results"
 
 -- Larger arms are not nested, which keeps a long chain of `elseif` flat.
@@ -58,7 +59,7 @@ local function belongs(run, header)
       return false
     end
   end
-  return run.first > header.first and run.first <= header.loop.last
+  return run.first >= header.loop.first and run.first <= header.loop.last
 end
 
 -- Gives each run its `followers`, and each header the runs that come `after` its loop.
@@ -169,7 +170,7 @@ end
 
 function Writer:contents(run, out)
   local final = self.flow.instructions[run.last]
-  for pc = run.first, run.last - (final.target and 1 or 0) do
+  for pc = run.first, run.last - (final.target and final.op ~= "close" and 1 or 0) do
     out[#out + 1] = self.flow.instructions[pc]
   end
   return self:blocks(run.followers, #run.followers, out, function(body)
@@ -190,7 +191,8 @@ function Writer:run(run, out)
   end
   return self:blocks(run.after, #run.after, out, function(body)
     local first = self.flow.instructions[run.first]
-    local loop = { op = "loop", where = first.where, label = run.loop, body = {} }
+    local loop = { op = "loop", where = first.where, label = run.loop, body = {},
+      iterates = first.iterates }
     body[#body + 1] = loop
     self:contents(run, loop.body)
     if first.op == "for_test" then
@@ -206,7 +208,7 @@ return function(prototype)
   if not prototype.code then
     local flow = analyse_flow(prototype)
     local writer = setmetatable({ flow = flow, ending = { live = { results = true } } }, Writer)
-    local code = { body = {}, ending = writer.ending }
+    local code = { body = {}, ending = writer.ending, flow = flow }
     arrange(flow.runs)
     writer:run(flow.runs[1], code.body)
     prototype.code = code

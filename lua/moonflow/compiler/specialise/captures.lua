@@ -2,18 +2,26 @@
 -- says how to fetch the value from earlier slots and what the compiler assumed of it. Every call
 -- replays the slots (src/binding/kernels/specialisation.c), so a stage may rely on a slot's kind
 -- but never on a number's value, unless it has frozen it.
+--
+-- The functions of moonflow.values never change what they capture. Each is therefore compared by
+-- identity, and what is reached from it is `fixed`: a constant, which no call fetches again.
 
 local operations = require "moonflow.compiler.operations"
 local read_dump = require "moonflow.compiler.read.dump"
 local refuse = require "moonflow.compiler.refuse"
+local values = require "moonflow.compiler.specialise.values"
+
+local MAX_ENTRIES = 256
 
 ---@class mf.compiler.Slot
----@field position integer in the list of slots
----@field source "kernel"|"argument"|"upvalue"|"environment"|"field"|"entry"|"length"
+---@field position? integer in the list of slots, if a call fetches it
+---@field source "kernel"|"argument"|"upvalue"|"environment"|"field"|"entry"|"length"|"raw"|"metatable"|"count"|"equal"|"constant"
 ---@field parent? mf.compiler.Slot
----@field key? any an argument's or upvalue's number, a field's key, or the slot of an entry's
----@field expect? "number"|"integer"|"i64"|"u64"|"data"|"table"|"code"|"same"
+---@field key? any an argument's or upvalue's number, a field's key, or the slot of the other operand
+---@field expect? "number"|"integer"|"i64"|"u64"|"data"|"table"|"code"|"same"|"alias"
 ---@field constant? any for "same", the value; for "code", the dump
+---@field alias? mf.compiler.Slot an earlier slot with the same table or function
+---@field fixed? boolean what is reached from it is constant
 ---@field object any what it held at this call
 ---@field name string
 ---@field value mf.compiler.Value
@@ -28,6 +36,8 @@ local refuse = require "moonflow.compiler.refuse"
 ---@field program mf.compiler.Program
 ---@field host mf.compiler.Host
 ---@field known table<any, table<string, mf.compiler.Slot>> by parent, then by source and key
+---@field by_object table<any, mf.compiler.Slot>[] the first slot of each, unfixed and fixed
+---@field are_same fun(a: mf.compiler.Value, b: mf.compiler.Value): boolean
 ---@field prototypes table<string, mf.compiler.Prototype>
 local Captures = {}
 Captures.__index = Captures
@@ -36,8 +46,13 @@ Captures.__index = Captures
 ---@param host mf.compiler.Host
 ---@return mf.compiler.Captures
 function Captures.new(program, host)
-  local captures = { slots = {}, program = program, host = host, known = {}, prototypes = {} }
-  return setmetatable(captures, Captures)
+  local captures = setmetatable({ slots = {}, program = program, host = host, known = {},
+    by_object = { {}, {} }, prototypes = {} }, Captures)
+  function captures.are_same(a, b)
+    return values.are_same(a, b) or a.kind == "table" and b.kind == "table"
+      and rawequal(a.slot.object, b.slot.object) and captures:are_equal(a, b)
+  end
+  return captures
 end
 
 local function same(slot, value)
@@ -46,76 +61,120 @@ local function same(slot, value)
   return value
 end
 
-function Captures:classify_function(slot)
-  local builtin = self.host.builtins[slot.object]
-  if builtin then
-    return same(slot, { kind = "builtin", builtin = builtin })
+function Captures:prototype(fn)
+  local dump = type(fn) == "function" and self.host.bytecode(fn)
+  if dump then
+    self.prototypes[dump] = self.prototypes[dump] or read_dump(dump)
   end
-  local dump = self.host.bytecode(slot.object)
-  if not dump then
+  return dump and self.prototypes[dump], dump
+end
+
+-- Whether a function, or a metatable, belongs to moonflow.values.
+function Captures:is_fixed(slot)
+  local object = slot.object
+  if slot.source == "metatable" and rawget(object, "__metatable") ~= nil then
+    object = rawget(object, "__call") or rawget(object, "__index")
+  end
+  local prototype = slot.source ~= "kernel" and self:prototype(object)
+  return prototype and string.find(prototype.source, "^moonflow%.values") ~= nil
+end
+
+-- A table or a Lua function has one value, however often it is reached.
+function Captures:classify_object(slot)
+  local prototype, dump = self:prototype(slot.object)
+  if not prototype and type(slot.object) == "function" then
     refuse.construct(self.program.where, "the C function " .. slot.name)
   end
-  ---@cast dump string
-  slot.expect = "code"
-  slot.constant = dump
-  self.prototypes[dump] = self.prototypes[dump] or read_dump(dump)
-  return { kind = "function", prototype = self.prototypes[dump], slot = slot }
+  slot.fixed = slot.fixed or self:is_fixed(slot)
+  local seen = self.by_object[slot.fixed and 2 or 1]
+  local earlier = seen[slot.object]
+  seen[slot.object] = earlier or slot
+  if slot.fixed then
+    same(slot)
+  elseif earlier then
+    slot.expect, slot.alias = "alias", earlier
+  else
+    slot.expect, slot.constant = prototype and "code" or "table", dump
+  end
+  return earlier and earlier.value
+    or { kind = type(slot.object), prototype = prototype or nil, slot = slot }
 end
 
 function Captures:classify_handle(slot)
   local kind, element_type, extents = self.host.inspect(slot.object)
-  slot.expect = kind
+  self:list(slot).expect = kind
   if kind == "i64" or kind == "u64" then
     return self.program:leaf { op = "capture", kind = "number", slot = slot, type = kind }
   elseif not kind then
     refuse.at(self.program.where, "%s (a %s) is not supported in a kernel, which takes logical "
-      .. "data, numbers, booleans, tables and Lua functions", slot.name, type(slot.object))
+      .. "data, numbers, booleans, strings, tables and Lua functions", slot.name, type(slot.object))
   end
   slot.type = element_type
   slot.extents = extents
-  return { kind = element_type == "token" and "token" or "data", slot = slot }
+  if element_type == "token" then
+    return { kind = "token", slot = slot }
+  end
+  return { kind = "data", slot = slot, which = self.program:constant(slot.position),
+    choices = { [slot.position] = slot } }
 end
 
 function Captures:classify(slot)
   local kind = type(slot.object)
   if kind == "nil" then
     return same(slot, { kind = "nil" })
-  elseif kind == "boolean" then
-    return same(slot, self.program:constant(slot.object))
+  elseif kind == "boolean" or kind == "string" or kind == "number" and slot.fixed then
+    return same(slot, values.of(self.program, slot.object))
   elseif kind == "number" then
     slot.expect = kind
     return self.program:leaf { op = "capture", kind = "number", slot = slot, type = "weak" }
-  elseif kind == "table" then
-    slot.expect = kind
-    return { kind = kind, slot = slot }
-  elseif kind == "function" then
-    return self:classify_function(slot)
+  elseif self.host.builtins[slot.object] then
+    return same(slot, { kind = "builtin", builtin = self.host.builtins[slot.object] })
+  elseif kind == "table" or kind == "function" then
+    return self:classify_object(slot)
   end
   return self:classify_handle(slot)
+end
+
+-- Has every call fetch a slot. One that is fixed is then kept with the specialisation.
+function Captures:list(slot)
+  if not slot.position then
+    if #self.slots == self.host.max_slots then
+      refuse.at(self.program.where, "the kernel captures over %d values; make its large tables "
+        .. "data, with ctx:from", #self.slots)
+    elseif slot.fixed then
+      slot.source, slot.key, slot.parent = "constant", slot.object, nil
+    end
+    slot.position = #self.slots + 1
+    self.slots[slot.position] = slot
+  end
+  return slot
 end
 
 -- `slot.object` comes from `fetch`, unless the same slot exists already.
 function Captures:take(slot, fetch)
   local siblings = self.known[slot.parent or self] or {}
   self.known[slot.parent or self] = siblings
-  local key = type(slot.key) == "table" and slot.key.position or slot.key
+  local key = slot.key
   local pattern = type(key) == "number" and "%s %s %.17g" or "%s %s %s"
-  local identity = string.format(pattern, slot.source, type(key), key)
+  local identity = string.format(pattern, slot.source, type(key),
+    type(key) == "number" and key or tostring(key))
   if siblings[identity] then
     return siblings[identity].value
-  elseif #self.slots == self.host.max_slots then
-    refuse.at(self.program.where, "the kernel captures over %d values", #self.slots)
   end
   local fetched, object = pcall(fetch)
   if not fetched then
     refuse.at(self.program.where, "reading %s failed: %s", slot.name, tostring(object))
   end
-  siblings[identity] = slot
   slot.object = object
-  slot.position = #self.slots + 1
-  self.slots[slot.position] = slot
+  slot.fixed = slot.source == "constant" or slot.parent and slot.parent.fixed and type(slot.key) ~= "table"
+  if not slot.fixed then
+    self:list(slot.parent or slot)
+    self:list(type(slot.key) == "table" and slot.key or slot.parent or slot)
+    self:list(slot)
+  end
   slot.value = self:classify(slot)
-  slot.value.name = slot.name
+  slot.value.name = slot.value.name or slot.name
+  siblings[identity] = slot
   return slot.value
 end
 
@@ -151,16 +210,86 @@ end
 
 ---@param container mf.compiler.Value a table
 ---@param key string|number|boolean
+---@param raw? boolean
 ---@return mf.compiler.Value
-function Captures:field(container, key)
+function Captures:field(container, key, raw)
   local name = string.format("%s[%s]", container.name, tostring(key))
   if type(key) == "string" then
     local prefix = container.slot.source == "environment" and "" or container.name .. "."
     name = prefix .. refuse.printable(key)
   end
-  return self:take({ source = "field", parent = container.slot, key = key, name = name }, function()
+  local slot = { source = raw and "raw" or "field", parent = container.slot, key = key, name = name }
+  return self:take(slot, function()
+    if raw then
+      return rawget(container.slot.object, key)
+    end
     return container.slot.object[key]
   end)
+end
+
+--- A table or a function of Moonflow's own, which never changes.
+---@param object table|function
+---@param name string
+---@return mf.compiler.Value
+function Captures:constant(object, name)
+  return self:take({ source = "constant", key = object, name = name }, function()
+    return object
+  end)
+end
+
+---@param container mf.compiler.Value a table
+---@return mf.compiler.Value
+function Captures:metatable(container)
+  local name = string.format("getmetatable(%s)", container.name)
+  return self:take({ source = "metatable", parent = container.slot, key = 0, name = name }, function()
+    return self.host.metatable(container.slot.object)
+  end)
+end
+
+--- Whether two captured tables or functions are one, in all calls that the kernel serves.
+---@param a mf.compiler.Value
+---@param b mf.compiler.Value
+---@return boolean
+function Captures:are_equal(a, b)
+  local equal = rawequal(a.slot.object, b.slot.object)
+  if a ~= b and not (a.slot.fixed and b.slot.fixed) then
+    self:take({ source = "equal", parent = a.slot, key = b.slot, name = a.name }, function()
+      return equal
+    end)
+  end
+  return equal
+end
+
+--- The keys of a captured table. The kernel then serves only calls in which it has as many.
+---@param container mf.compiler.Value
+---@return any[]
+function Captures:keys(container)
+  local keys = values.keys { container.slot.object }
+  self:freeze { self:take({ source = "count", parent = container.slot, key = 0, name = container.name },
+    function()
+      return #keys
+    end) }
+  return keys
+end
+
+--- The record of a table. A captured one has none if it is large or has other keys than constants.
+---@param heap mf.compiler.Heap
+---@param container mf.compiler.Value
+---@return mf.compiler.Record?
+function Captures:record(heap, container)
+  if container.kind == "object" then
+    return heap[container]
+  end
+  local keys, fields = self:keys(container), {}
+  for _, key in ipairs(keys) do
+    if #keys > MAX_ENTRIES or type(key) ~= "number" and type(key) ~= "string" then
+      return nil
+    end
+    fields[key] = self:field(container, key, true)
+  end
+  local metatable = self:metatable(container)
+  fields[values.METATABLE] = metatable.kind ~= "nil" and metatable or nil
+  return { fields = fields, ambiguous = true }
 end
 
 --- The entry of a table under a captured number.
@@ -228,22 +357,30 @@ local function compute(value, slots, known)
   return known[value]
 end
 
---- The numbers that a loop's bounds come to, if they can be known. The kernel then serves only
---- calls with the same captured numbers in them.
----@param bounds mf.compiler.Value[]
----@return number? first, number? last, number? step
-function Captures.freeze(_, bounds)
+--- The numbers that some values come to at this call, if they can be known, and the slots that
+--- they depend on.
+---@param list mf.compiler.Value[]
+---@return number[]? numbers, table<mf.compiler.Slot, boolean> slots
+function Captures.peek(_, list)
   local slots, numbers = {}, {}
-  for k, bound in ipairs(bounds) do
-    numbers[k] = compute(bound, slots, {})
+  for k, value in ipairs(list) do
+    numbers[k] = compute(value, slots, {})
     if not numbers[k] or numbers[k] - numbers[k] ~= 0 then
-      return nil
+      return nil, slots
     end
   end
-  for slot in pairs(slots) do
+  return numbers, slots
+end
+
+--- Likewise, and the kernel then serves only calls with the same captured numbers in them.
+---@param list mf.compiler.Value[]
+---@return number[]?
+function Captures:freeze(list)
+  local numbers, slots = self:peek(list)
+  for slot in pairs(numbers and slots or {}) do
     slot.frozen = true
   end
-  return numbers[1], numbers[2], numbers[3]
+  return numbers
 end
 
 return Captures

@@ -2,277 +2,151 @@
 -- inlined. A branch on a constant, such as a captured boolean, keeps only the arm that it takes.
 -- A `for` is unrolled if its body needs the counter as a constant, as in `weights[k]`.
 
-local ir = require "moonflow.compiler.ir"
-local merge = require "moonflow.compiler.specialise.merge"
+local Frame = require "moonflow.compiler.specialise.frame"
 local refuse = require "moonflow.compiler.refuse"
 local structure = require "moonflow.compiler.read.structure"
+local values = require "moonflow.compiler.specialise.values"
 
-local NIL = merge.NIL
+local NIL = values.NIL
 local MAX_CALL_DEPTH = 64
 local MAX_UNROLLED = 512
-local MAX_ELSE = 32
-
---- One inlined call.
----@class mf.compiler.Frame
----@field operators mf.compiler.Operators
----@field program mf.compiler.Program
----@field closure mf.compiler.Value
----@field caller? mf.compiler.Frame
----@field depth integer
----@field registers? table by number, or none once the path has ended; "results" are a call's
----@field arrivals table<mf.compiler.Label, table[]> the exits so far to each label that is open
----@field leave? fun(values: mf.compiler.Value[]) takes what the kernel itself returns
-local Frame = {}
-Frame.__index = Frame
-
-local function copy(original)
-  local result = {}
-  for key, value in pairs(original) do
-    result[key] = value
-  end
-  return result
-end
-
--- In order, so that one function always gives the same source.
-local function live_registers(label)
-  if not label.live_list then
-    label.live_list = {}
-    for register in pairs(label.live) do
-      table.insert(label.live_list, register)
-    end
-    table.sort(label.live_list)
-  end
-  return label.live_list
-end
-
--- ---- Control ----
-
--- Returns the exits to `label` that `fill` makes, each with its registers.
-function Frame:collect(label, fill)
-  local outer, arrivals = self.arrivals[label], {}
-  self.arrivals[label] = arrivals
-  fill()
-  self.arrivals[label] = outer
-  return arrivals
-end
-
-local function move(region, first, to)
-  for k = first, #region do
-    ir.append(to, region[k])
-    region[k] = nil
-  end
-  return to
-end
-
--- The construct that holds all instructions after the first `start`, or at least all `arrivals`.
--- That is an `if` where one arm leaves, and the little that follows can go in the other.
-function Frame:enclose(start, arrivals)
-  local program, region, first = self.program, self.program.region, arrivals[1].exit
-  if region[#region].op == "if" and first.id > region[#region].id then
-    return region[#region]
-  end
-  for k = math.max(start + 1, #region - MAX_ELSE), #region do
-    local choice = region[k]
-    if choice.op == "if" and #choice.edges == 1 and #choice.phis == 0 then
-      local arm = choice.edges[1].region
-      local other = arm == choice.regions[1] and choice.regions[2]
-        or arm == choice.regions[2] and choice.regions[1]
-      if other == first.region then
-        arm[#arm], choice.edges[1] = nil, nil
-        move(region, k + 1, arm)
-        return choice
-      end
-    end
-  end
-  local inner = move(region, start + 1, { closed = true })
-  local block = program:construct { op = "block" }
-  block.regions[1] = inner
-  return block
-end
-
--- Runs `fill`, and goes on from where its exits to `label` meet.
-function Frame:block(label, fill)
-  local program, region = self.program, self.program.region
-  local start = #region
-  local arrivals = self:collect(label, fill)
-  self.registers = arrivals[1] and arrivals[1].registers
-  if #arrivals == 1 and arrivals[1].exit == region[#region] then
-    region[#region] = nil
-  elseif #arrivals > 0 then
-    local construct = self:enclose(start, arrivals)
-    for _, arrival in ipairs(arrivals) do
-      ir.link(arrival.exit, construct)
-    end
-    self.registers = {}
-    for _, register in ipairs(live_registers(label)) do
-      local values = {}
-      for k, arrival in ipairs(arrivals) do
-        values[k] = arrival.registers[register] or NIL
-      end
-      self.registers[register] = merge.values(program, construct, values)
-    end
-  end
-end
-
-function Frame:repeat_loop(loop, before, label, arrival)
-  ir.link(arrival.exit, loop)
-  for _, register in ipairs(live_registers(label)) do
-    local old, new = before[register] or NIL, arrival.registers[register] or NIL
-    if old.owner == loop and merge.phi_kind(new) == old.kind then
-      merge.feed(self.program, old, arrival.exit, new)
-    elseif new ~= old and label.changes[register] then
-      refuse.at(arrival.exit.where, "a loop changes a variable from %s to %s; only numbers and "
-        .. "booleans may change", refuse.describe(old.may_be_nil and NIL or old),
-        refuse.describe(new))
-    end
-  end
-end
-
--- Adds a `loop`, or a `for` with its `bounds`.
-function Frame:loop(statement, bounds)
-  local program, label, before = self.program, statement.label, copy(self.registers)
-  local loop = program:construct { op = statement.op }
-  for _, register in ipairs(live_registers(label)) do
-    local value = before[register] or NIL
-    if label.changes[register] and merge.phi_kind(value) then
-      before[register] = program:phi(loop, { kind = merge.phi_kind(value) })
-      merge.feed(program, before[register], loop, value)
-    end
-  end
-  self.registers = copy(before)
-  if bounds then
-    for _, bound in ipairs(bounds) do
-      loop[#loop + 1] = bound
-    end
-    loop.counter = program:name { op = "counter", kind = "number", owner = loop }
-    self.registers[statement.counter] = loop.counter
-  end
-  program:nest(loop, function()
-    local arrivals = self:collect(label, function()
-      self:run(statement.body)
-    end)
-    for _, arrival in ipairs(arrivals) do
-      self:repeat_loop(loop, before, label, arrival)
-    end
-  end)
-  self.registers = bounds and before
-end
-
-function Frame:unroll(statement, first, last, step)
-  for counter = first, last, step do
-    if self.registers then
-      self.registers[statement.counter] = self.program:constant(counter, self.program.integer_type)
-      self:block(statement.label, function()
-        self:run(statement.body)
-      end)
-    end
-  end
-end
-
--- Returns a function that undoes all that is added from now on.
-function Frame:checkpoint()
-  local program, registers, open = self.program, copy(self.registers), copy(self.arrivals)
-  local region, size, mark = program.region, #program.region, program.count
-  return function()
-    for k = #region, size + 1, -1 do
-      region[k] = nil
-    end
-    for _, arrivals in pairs(open) do
-      while arrivals[1] and arrivals[#arrivals].exit.id > mark do
-        table.remove(arrivals)
-      end
-    end
-    program.region, self.registers, self.arrivals = region, registers, open
-  end
-end
 
 -- A handler gets the frame, the statement and its operands, and returns the value that it writes.
 local handlers = {}
 
+local function operand_of(frame, operand)
+  local program = frame.program
+  if type(operand) == "number" then
+    return frame:read(operand)
+  elseif operand.cdata and not operand.cdata.type then
+    refuse.at(program.where, "a complex number of the FFI's is not supported in a kernel; use "
+      .. "mf.complex128")
+  elseif operand.cdata then
+    local bits = operand.cdata
+    return program:leaf { op = "wide_constant", kind = "number", type = bits.type, bits = bits }
+  end
+  return values.of(program, operand.constant)
+end
+
+local function locate(frame, statement)
+  frame.instruction = statement.pc and statement or nil
+  if statement.where then
+    frame.program.where = frame.hidden and frame.called_at or statement.where
+    frame.program:spend()
+  end
+end
+
+-- Runs statements until the path ends.
+local function run(frame, statements)
+  for _, statement in ipairs(statements) do
+    if not frame.registers then
+      return
+    end
+    local operands = {}
+    locate(frame, statement)
+    for k, operand in ipairs(statement.reads or operands) do
+      operands[k] = operand_of(frame, operand)
+    end
+    for _, value in ipairs(statement.open and frame.registers.results or {}) do
+      operands[#operands + 1] = value
+    end
+    local result = handlers[statement.op](frame, statement, operands)
+    for _, register in ipairs(frame.registers and result and statement.writes or {}) do
+      frame:write(register, result)
+    end
+  end
+end
+
+local function body_of(frame, statement)
+  return function()
+    run(frame, statement.body)
+  end
+end
+
+-- ---- Control ----
+
 function handlers.block(frame, statement)
-  frame:block(statement.label, function()
-    frame:run(statement.body)
-  end)
+  frame:block(statement.label, body_of(frame, statement))
 end
 
 function handlers.exit(frame, statement)
-  local exit = frame.program:add { op = "exit" }
-  table.insert(frame.arrivals[statement.label], { exit = exit, registers = frame.registers })
-  frame.registers = nil
+  frame:exit(statement.label)
 end
 
-function handlers.loop(frame, statement)
-  frame:loop(statement)
-end
-
-handlers["for"] = function(frame, statement, operands)
-  local operators, bounds = frame.operators, {}
-  for k, operand in ipairs(operands) do
-    bounds[k] = operators:apply("bound", operators:number(operand, "a for loop"))
-  end
-  local undo = frame:checkpoint()
-  local compiled, refusal = pcall(frame.loop, frame, statement, bounds)
+-- Adds a loop. If only unrolling it can help, adds nothing and returns the refusal.
+local function try_loop(frame, statement, bounds, can_unroll)
+  local undo, mark = frame:checkpoint(), frame.program.count
+  local compiled, refusal = pcall(frame.loop, frame, statement, bounds, body_of(frame, statement),
+    can_unroll)
   if compiled then
-    return
+    return nil
   end
-  local first, last, step
-  if type(refusal) == "table" and refusal.needs_constant then
-    first, last, step = operators.captures:freeze(bounds)
-  end
-  if not (first and step ~= 0 and (last - first) / step < MAX_UNROLLED) then
+  local loop = type(refusal) == "table" and refusal.loop
+  if not (loop and loop.statement == statement and loop.id > mark or refusal.needs_constant) then
     error(refusal, 0)
   end
   undo()
-  frame:unroll(statement, first, last, step)
+  return refusal
 end
 
-function Frame:condition(branch)
-  local test, operators = branch.test, self.operators
-  local a = self:operand(test.reads[1])
-  if test.op == "compare" then
-    return operators:compare(test.test, a, self:operand(test.reads[2]))
+function handlers.loop(frame, statement)
+  if not statement.iterates then
+    return frame:loop(statement, nil, body_of(frame, statement))
   end
-  return branch.selects and a.kind == "number" and self.program:constant(true) or operators:truth(a)
+  local refusal = try_loop(frame, statement)
+  for _ = 0, refusal and MAX_UNROLLED or -1 do
+    if frame.registers then
+      frame:block(statement.label, body_of(frame, statement))
+    end
+  end
+  if frame.registers then
+    error(refusal, 0)
+  end
+end
+
+handlers["for"] = function(frame, statement, operands)
+  local operators, program, bounds = frame.operators, frame.program, {}
+  for k, operand in ipairs(operands) do
+    bounds[k] = operators:apply("bound", operators:number(operand, "a for loop"))
+  end
+  local _, slots = operators.captures:peek(bounds)
+  local refusal = try_loop(frame, statement, bounds, operators:is_short(bounds) and not next(slots))
+  if not refusal then
+    return
+  end
+  local first, last, step = unpack(operators.captures:freeze(bounds) or {})
+  if not (first and step ~= 0 and (last - first) / step < MAX_UNROLLED) then
+    error(refusal, 0)
+  end
+  for counter = first, last, step do
+    if frame.registers then
+      frame:write(statement.counter, program:constant(counter, program.integer_type))
+      frame:block(statement.label, body_of(frame, statement))
+    end
+  end
+end
+
+local function condition_of(frame, branch)
+  local test, operators = branch.test, frame.operators
+  local a = operand_of(frame, test.reads[1])
+  frame.instruction = test
+  if test.op == "compare" then
+    return operators:compare(test.test, a, operand_of(frame, test.reads[2]))
+  end
+  return operators:truth(a, branch.selects)
 end
 
 function handlers.branch(frame, branch)
-  local program, condition, registers = frame.program, frame:condition(branch), frame.registers
-  local arms = branch.test.jump_if and { "taken", "skipped" } or { "skipped", "taken" }
-  if condition.op == "constant" then
-    return frame:run(branch[arms[condition.constant and 1 or 2]])
-  end
-  local choice = program:construct { op = "if", condition }
-  for _, arm in ipairs(arms) do
-    program:nest(choice, function()
-      if arm == branch.goes_on then
-        ir.link(program:add { op = "exit" }, choice)
-      else
-        frame.registers = copy(registers)
-        frame:run(branch[arm])
-      end
-    end)
-  end
-  if branch.goes_on then
-    frame.registers = registers
-    return frame:run(branch[branch.goes_on])
+  local condition, jump_if = condition_of(frame, branch), branch.test.jump_if
+  local goes_on = branch.goes_on and (branch.goes_on == "taken") == jump_if
+  if frame.registers and frame:branch(condition, goes_on, function(outcome)
+    run(frame, outcome == jump_if and branch.taken or branch.skipped)
+  end) then
+    return run(frame, branch[branch.goes_on])
   end
 end
 
 -- ---- Values ----
-
-function Frame:operand(operand)
-  if type(operand) == "number" then
-    return self.registers[operand] or NIL
-  elseif type(operand.constant) == "string" then
-    refuse.construct(self.program.where, "a string")
-  elseif operand.cdata and not operand.cdata.type then
-    refuse.construct(self.program.where, "a complex number")
-  elseif operand.cdata then
-    local bits = operand.cdata
-    return self.program:leaf { op = "wide_constant", kind = "number", type = bits.type, bits = bits }
-  end
-  return operand.constant == nil and NIL or self.program:constant(operand.constant)
-end
 
 function handlers.nothing() end
 
@@ -288,7 +162,7 @@ function handlers.move(_, _, operands)
   return operands[1]
 end
 
-for _, name in ipairs { "invert", "length", "index", "store" } do
+for _, name in ipairs { "invert", "length", "index", "store", "concatenate" } do
   handlers[name] = function(frame, _, operands)
     return frame.operators[name](frame.operators, unpack(operands))
   end
@@ -298,32 +172,78 @@ function handlers.arithmetic(frame, instruction, operands)
   return frame.operators:arithmetic(instruction.operator, operands[1], operands[2])
 end
 
-function handlers.field(frame, instruction, operands)
-  return frame.operators:field(operands[1], instruction.key)
-end
-
 function handlers.global(frame, instruction)
   return frame.operators.captures:global(frame.closure, instruction.key)
 end
 
+function handlers.table(frame, instruction)
+  local fields = {}
+  for _, key in ipairs(values.keys { instruction.template }) do
+    fields[key] = values.of(frame.program, instruction.template[key])
+  end
+  return values.new_object(frame.registers.heap, fields)
+end
+
+function handlers.append(frame, instruction, operands)
+  for k = 2, #operands do
+    frame.operators:raw_set(operands[1], instruction.first + k - 2, operands[k])
+  end
+end
+
+-- ---- Inner functions ----
+
+-- Where a closure has an upvalue: a value, which is a cell if it is `shared`, or else the `index`
+-- of an upvalue of the captured function that made it.
+local function find_upvalue(closure, index)
+  local source = closure.origin and closure.origin.sources[index] or { index = index }
+  return source.itself and closure or closure[source.part], source
+end
+
 -- An inner function's parts are the locals that it uses. It has its maker's slot, for the globals.
 function handlers.closure(frame, instruction, operands)
-  local outer = frame.closure
-  local origin = { outer = outer, sources = instruction.sources }
-  return { kind = "function", prototype = instruction.prototype, slot = outer.slot, origin = origin,
-    unpack(operands) }
+  local outer, sources = frame.closure, {}
+  local closure = { kind = "function", prototype = instruction.prototype, slot = outer.slot,
+    origin = { root = outer.origin and outer.origin.root or outer, sources = sources } }
+  for k = 0, instruction.sources[0] and #instruction.sources or -1 do
+    local source = instruction.sources[k]
+    local part = source.shared and frame:cell(source.shared) or operands[source.operand]
+    if source.upvalue then
+      part, source = find_upvalue(outer, source.upvalue)
+    end
+    closure[#closure + 1] = part
+    sources[k] = part and { part = #closure, shared = source.shared } or source
+  end
+  return closure
 end
 
 function handlers.upvalue(frame, instruction)
-  local closure, index = frame.closure, instruction.index
-  while closure.origin do
-    local source = closure.origin.sources[index]
-    if not source.upvalue then
-      return source.itself and closure or closure[source.part]
-    end
-    closure, index = closure.origin.outer, source.upvalue
+  local closure = frame.closure
+  local part, source = find_upvalue(closure, instruction.index)
+  if source.shared then
+    return frame.operators:raw_get(part, "value")
   end
-  return frame.operators.captures:upvalue(closure, index)
+  return part
+    or frame.operators.captures:upvalue(closure.origin and closure.origin.root or closure, source.index)
+end
+
+function handlers.set_upvalue(frame, instruction, operands)
+  local cell, source = find_upvalue(frame.closure, instruction.index)
+  if not source.shared then
+    refuse.at(frame.program.where, "assigning to an upvalue (%s) is not supported in a kernel; store "
+      .. "to data, or use ctx:reduce", frame.closure.prototype.upvalue_names[instruction.index] or "?")
+  end
+  frame.operators:raw_set(cell, "value", operands[1])
+end
+
+-- The inner functions keep the cells that they have, and the registers get others.
+function handlers.close(frame, instruction)
+  for register in pairs(frame.flow.shared) do
+    if register >= instruction.first then
+      local value = frame:read(register)
+      frame.registers[register] = nil
+      frame:write(register, value)
+    end
+  end
 end
 
 -- ---- Calls ----
@@ -337,98 +257,71 @@ function handlers.leave(frame, _, operands)
   end
 end
 
-local function identity(closure)
-  return closure.origin or closure.slot.object
-end
-
--- Returns the results, or nothing if the call never returns.
-function Frame:enter(arguments)
-  local caller, where = self.caller, self.program.where
-  while caller do
-    if identity(caller.closure) == identity(self.closure) then
-      refuse.construct(where, "recursion")
+local function receive(frame, instruction, results)
+  if frame.registers then
+    frame.registers.results = results
+    for k, register in ipairs(instruction.writes) do
+      frame:write(register, results[k] or NIL)
     end
-    caller = caller.caller
   end
-  if self.depth > MAX_CALL_DEPTH then
-    refuse.at(where, "calls nest over %d deep; recursion is not supported in a kernel",
-      MAX_CALL_DEPTH)
-  end
-  local code = structure(self.closure.prototype)
-  for k = 1, self.closure.prototype.parameter_count do
-    self.registers[k - 1] = arguments[k]
-  end
-  self:block(code.ending, function()
-    self:run(code.body)
-  end)
-  self.program.where = where
-  return self.registers and self.registers.results
 end
 
-local function new_frame(operators, closure, caller)
-  return setmetatable({ operators = operators, program = operators.program, closure = closure,
-    caller = caller, depth = caller and caller.depth + 1 or 0, registers = {}, arrivals = {} }, Frame)
-end
-
-function Frame:call(operands)
-  local callee = table.remove(operands, 1)
-  if callee.kind == "builtin" then
-    return self.operators:call(callee.builtin, operands)
-  elseif callee.kind ~= "function" then
-    refuse.at(self.program.where, "%s cannot be called", refuse.describe(callee))
+function handlers.varargs(frame, instruction)
+  if not frame.caller then
+    refuse.at(frame.program.where, "a vararg (...) of the kernel itself is not supported; name its "
+      .. "parameters")
   end
-  return new_frame(self.operators, callee, self):enter(operands)
+  receive(frame, instruction, frame.varargs)
 end
 
 function handlers.call(frame, instruction, operands)
-  local results = frame:call(operands)
-  frame.registers.results = results
-  for k, register in ipairs(instruction.writes) do
-    frame.registers[register] = results and results[k] or NIL
-  end
-  frame.registers = results and frame.registers
+  receive(frame, instruction, frame.operators:call(unpack(operands)))
 end
 
 function handlers.tail_call(frame, instruction, operands)
-  local results = frame:call(operands)
-  frame.registers = results and frame.registers
-  if results then
+  local results = frame.operators:call(unpack(operands))
+  if frame.registers then
     handlers.leave(frame, instruction, results)
   end
 end
 
---- Runs statements until the path ends.
----@param statements table[]
-function Frame:run(statements)
-  for _, statement in ipairs(statements) do
-    if not self.registers then
-      return
-    end
-    local operands = {}
-    if statement.where then
-      self.program.where = statement.where
-      self.program:spend()
-    end
-    for k, operand in ipairs(statement.reads or operands) do
-      operands[k] = self:operand(operand)
-    end
-    for _, value in ipairs(statement.open and self.registers.results or {}) do
-      operands[#operands + 1] = value
-    end
-    local result = handlers[statement.op](self, statement, operands)
-    for _, register in ipairs(result and statement.writes or {}) do
-      self.registers[register] = result
-    end
+-- A function may call itself where constants end that, as a metamethod does for a matrix's rows.
+local function check_depth(frame)
+  if frame.depth <= MAX_CALL_DEPTH then
+    return
   end
+  local seen, caller = {}, frame
+  while caller do
+    local identity = caller.closure.origin or caller.closure.slot or caller
+    if seen[identity] then
+      refuse.at(frame.program.where, "recursion is not supported in a kernel, unless constants end "
+        .. "it within %d calls; use a loop, with mf.array for a stack", MAX_CALL_DEPTH)
+    end
+    seen[identity], caller = true, caller.caller
+  end
+  refuse.at(frame.program.where, "calls nest over %d deep", MAX_CALL_DEPTH)
 end
 
---- Adds a call of the kernel to the program. Each of its returns goes to `leave`.
+--- Adds a call of a Lua function to the program.
 ---@param operators mf.compiler.Operators
 ---@param closure mf.compiler.Value
 ---@param arguments mf.compiler.Value[]
----@param leave fun(values: mf.compiler.Value[])
+---@param leave? fun(values: mf.compiler.Value[]) takes each return of the kernel itself
+---@return mf.compiler.Value[]? results none if the call never returns
 return function(operators, closure, arguments, leave)
-  local frame = new_frame(operators, closure)
-  frame.leave = leave
-  frame:enter(arguments)
+  local frame, prototype = Frame.new(operators, closure, operators.frame), closure.prototype
+  local code = structure(prototype)
+  check_depth(frame)
+  frame.flow, frame.leave = code.flow, leave
+  -- What happens in Moonflow's own functions is reported at the script's line.
+  frame.called_at, frame.region = frame.program.where, frame.program.region
+  frame.hidden = frame.caller and string.find(prototype.source, "^moonflow%.") ~= nil
+  frame.varargs = prototype.is_vararg
+    and { kind = "list", unpack(arguments, prototype.parameter_count + 1) } or nil
+  return frame:call_with(code.ending, function()
+    for k = 1, prototype.parameter_count do
+      frame:write(k - 1, arguments[k] or NIL)
+    end
+    run(frame, code.body)
+  end)
 end

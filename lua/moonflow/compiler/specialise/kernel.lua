@@ -7,7 +7,7 @@ local ir = require "moonflow.compiler.ir"
 local refuse = require "moonflow.compiler.refuse"
 local types = require "moonflow.compiler.specialise.types"
 
-local MAX_OPERATIONS = 20000
+local MAX_OPERATIONS = 300000
 local MAX_RANK = 4
 local UNKNOWN_LENGTH = 2 ^ 20
 
@@ -50,7 +50,7 @@ local function leave(request, operators, value)
   value = logical and operators:truth(value) or operators:number(value, "a reduction")
   if request.condition then
     local out = operators.captures:argument(request.arguments, 1, "the condition")
-    operators:access({ op = "store" }, out, program:constant(0), value)
+    operators:store(out, program:constant(0), value)
   end
   return program:add { op = "return", request.reduction and value or nil }
 end
@@ -84,6 +84,7 @@ end
 return function(request, host)
   local program = ir.new("kernel", MAX_OPERATIONS)
   program.integer_type, program.warnings = request.fast and "weak" or "f64", {}
+  program.returns_value = request.reduction ~= nil
   local captures = Captures.new(program, host)
   local operators = Operators.new(program, captures)
   local closure = captures:kernel(request.fn)

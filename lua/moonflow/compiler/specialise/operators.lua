@@ -1,21 +1,29 @@
--- What Lua's operators and the library's functions mean in a kernel. Each checks the kinds of its
--- operands and adds instructions; which type of number they give is left to types.lua.
---
--- Numbers and booleans are values of the IR. The other kinds exist only while it is built: nil,
--- data (or a row of it, whose parts are its indices), token, shape, table, function and builtin.
+-- What Lua's operators mean in a kernel. Each checks the kinds of its operands (see values.lua) and
+-- adds instructions; which type of number they give is left to types.lua. The methods for data and
+-- for tables are in data.lua and tables.lua.
 
-local merge = require "moonflow.compiler.specialise.merge"
+local call_library = require "moonflow.compiler.specialise.library"
+local evaluate = require "moonflow.compiler.specialise.evaluate"
 local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local types = require "moonflow.compiler.specialise.types"
+local values = require "moonflow.compiler.specialise.values"
 
+local NIL = values.NIL
 local describe = refuse.describe
 
 ---@class mf.compiler.Operators
 ---@field program mf.compiler.Program
 ---@field captures mf.compiler.Captures
+---@field frame mf.compiler.Frame the call that runs
 local Operators = {}
 Operators.__index = Operators
+
+for _, part in ipairs { "data", "tables" } do
+  for name, method in pairs(require("moonflow.compiler.specialise." .. part)) do
+    Operators[name] = method
+  end
+end
 
 ---@param program mf.compiler.Program
 ---@param captures mf.compiler.Captures
@@ -52,12 +60,19 @@ function Operators:apply(op, ...)
   return self.program:constant(result, types.of(self.program, value))
 end
 
+--- What a value is on the path at hand.
+---@param value? mf.compiler.Value
+---@return mf.compiler.Value
+function Operators:resolve(value)
+  return values.resolve(self.program, self.frame.registers.heap, value or NIL)
+end
+
 --- Returns `value` if it is a number.
 ---@param value? mf.compiler.Value
 ---@param role string what needs the number
 ---@return mf.compiler.Value
 function Operators:number(value, role)
-  value = value or merge.NIL
+  value = self:resolve(value)
   if value.kind ~= "number" then
     local scalar = value.kind == "data" and #value.slot.extents == 0
     local hint = scalar and string.format("; a scalar's value is %s[0]", value.name) or ""
@@ -68,192 +83,157 @@ end
 
 --- Whether `value` is true, as a boolean of the program.
 ---@param value mf.compiler.Value
+---@param allows_number? boolean
 ---@return mf.compiler.Value
-function Operators:truth(value)
-  if value.kind == "number" then
+function Operators:truth(value, allows_number)
+  if value.kind == "number" and not allows_number then
     self:refuse("a number is used as a condition, and 0 is true in Lua; compare it, as in x ~= 0")
   elseif value.kind == "mixed" then
     self:refuse("a condition cannot be %s", describe(value))
   end
-  return value.kind == "boolean" and value or self.program:constant(value.kind ~= "nil")
+  return value.kind == "optional" and value[1] or value.kind == "boolean" and value
+    or self.program:constant(value.kind ~= "nil")
 end
 
 function Operators:invert(value)
   return self:apply("not", self:truth(value))
 end
 
+--- Calls a value. There are no results if the call never returns, which ends the path.
+---@param callee mf.compiler.Value
+---@param ... mf.compiler.Value
+---@return mf.compiler.Value[] results
+function Operators:call(callee, ...)
+  callee = self:resolve(callee)
+  local method = self:metamethod(callee, "__call")
+  local arguments = method and { callee, ... } or { ... }
+  callee = method or callee
+  if callee.kind == "builtin" then
+    return call_library(self, callee.builtin, arguments)
+  elseif callee.kind ~= "function" then
+    self:refuse("%s cannot be called", describe(callee))
+  end
+  return evaluate(self, callee, arguments) or {}
+end
+
 function Operators:arithmetic(op, a, b)
+  a, b = self:resolve(a), b and self:resolve(b)
+  local name = op == "neg" and "__unm" or "__" .. op
+  local method = self:metamethod(a, name) or b and self:metamethod(b, name)
+  if method then
+    return self:call(method, a, b or a)[1] or NIL
+  end
   a = self:number(a, "arithmetic")
   return self:apply(op, a, b and self:number(b, "arithmetic"))
 end
 
-function Operators:equal(a, b)
-  local comparable = a.kind == "number" or a.kind == "boolean" or a.kind == "nil"
-  if a.kind == "mixed" or b.kind == "mixed" or a.kind == b.kind and not comparable then
+function Operators:concatenate(...)
+  local texts = {}
+  for k, value in ipairs { ... } do
+    texts[k] = values.known(self:resolve(value))
+    if texts[k] == nil then
+      refuse.for_want_of_constant(self.program.where, "string concatenation takes only constants in a "
+        .. "kernel, not %s; give print its values one by one", describe(value))
+    end
+    texts[k] = tostring(texts[k])
+  end
+  return values.of(self.program, table.concat(texts))
+end
+
+-- Whether two tables or functions are one, if that is the same on every path.
+function Operators:are_identical(a, b)
+  local heap = self.frame.registers.heap
+  if a == b or a.kind == "builtin" or b.kind == "builtin" then
+    return values.are_same(a, b)
+  elseif a.kind == b.kind and a.slot and not a.origin and not b.origin then
+    return self.captures:are_equal(a, b)
+  elseif values.is_table(a) and not ((heap[a] or { ambiguous = true }).ambiguous
+    and (heap[b] or { ambiguous = true }).ambiguous) then
+    return false
+  end
+end
+
+-- The result of a comparison's metamethod, which both tables must have.
+function Operators:compare_tables(name, a, b)
+  local method, other = self:metamethod(a, name), self:metamethod(b, name)
+  if method and other and self:are_identical(method, other) then
+    return self:truth(self:call(method, a, b)[1] or NIL, true)
+  end
+end
+
+local function has_identity(value)
+  return values.is_table(value) or value.kind == "function" or value.kind == "builtin"
+end
+
+function Operators:equal(a, b, raw)
+  local program = self.program
+  if b.kind == "optional" then
+    a, b = b, a
+  end
+  if a.kind == "optional" and b.kind == "nil" and not a.may_be_false then
+    return self:apply("not", a[1])
+  elseif a.kind == "optional" or a.kind == "mixed" or b.kind == "mixed" then
     self:refuse("comparing %s with %s is not supported in a kernel", describe(a), describe(b))
   elseif a.may_be_nil or b.may_be_nil then
     self:refuse("a comparison cannot take a value that is nil or a boolean, depending on the path")
-  elseif a.kind ~= b.kind or a.kind == "nil" then
-    return self.program:constant(a.kind == b.kind)
+  elseif has_identity(a) and has_identity(b) and values.is_table(a) == values.is_table(b) then
+    local identical = self:are_identical(a, b)
+    local result = not identical and not raw and self:compare_tables("__eq", a, b)
+    if result or identical ~= nil then
+      return result or program:constant(identical)
+    end
+  elseif a.kind ~= b.kind or a.kind == "nil" or a.kind == "string" then
+    return program:constant(values.are_same(a, b))
+  elseif values.phi_kind(a) then
+    return self:apply("eq", a, b)
   end
-  return self:apply("eq", a, b)
+  self:refuse("comparing %s with %s is not supported in a kernel", describe(a), describe(b))
 end
 
 function Operators:compare(test, a, b)
+  a, b = self:resolve(a), self:resolve(b)
   if test == "eq" then
     return self:equal(a, b)
+  end
+  local result = self:compare_tables("__" .. test, a, b)
+  local opposite = not result and test == "le" and self:compare_tables("__lt", b, a)
+  if result or opposite then
+    return result or self:apply("not", opposite)
   end
   a = self:number(a, "a comparison")
   return self:apply(test, a, self:number(b, "a comparison"))
 end
 
--- The dimensions that data, or a row of it, has left to index.
-local function rank_left(data)
-  return math.max(#data.slot.extents, 1) - #data
-end
-
-function Operators:row(data, index)
-  local row = { kind = "data", slot = data.slot, origin = data.slot, name = data.name, unpack(data) }
-  row[#row + 1] = self:number(index, "an index of " .. data.name)
-  return row
-end
-
--- Adds a load, store or atomic operation on `data[index]`. Its operands are the indices, then the
--- value if it has one.
-function Operators:access(access, data, index, value)
-  if data.kind ~= "data" then
-    self:refuse("assigning to an element of %s is not supported in a kernel", describe(data))
-  elseif rank_left(data) > 1 then
-    self:refuse("%s has %d dimensions, and an element needs an index for each", data.name,
-      #data.slot.extents)
-  end
-  access.kind, access.slot = "number", data.slot
-  access.extents = {}
-  for dimension, operand in ipairs(self:row(data, index)) do
-    access[dimension] = operand
-    access.extents[dimension] = self.captures:extent(data.slot, dimension)
-  end
-  access[#access + 1] = value
-  return self.program:add(access)
-end
-
-function Operators:store(data, index, value)
-  if value.kind ~= "boolean" or value.may_be_nil then
-    self:number(value, "an element")
-  end
-  self:access({ op = "store" }, data, index, value)
-end
-
-function Operators:index_table(container, key)
-  if key.op == "capture" and key.type == "weak" then
-    return self.captures:entry(container, key)
-  elseif not is_constant(key) then
-    refuse.for_want_of_constant(self.program.where, "the table %s can be indexed only by a "
-      .. "constant, a captured number or the counter of a short loop; make it data with ctx:from",
-      container.name)
-  end
-  return self.captures:field(container, key.constant)
-end
+local INDEXERS = { table = "index_table", object = "index_table", data = "index_data",
+  shape = "index_shape" }
+local STORERS = { table = "store_table", object = "store_table", data = "store_data" }
 
 function Operators:index(container, key)
-  if container.kind == "table" then
-    return self:index_table(container, key)
-  elseif container.kind == "shape" then
-    if not is_constant(key) or not container.slot.extents[key.constant] then
-      refuse.for_want_of_constant(self.program.where, "%s takes a constant from 1 to %d",
-        container.name, #container.slot.extents)
-    end
-    return self.captures:extent(container.slot, key.constant)
-  elseif container.kind ~= "data" then
+  container = self:resolve(container)
+  if not INDEXERS[container.kind] then
     self:refuse("%s cannot be indexed", describe(container))
-  elseif rank_left(container) > 1 then
-    return self:row(container, key)
   end
-  return self:access({ op = "load" }, container, key)
+  return self[INDEXERS[container.kind]](self, container, self:resolve(key))
 end
 
-function Operators:field(container, key)
-  if container.kind == "table" then
-    return self.captures:field(container, key)
-  elseif container.kind ~= "data" or #container > 0 or key ~= "shape" then
-    self:refuse("%s has no field %s in a kernel", describe(container), refuse.printable(key))
+function Operators:store(container, key, value)
+  container = self:resolve(container)
+  if not STORERS[container.kind] then
+    self:refuse("assigning to an element of %s is not supported in a kernel", describe(container))
   end
-  return { kind = "shape", slot = container.slot, name = container.name .. ".shape" }
+  self[STORERS[container.kind]](self, container, self:resolve(key), value)
 end
 
 function Operators:length(value)
-  if value.kind == "table" then
-    return self.captures:length(value)
+  value = self:resolve(value)
+  if values.is_table(value) then
+    return self:count_entries(value)
   elseif value.kind == "shape" then
-    return self.program:constant(#value.slot.extents)
+    return self.program:constant(#value[1].slot.extents)
   elseif value.kind ~= "data" then
-    self:refuse("%s has no length", describe(value))
+    self:refuse("%s has no length in a kernel", describe(value))
   end
-  local first = #value + 1
-  local count = self.captures:extent(value.slot, first)
-  for dimension = first + 1, #value.slot.extents do
-    count = self:arithmetic("mul", count, self.captures:extent(value.slot, dimension))
-  end
-  return count
-end
-
--- ---- The library ----
-
-local BY_NAME = {}
-for op, row in pairs(operations) do
-  for _, name in ipairs(row.lua or {}) do
-    BY_NAME[name] = op
-  end
-end
-
--- The functions that are more than one operation. Each gets its arguments, as numbers.
-local composites = {}
-
-composites["math.modf"] = function(self, x)
-  return { self:apply("trunc", x), self:apply("fraction", x) }
-end
-
-composites["math.frexp"] = function(self, x)
-  return { self:apply("mantissa", x), self:apply("exponent", x) }
-end
-
-composites["math.log"] = function(self, x, base)
-  return { self:apply(base and "log_base" or "log", x, base) }
-end
-
-for _, op in ipairs { "min", "max" } do
-  composites["math." .. op] = function(self, result, ...)
-    for _, operand in ipairs { ... } do
-      result = self:apply(op, result, operand)
-    end
-    return { result }
-  end
-end
-
-function Operators:atomic(name, arguments)
-  local value = self:number(arguments[3], name)
-  if arguments[4] then
-    table.insert(self.program.warnings, { where = self.program.where, text = name .. " ignores "
-      .. "its arguments after the third; for data of more dimensions, pass a row, as in a[i]" })
-  end
-  return { self:access({ op = BY_NAME[name] }, arguments[1], arguments[2], value) }
-end
-
----@param name string such as "math.sin"
----@param arguments mf.compiler.Value[]
----@return mf.compiler.Value[] results
-function Operators:call(name, arguments)
-  local row, composite, numbers = operations[BY_NAME[name]], composites[name], {}
-  if not row and not composite then
-    refuse.construct(self.program.where, name)
-  elseif row and row.access then
-    return self:atomic(name, arguments)
-  end
-  for k = 1, not composite and row.arity or math.max(#arguments, 1) do
-    numbers[k] = self:number(arguments[k], name)
-  end
-  return composite and composite(self, unpack(numbers))
-    or { self:apply(BY_NAME[name], unpack(numbers)) }
+  return self:count_elements(value)
 end
 
 return Operators

@@ -57,6 +57,13 @@ end
 
 function rules.none() end
 
+function rules.key(value)
+  if types.is_wide(value[2].type) then
+    refuse.at(value.where, "an %s is no key of %s, as in LuaJIT; convert it with tonumber",
+      value[2].type, value.text)
+  end
+end
+
 function rules.double()
   return "f64"
 end

@@ -1,0 +1,238 @@
+-- The functions that the compiler knows by name. Most are a row of operations.lua. The others are
+-- here: each gets the operators and its arguments, and returns a list of results.
+
+local operations = require "moonflow.compiler.operations"
+local refuse = require "moonflow.compiler.refuse"
+local values = require "moonflow.compiler.specialise.values"
+
+local NIL, METATABLE, describe = values.NIL, values.METATABLE, refuse.describe
+local MAX_RESULTS = 256
+
+local BY_NAME = {}
+for op, row in pairs(operations) do
+  for _, name in ipairs(row.lua or {}) do
+    BY_NAME[name] = op
+  end
+end
+
+local library = {}
+
+-- ---- Numbers ----
+
+library["math.modf"] = function(self, x)
+  x = self:number(x, "math.modf")
+  return { self:apply("trunc", x), self:apply("fraction", x) }
+end
+
+library["math.frexp"] = function(self, x)
+  x = self:number(x, "math.frexp")
+  return { self:apply("mantissa", x), self:apply("exponent", x) }
+end
+
+library["math.log"] = function(self, x, base)
+  x = self:number(x, "math.log")
+  return { self:apply(base and "log_base" or "log", x, base and self:number(base, "math.log")) }
+end
+
+for _, op in ipairs { "min", "max" } do
+  library["math." .. op] = function(self, result, ...)
+    result = self:number(result, "math." .. op)
+    for _, operand in ipairs { ... } do
+      result = self:apply(op, result, self:number(operand, "math." .. op))
+    end
+    return { result }
+  end
+end
+
+-- ---- Tables ----
+
+local function check_table(self, value, name)
+  value = self:resolve(value)
+  if not values.is_table(value) then
+    self:refuse("%s needs a table, not %s", name, describe(value))
+  end
+  return value
+end
+
+local function check_count(self, value, name)
+  local numbers = self.captures:freeze { self:number(value, name) }
+  if not numbers then
+    refuse.for_want_of_constant(self.program.where, "%s needs a constant or a captured number", name)
+  end
+  return numbers[1]
+end
+
+local TYPE_NAMES = { object = "table", shape = "table", builtin = "function", data = "userdata",
+  token = "userdata" }
+
+function library.type(self, value)
+  value = self:resolve(value)
+  if value.kind == "mixed" or value.kind == "optional" or value.may_be_nil then
+    self:refuse("type needs a value of one type, not %s", describe(value))
+  end
+  return { values.of(self.program, TYPE_NAMES[value.kind] or value.kind) }
+end
+
+function library.setmetatable(self, container, metatable)
+  container, metatable = check_table(self, container, "setmetatable"), self:resolve(metatable)
+  if self:metamethod(container, "__metatable") then
+    self:refuse("a protected metatable cannot be changed")
+  end
+  self:raw_set(container, METATABLE,
+    metatable.kind == "nil" and NIL or check_table(self, metatable, "setmetatable"))
+  return { container }
+end
+
+function library.getmetatable(self, value)
+  value = self:resolve(value)
+  if values.phi_kind(value) then
+    return { NIL }
+  end
+  value = check_table(self, value, "getmetatable")
+  return { self:metamethod(value, "__metatable") or self:raw_get(value, METATABLE) }
+end
+
+function library.rawget(self, container, key)
+  return { self:index_table(check_table(self, container, "rawget"), self:resolve(key), true) }
+end
+
+function library.rawset(self, container, key, value)
+  self:store_table(check_table(self, container, "rawset"), self:resolve(key), value or NIL, true)
+  return { container }
+end
+
+function library.rawequal(self, a, b)
+  return { self:equal(self:resolve(a), self:resolve(b), true) }
+end
+
+function library.select(self, which, ...)
+  local list = { ... }
+  if which and which.text == "#" then
+    return { self.program:constant(#list, self.program.integer_type) }
+  end
+  local first = check_count(self, which, "select")
+  first = first < 0 and #list + 1 + first or first
+  if first < 1 then
+    self:refuse("the index of select is out of range")
+  end
+  return { unpack(list, math.min(first, #list + 1)) }
+end
+
+function library.unpack(self, container, first, last)
+  container = check_table(self, container, "unpack")
+  first = first and check_count(self, first, "unpack") or 1
+  last = check_count(self, last or self:count_entries(container), "unpack")
+  if last - first >= MAX_RESULTS then
+    self:refuse("unpack gives at most %d values in a kernel", MAX_RESULTS)
+  end
+  local list = {}
+  for key = first, last do
+    list[#list + 1] = self:raw_get(container, key)
+  end
+  return list
+end
+
+function library.ipairs(self, container)
+  return { { kind = "builtin", builtin = "the iterator of ipairs" },
+    check_table(self, container, "ipairs"), self.program:constant(0, self.program.integer_type) }
+end
+
+library["the iterator of ipairs"] = function(self, container, previous)
+  if not (previous and type(previous.constant) == "number") then
+    refuse.for_want_of_constant(self.program.where, "ipairs takes only a short table in a kernel; "
+      .. "use a numeric for")
+  end
+  local key = self.program:constant(previous.constant + 1, self.program.integer_type)
+  local value = self:resolve(self:raw_get(check_table(self, container, "ipairs"), key.constant))
+  if value.may_be_nil or value.kind == "mixed" then
+    self:refuse("ipairs needs a table whose length is the same on every path")
+  end
+  return value.kind ~= "nil" and { key, value } or {}
+end
+
+-- ---- Failures ----
+
+local function text_of(self, value, name)
+  value = self:resolve(value)
+  if value.kind ~= "string" then
+    self:refuse("%s needs a constant string, not %s; print can show numbers", name, describe(value))
+  end
+  return refuse.printable(value.text)
+end
+
+-- Whether Moonflow's own functions, once the script has called them, surely come here.
+local function is_certain_misuse(self)
+  local frame = self.frame
+  while frame.hidden and frame.region == self.program.region do
+    for _, arrivals in pairs(frame.arrivals) do
+      if arrivals[1] then
+        return false
+      end
+    end
+    frame = frame.caller
+  end
+  return frame ~= self.frame and not frame.hidden and frame.flow ~= nil
+end
+
+local function fail_unless(self, condition, text)
+  if condition.constant == false and is_certain_misuse(self) then
+    self:refuse("%s", text)
+  elseif not condition.constant then
+    self.program:add { op = "assert", text = text, condition, unpack(self.program.indices) }
+    self.frame.registers.heap[condition] = true
+  end
+  if condition.constant == false then
+    self.program.ends = true
+    self.program:add { op = "return", self.program.returns_value and self.program:constant(0) or nil }
+    self.frame.registers = nil
+  end
+end
+
+function library.assert(self, value, text, ...)
+  fail_unless(self, self:truth(value or NIL, true),
+    text and text_of(self, text, "assert") or "assertion failed!")
+  return { value, text, ... }
+end
+
+function library.error(self, text, level)
+  local frame = self.frame
+  for _ = 2, level and not frame.hidden and check_count(self, level, "error") or 1 do
+    if frame.caller then
+      self.program.where, frame = frame.called_at or self.program.where, frame.caller
+    end
+  end
+  fail_unless(self, self.program:constant(false), text_of(self, text, "error"))
+  return {}
+end
+
+function library.tostring(self, value)
+  return { self:concatenate(value or NIL) }
+end
+
+local ADVICE = {
+  ["math.random"] = "use mf.rng",
+  pairs = "its order is not defined, so use ipairs or name the fields",
+  next = "its order is not defined, so use ipairs or name the fields",
+  pcall = "return a value that says what went wrong",
+}
+
+--- Calls a function of the library.
+---@param self mf.compiler.Operators
+---@param name string such as "math.sin"
+---@param arguments mf.compiler.Value[]
+---@return mf.compiler.Value[] results
+return function(self, name, arguments)
+  local op, numbers = BY_NAME[name], {}
+  local row = operations[op]
+  if library[name] then
+    return library[name](self, unpack(arguments))
+  elseif not row then
+    self:refuse("%s is not supported in a kernel%s", name, ADVICE[name] and "; " .. ADVICE[name] or "")
+  elseif row.access then
+    return { self:atomic(op, arguments, row.values) }
+  end
+  for k = 1, row.arity or math.max(#arguments, 1) do
+    numbers[k] = self:number(arguments[k], name)
+  end
+  return { self:apply(op, unpack(numbers)) }
+end
