@@ -12,6 +12,7 @@ enum {
     MAX_ORDERED_ROWS = 16,
     BATCH = 16,        /* terms that a thread has in flight, */
     BATCH_BYTES = 192, /* and the bytes that it holds of them */
+    BATCH_COST = 4096, /* which bounds its code */
     TILE_BYTES = 33 << 10,
     ROWS_BYTES = 10 << 10,
     ROW_OVERHEAD = 24
@@ -104,6 +105,7 @@ static uint64_t choose_batch(const mf_body_traits *traits, uint64_t each)
     uint64_t bytes =
         traits->ordered ? traits->load_bytes + traits->term_bytes : traits->load_bytes * 3 / 4;
     uint64_t batch = mf_power_below(mf_clamp(BATCH_BYTES / mf_max(bytes, 1), 1, BATCH));
+    batch = mf_min(batch, mf_power_below(BATCH_COST / traits->cost));
     bool last_round_idles = each < 4 * batch && each % batch != 0;
     if (traits->cost > HEAVY || traits->sharing == MF_RAGGED || last_round_idles)
         batch = mf_divide_up(batch, 2);

@@ -20,7 +20,8 @@ local strides = require "moonflow.compiler.map.strides"
 ---@field [string] any
 
 local MAX_UNROLLED = 16
-local MAX_SHARED_LOOPS = 8
+-- These bound the code of a kernel, in which each shared loop is written out several times.
+local MAX_SHARED_LOOPS, MAX_SHARED_VALUES = 8, 6000
 -- For one value each of what passes between threads.
 local MAX_PASSED_BYTES = 96
 local ELEMENT_BYTES = 16
@@ -276,7 +277,7 @@ return function(program, request)
   mark_short_loops(program)
   local traits, loops = { sharing = "none", cost = cost_of(program.body, instructions) }, {}
   traits.accesses = cost_of(program.body, accesses)
-  local possible = true
+  local possible = program.count <= MAX_SHARED_VALUES
   for _, value in ipairs(program.body) do
     if ir.holds_any(value, is_long_loop) then
       possible = possible and value.kind == "serial" and split.is_possible(value)
