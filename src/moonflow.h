@@ -665,6 +665,28 @@ MF_API mf_status mf_context_dot(mf_context *context, char **out);
 /* Frees such a text. */
 MF_API void mf_string_release(char *text);
 
+typedef struct mf_profile mf_profile;
+
+/* One kernel of a profile. No text is NULL. */
+typedef struct mf_profile_row {
+    const char *where;   /* "script.lua:12", or empty */
+    const char *name;    /* of a fused kernel, its tasks' names with " + " between them */
+    const char *mapping; /* how its indices are dealt to threads, in words */
+    const char *hints;   /* one a line */
+    uint64_t calls;
+    uint64_t bytes; /* read and written, in all calls */
+    double seconds; /* in all calls */
+    uint64_t reserved[5];
+} mf_profile_row;
+
+/* Times each kernel that the context runs between the two calls, in graphs and device loops too.
+ * Both wait as mf_sync does, and for compiles in the background. The context must be kept until the
+ * end. The rows come slowest first, and last until the release, which also stops a profile that has
+ * not ended. */
+MF_API mf_status mf_profile_begin(mf_context *context, mf_profile **out);
+MF_API mf_status mf_profile_end(mf_profile *profile, const mf_profile_row **rows, size_t *count);
+MF_API void mf_profile_release(mf_profile *profile);
+
 /* Opens an NVTX range, and closes it on any thread. Both do nothing without a profiler. */
 MF_API uint64_t mf_section_begin(const char *name);
 MF_API void mf_section_end(uint64_t range);

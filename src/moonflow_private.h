@@ -64,6 +64,7 @@ typedef struct mf_body_spec {
     const char *name;
     const char *source;
     const char *sites; /* line k describes guard.fail(k, ...), as "script.lua:12: x" */
+    const char *hints; /* for a profile, one a line; may be NULL */
     uint32_t rank;     /* indices; with none, one thread runs the body once */
     const mf_body_parameter *parameters;
     size_t parameter_count;

@@ -52,7 +52,26 @@ function Context:stats() end
 ---@return string
 function Context:dot() end
 
---- Labels the tasks that `body` submits, in pictures and NVTX ranges.
+---@class moonflow.ProfileRow
+---@field where string The line that defines a Lua kernel or launches another; may be empty.
+---@field name string Of a fused kernel, its tasks' names with " + " between them.
+---@field calls integer
+---@field seconds number In all calls.
+---@field bytes integer Read and written, in all calls.
+---@field mapping string How its indices are dealt to threads.
+---@field hints string[]
+
+--- The rows, slowest first. It prints as a table.
+---@class moonflow.Profile
+---@field seconds number Of all rows.
+---@field [integer] moonflow.ProfileRow
+
+--- Runs `body`, waits, and gives the time of each kernel, in graphs and device loops too.
+---@param body fun()
+---@return moonflow.Profile
+function Context:profile(body) end
+
+--- Labels the tasks that `body` submits, in pictures, timelines and NVTX ranges.
 ---@param name string
 ---@param body fun(): ...
 ---@return any ...

@@ -54,11 +54,7 @@ end
 
 -- Waits for the kernels that are being compiled in the background.
 function Setting:settle(graph)
-  if self.ctx.profile then
-    self.ctx:profile(function() graph:launch() end)
-  elseif self.ctx.device:match("^cuda") then
-    pcall(graph.exec, graph) -- refused where the host drives the loops
-  end
+  self.ctx:profile(function() graph:launch() end)
 end
 
 ---A program returns its result, the function that submits it, and, unless that is one step, a

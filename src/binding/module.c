@@ -19,6 +19,7 @@
 #include "binding/objects/kernel.h"
 #include "binding/objects/launch.h"
 #include "binding/objects/place.h"
+#include "binding/objects/profile.h"
 #include "binding/objects/resources.h"
 #include "binding/objects/scope.h"
 #include "binding/objects/scope_tree.h"
@@ -229,6 +230,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_kernels(L, tables);
     mf_lua_open_launch(L, tables);
     mf_lua_open_places(L, tables);
+    mf_lua_open_profiles(L, tables);
     mf_lua_open_resources(L, tables);
     mf_lua_open_scopes(L, tables);
     mf_lua_open_sections(L, tables);

@@ -7,6 +7,7 @@
 --   print        C++
 
 local find_accesses = require "moonflow.compiler.narrow.accesses"
+local find_hints = require "moonflow.compiler.hints"
 local find_mistakes = require "moonflow.compiler.narrow.mistakes"
 local integers = require "moonflow.compiler.narrow.integers"
 local ir = require "moonflow.compiler.ir"
@@ -48,6 +49,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field name string
 ---@field source string
 ---@field sites string
+---@field hints string
 ---@field parameters mf.compiler.Parameter[]
 ---@field slots mf.compiler.Slot[]
 ---@field intervals mf.compiler.Interval[]
@@ -99,6 +101,7 @@ return function(request, host, watch)
     name = program.prototype.where,
     source = body.source,
     sites = body.sites,
+    hints = find_hints(program, request),
     parameters = body.parameters,
     slots = program.slots,
     intervals = program.intervals:program(program.traits.length),

@@ -289,6 +289,7 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
     mf_body_spec spec = {.name = read_text(L, "name"),
                          .source = read_text(L, "source"),
                          .sites = read_text(L, "sites"),
+                         .hints = read_text(L, "hints"),
                          .rank = made->form.rank,
                          .parameters = parameters,
                          .parameter_count = (size_t)made->parameter_count,

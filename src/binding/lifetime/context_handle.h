@@ -10,9 +10,9 @@ struct mf_lua_context {
     mf_lua_handle handle; /* of an mf_context */
     mf_scope *root;       /* borrowed; NULL once the context is closed */
     mf_lua_coroutines coroutines;
-    bool wants_positions;
-    bool fast;       /* the arithmetic of its kernels */
-    uint64_t serial; /* the key of its environment in the weak table */
+    size_t wants_positions; /* its open profiles, and 1 if the core reads positions */
+    bool fast;              /* the arithmetic of its kernels */
+    uint64_t serial;        /* the key of its environment in the weak table */
     mf_lua_context *next_dying;
     bool shared;       /* the host may hold the context too */
     size_t anchors;    /* Lua values that the core still needs */

@@ -22,6 +22,7 @@ static void destroy_body(void *self)
     mf_free_variants(body);
     free(body->name);
     free(body->source);
+    free(body->hints);
     free(body->slots);
     free(body->history);
     free(body);
@@ -63,7 +64,8 @@ static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
 {
     body->name = mf_duplicate(spec->name);
     body->source = mf_duplicate(spec->source);
-    if (!body->name || !body->source)
+    body->hints = mf_duplicate(spec->hints ? spec->hints : "");
+    if (!body->name || !body->source || !body->hints)
         return MF_OUT_OF_MEMORY;
     MF_TRY(MF_NEW(body->slots, spec->parameter_count));
     body->word_count = MF_WORD_RANGE + MF_WORDS_PER_DIMENSION * spec->rank;

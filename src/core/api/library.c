@@ -7,6 +7,7 @@
 #include "core/data/residence.h"
 #include "core/device/device.h"
 #include "core/device/place.h"
+#include "core/execute/describe.h"
 #include "core/execute/issue.h"
 #include "core/execute/trace.h"
 #include "core/schedule/backlog.h"
@@ -14,7 +15,6 @@
 #include "core/schedule/submit.h"
 #include "core/schedule/turns.h"
 #include "core/state/lock.h"
-#include "core/streams/timeline.h"
 #include "core/tasks/account.h"
 
 struct mf_library_task {
@@ -179,7 +179,7 @@ static mf_status end_on_lane(mf_context *context, mf_library_task *task)
         status = mf_lane_follow(context, task->lane, &(mf_marks){0});
     if (status != MF_OK)
         (void)MF_CALL(task->device_state->device, stream_synchronize, task->stream);
-    mf_timeline_end(context, task->lane, mf_list_text(list, 0).name);
+    mf_timeline_end_task(context, task->lane, list, 0);
     mf_mark mark = status == MF_OK ? mf_lane_finish(context, task->lane, list->place) : 0;
     if (mark)
         (void)mf_lane_record(task->lane); /* such work is long, and often has several readers */

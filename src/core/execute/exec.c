@@ -27,6 +27,7 @@ static void destroy_exec(void *self)
         MF_CALL(exec->plan->device, dag_destroy, exec->dag);
     for (size_t i = 0; exec->nodes && i < exec->plan->nodes.count; i++)
         mf_release(exec->nodes[i].invocation);
+    mf_release(exec->timed);
     mf_release(exec->plan);
     mf_release(exec->green);
     free(exec->nodes);
@@ -40,6 +41,8 @@ void mf_exec_retire(mf_context *context, mf_exec *exec)
     if (context->lanes.count) { /* with no lanes, the context has waited and freed its memory */
         if (exec->workspace)
             mf_heap_give_after(exec->workspace, exec->last);
+        if (exec->stamps)
+            mf_heap_give_after(exec->stamps, exec->last);
         mf_keep_until(context, exec->last, exec);
     }
     mf_release_later(context, exec);
@@ -50,23 +53,11 @@ static void retire_entry(mf_context *context, mf_entry *entry)
     mf_exec_retire(context, (mf_exec *)entry);
 }
 
-static mf_status initialize(mf_context *context, mf_exec *exec, const mf_plan *plan)
+/* Leaves in *out what there is to release, even if it fails. */
+static mf_status allocate(mf_context *context, mf_plan *plan, mf_place *green, mf_exec **out)
 {
-    MF_TRY(MF_NEW(exec->nodes, plan->nodes.count));
-    MF_TRY(MF_NEW(exec->arguments, plan->argument_bytes));
-    MF_TRY(MF_NEW(exec->conditions, plan->condition_count));
-    if (plan->checks)
-        MF_TRY(mf_device_state_open_fault(context, exec->device_state));
-    if (!plan->workspace_bytes)
-        return MF_OK;
-    return mf_heap_take_idle(context, &exec->device_state->internal, plan->workspace_bytes,
-                             &exec->workspace);
-}
-
-mf_status mf_exec_create(mf_context *context, mf_plan *plan, mf_place *green, mf_exec **out)
-{
-    mf_exec *exec;
-    MF_TRY(MF_NEW(exec, 1));
+    MF_TRY(MF_NEW(*out, 1));
+    mf_exec *exec = *out;
     mf_object_init(&exec->entry.object, destroy_exec);
     exec->entry.key = plan->structure_key;
     exec->entry.retire = retire_entry;
@@ -75,12 +66,38 @@ mf_status mf_exec_create(mf_context *context, mf_plan *plan, mf_place *green, mf
     exec->plan = mf_retain(plan);
     exec->green = mf_retain(green);
     exec->device_state = context->device_states[plan->device->index];
-    mf_status status = initialize(context, exec, plan);
+    MF_TRY(MF_NEW(exec->nodes, plan->nodes.count));
+    MF_TRY(MF_NEW(exec->arguments, plan->argument_bytes));
+    MF_TRY(MF_NEW(exec->conditions, plan->condition_count));
+    return plan->checks ? mf_device_state_open_fault(context, exec->device_state) : MF_OK;
+}
+
+static mf_status hand_over(mf_context *context, mf_exec *exec, mf_status status, mf_exec **out)
+{
     if (status == MF_OK)
         *out = exec;
     else
         mf_release_later(context, exec);
     return status;
+}
+
+mf_status mf_exec_create(mf_context *context, mf_plan *plan, mf_place *green, mf_exec **out)
+{
+    mf_exec *exec = NULL;
+    mf_status status = allocate(context, plan, green, &exec);
+    if (status == MF_OK && plan->workspace_bytes)
+        status = mf_heap_take_idle(context, &exec->device_state->internal, plan->workspace_bytes,
+                                   &exec->workspace);
+    return hand_over(context, exec, status, out);
+}
+
+mf_status mf_exec_create_twin(mf_context *context, const mf_exec *exec, mf_exec **out)
+{
+    mf_exec *twin = NULL;
+    mf_status status = allocate(context, exec->plan, exec->green, &twin);
+    if (status == MF_OK)
+        twin->workspace = exec->workspace;
+    return hand_over(context, twin, status, out);
 }
 
 static mf_node_spec spec_of(const mf_exec *exec, const mf_node *node, const mf_exec_node *state,
@@ -194,25 +211,42 @@ mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan
     return MF_OK;
 }
 
+mf_status mf_exec_open_graph(mf_exec *exec, const mf_plan *plan)
+{
+    mf_dag *dag;
+    MF_TRY(MF_CALL(plan->device, dag_create, &dag));
+    exec->dag = dag;
+    if (exec->green)
+        MF_TRY(MF_CALL(plan->device, dag_confine, dag, exec->green->pool->green));
+    for (size_t i = 0; i < plan->condition_count; i++)
+        MF_TRY(MF_CALL(plan->device, dag_condition, dag, &exec->conditions[i]));
+    return MF_OK;
+}
+
+mf_status mf_exec_add_node(mf_exec *exec, const mf_plan *plan, const mf_list *list, size_t index,
+                           mf_dag_node *const *after, size_t after_count, bool overlapped)
+{
+    const mf_node *node = &plan->nodes.items[index];
+    mf_exec_node *state = &exec->nodes[index];
+    if (node->kind == MF_NODE_KERNEL && plan->condition_count)
+        insert_conditions(exec, plan, list, node, exec->arguments + node->first_byte);
+    mf_node_spec spec = spec_of(exec, node, state, list);
+    mf_subgraph *body = node->parent == MF_NONE ? NULL : exec->nodes[node->parent].inside;
+    return MF_CALL(plan->device, dag_add, exec->dag, body, &spec, after, after_count, overlapped,
+                   &state->handle, &state->inside);
+}
+
 static mf_status add_nodes(mf_exec *exec, const mf_plan *plan, const mf_list *list,
                            mf_dag_node **after)
 {
-    for (size_t i = 0; i < plan->condition_count; i++)
-        MF_TRY(MF_CALL(plan->device, dag_condition, exec->dag, &exec->conditions[i]));
     for (size_t i = 0; i < plan->nodes.count; i++) {
         const mf_node *node = &plan->nodes.items[i];
         const mf_vertex *vertex = &plan->edges.vertices.items[i];
-        mf_exec_node *state = &exec->nodes[i];
         if (node->unused)
             continue;
-        if (node->kind == MF_NODE_KERNEL && plan->condition_count)
-            insert_conditions(exec, plan, list, node, exec->arguments + node->first_byte);
         for (size_t k = 0; k < vertex->edge_count; k++)
             after[k] = exec->nodes[plan->edges.sources.items[vertex->first_edge + k]].handle;
-        mf_node_spec spec = spec_of(exec, node, state, list);
-        mf_subgraph *body = node->parent == MF_NONE ? NULL : exec->nodes[node->parent].inside;
-        MF_TRY(MF_CALL(plan->device, dag_add, exec->dag, body, &spec, after, vertex->edge_count,
-                       node->overlapped, &state->handle, &state->inside));
+        MF_TRY(mf_exec_add_node(exec, plan, list, i, after, vertex->edge_count, node->overlapped));
     }
     return MF_OK;
 }
@@ -220,12 +254,8 @@ static mf_status add_nodes(mf_exec *exec, const mf_plan *plan, const mf_list *li
 mf_status mf_exec_build(mf_exec *exec, const mf_plan *plan, const mf_list *list, bool instantiate)
 {
     if (!exec->dag) {
-        mf_dag *dag;
         mf_dag_node **after;
-        MF_TRY(MF_CALL(plan->device, dag_create, &dag));
-        exec->dag = dag;
-        if (exec->green)
-            MF_TRY(MF_CALL(plan->device, dag_confine, dag, exec->green->pool->green));
+        MF_TRY(mf_exec_open_graph(exec, plan));
         MF_TRY(MF_NEW(after, plan->nodes.count));
         mf_status status = add_nodes(exec, plan, list, after);
         free(after);

@@ -5,6 +5,7 @@
 #include "core/data/residence.h"
 #include "core/device/device.h"
 #include "core/device/place.h"
+#include "core/execute/describe.h"
 #include "core/execute/invocation.h"
 #include "core/state/thread.h"
 #include "core/streams/fault.h"
@@ -97,7 +98,8 @@ static mf_status open_workspace(mf_context *context, mf_device_state *device_sta
 typedef struct ready_task {
     const mf_task *task;
     const mf_detail *detail;
-    const char *name; /* for the timeline */
+    const mf_list *list; /* with `index`, for the timeline; NULL only if there is none */
+    size_t index;
     uint64_t words[MF_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
 } ready_task;
 
@@ -137,8 +139,8 @@ static inline mf_status launch(mf_context *context, mf_device_state *device_stat
             return status;
         }
     }
-    if (task->kind != MF_TASK_LIBRARY)
-        mf_timeline_end(context, lane, ready->name);
+    if (context->timeline && task->kind != MF_TASK_LIBRARY)
+        mf_timeline_end_task(context, lane, ready->list, ready->index);
     *mark = mf_lane_finish(context, lane, ready->detail->place);
     if (task->kernel)
         mf_keep_until(context, *mark, task->kernel);
@@ -162,7 +164,8 @@ static mf_status issue_one(mf_context *context, const mf_list *list, size_t inde
     ready_task ready;
     ready.task = &list->tasks.items[index];
     ready.detail = &list->details.items[index];
-    ready.name = context->timeline ? mf_list_text(list, index).name : NULL;
+    ready.list = list;
+    ready.index = index;
     mf_compose(context, list, ready.task, (char *)ready.words);
     MF_TRY(mf_collect(context, list, mf_uses_of(list, index, index + 1), &context->after));
     MF_TRY(mf_device_state_lane(context, device_state, ready.detail->place, &context->after, lane));
@@ -267,7 +270,8 @@ mf_status mf_issue_request(mf_context *context, const mf_task_request *request)
     ready_task ready;
     ready.task = &request->task;
     ready.detail = &request->detail;
-    ready.name = NULL;
+    ready.list = NULL;
+    ready.index = 0;
     memcpy(ready.words, request->arguments, request->task.byte_count);
     for (size_t i = 0; i < count; i++)
         add_address((char *)ready.words, operands[i].argument,

@@ -8,6 +8,7 @@
 #include "core/device/place.h"
 #include "core/execute/issue.h"
 #include "core/execute/planning.h"
+#include "core/execute/timed.h"
 #include "core/state/lock.h"
 #include "core/state/thread.h"
 #include "core/streams/fault.h"
@@ -170,11 +171,9 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
         exec->last = mf_lane_tail(lane);
     }
     bool exporting = run->goal >= MF_EXPORT_GRAPH;
-    if (!exporting) {
-        mf_timeline_begin(context, lane);
-        MF_TRY(MF_CALL(lane->device, dag_launch, exec->dag, lane->stream));
-        mf_timeline_end(context, lane, "graph");
-    }
+    if (!exporting)
+        MF_TRY(context->timeline ? mf_launch_timed(context, exec, run->plan, run->list, lane)
+                                 : MF_CALL(lane->device, dag_launch, exec->dag, lane->stream));
     lane->exposed |= exporting;
     *mark = exec->last = mf_lane_finish(context, lane, run->place);
     mf_uses uses = {run->plan->uses.items, run->plan->uses.count};
@@ -254,8 +253,11 @@ static void start(mf_context *context, mf_run *run)
     }
 }
 
-static mf_demand demand_of(const mf_run *run)
+/* A profile measures the kernels that a graph settles on. */
+static mf_demand demand_of(const mf_context *context, const mf_run *run)
 {
+    if (run->goal == MF_LAUNCH && context->timeline && mf_is_profiling(context))
+        return MF_FINAL_PLAN;
     return run->goal >= MF_EXPORT_GRAPH ? MF_FINAL_PLAN
            : run->goal == MF_LAUNCH     ? MF_REQUESTED_PLAN
                                         : MF_AUTOMATIC_PLAN;
@@ -267,9 +269,9 @@ mf_status mf_run_step(mf_context *context, mf_run *run)
     if (!run->started)
         start(context, run);
     if (!run->plan) {
-        run->plan = mf_find_plan(context, run->list, demand_of(run), &run->unready);
+        run->plan = mf_find_plan(context, run->list, demand_of(context, run), &run->unready);
         if (run->unready && run->goal != MF_LAUNCH_IF_READY)
-            return mf_improve_plan(context, run->list, demand_of(run), &run->plan);
+            return mf_improve_plan(context, run->list, demand_of(context, run), &run->plan);
     }
     if (!run->plan)
         return MF_OK;

@@ -41,9 +41,9 @@ mf_status mf_trace_close(mf_context *context)
         drawn = save(variable("MOONFLOW_DOT"), &text, mf_picture_write(context->picture, &text));
     mf_picture_destroy(context->picture);
     context->picture = NULL;
-    mf_status timed = context->timeline ? save(variable("MOONFLOW_TRACE"), &text,
-                                               mf_timeline_close(context, &text))
-                                        : MF_OK;
+    const char *path = mf_timeline_has_file(context) ? variable("MOONFLOW_TRACE") : NULL;
+    mf_status timed =
+        context->timeline ? save(path, &text, mf_timeline_close(context, &text)) : MF_OK;
     return timed == MF_OK ? drawn : timed;
 }
 

@@ -80,7 +80,7 @@ struct mf_context {
     struct mf_batch *batch;               /* owned; NULL without the passes */
     struct mf_flush_thread *flush_thread; /* owned; NULL until work is first held back */
     struct mf_picture *picture;           /* owned; NULL without a trace */
-    struct mf_timeline *timeline;         /* owned; NULL without a trace file */
+    struct mf_timeline *timeline;         /* owned; NULL without a trace file or a profile */
 
     /* Scratch space. Another thread may overwrite it while the lock is suspended. */
     bool caller_waits;    /* the caller is waiting, so a download may block, which is faster */

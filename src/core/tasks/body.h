@@ -43,6 +43,7 @@ struct mf_body {
     mf_object object;
     char *name;   /* owned */
     char *source; /* owned */
+    char *hints;  /* owned */
     uint32_t sites;
     uint32_t rank;
     mf_parameter_layout *slots; /* owned */
