@@ -1,26 +1,58 @@
 // Runs a Work on the host. A block is a stretch of the range, which one core takes.
 
+#ifdef __clang__
+#define MF_INDEPENDENT
+#else
+#define MF_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// A value for each lane, stored word by word, so that the lanes of one member are neighbours.
+template <class T, int Lanes>
+struct mf_columns {
+    typedef typename mf_word<alignof(T)>::plain word;
+    static constexpr int count = (sizeof(T) + sizeof(word) - 1) / sizeof(word);
+    word words[count][Lanes];
+
+    MF_INLINE T get(int lane) const
+    {
+        word row[count];
+        MF_UNROLL for (int k = 0; k < count; k++) row[k] = words[k][lane];
+        T value;
+        __builtin_memcpy(&value, row, sizeof value);
+        return value;
+    }
+
+    MF_INLINE void set(int lane, T value)
+    {
+        word row[count] = {};
+        __builtin_memcpy(row, &value, sizeof value);
+        MF_UNROLL for (int k = 0; k < count; k++) words[k][lane] = row[k];
+    }
+};
+
 // An unordered fold gets lanes, which the compiler turns into vectors.
 template <class Work, class Loop, class Phis, class Order>
 MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order)
 {
-    constexpr int lanes = 16;
+    constexpr int lanes = 32;
     if (!team.alive)
         return phis;
     if constexpr (!Order::ordered) {
         const i64 rounds = loop.trips() / lanes;
         if (rounds > 1) {
-            Phis parts[lanes];
-            for (Phis &part : parts)
-                part = order.identity;
+            mf_columns<Phis, lanes> parts;
+            for (int lane = 0; lane < lanes; lane++)
+                parts.set(lane, order.identity);
             for (i64 round = 0; round < rounds; round++) {
                 const auto first = Loop::after(loop.start, round * lanes);
                 for (int lane = 0; lane < lanes; lane++)
-                    parts[lane] = loop.step(Loop::after(first, lane), parts[lane]);
+                    parts.set(lane, loop.step(Loop::after(first, lane), parts.get(lane)));
             }
-            Phis total = loop.run_from(Loop::after(loop.start, rounds * lanes), phis);
-            for (const Phis &part : parts)
-                total = order.merge(total, part);
+            for (int half = lanes / 2; half > 0; half /= 2)
+                for (int lane = 0; lane < half; lane++)
+                    parts.set(lane, order.merge(parts.get(lane), parts.get(lane + half)));
+            const Phis total = order.merge(
+                loop.run_from(Loop::after(loop.start, rounds * lanes), phis), parts.get(0));
             if (!order.disordered(total))
                 return total;
         }
@@ -28,36 +60,103 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
     return loop.run_from(loop.start, phis);
 }
 
-// Row by row, so that the inner loop is a plain one that the compiler can vectorise.
+// A reduction's terms are dealt to lanes by their place in the row, so that its order is the same
+// whether or not the compiler makes vectors of them.
 template <class Work>
-MF_INLINE void mf_sweep(const u64 *w, u64 flat, u64 end, typename Work::folds &folds, mf_seat &seat)
+struct mf_lanes {
+    static constexpr int count = Work::folding ? 64 : 1;
+    typename Work::folds folds[count];
+
+    MF_INLINE typename Work::folds total()
+    {
+        for (int half = count / 2; half > 0; half /= 2)
+            for (int lane = 0; lane < half; lane++)
+                Work::combine(folds[lane], folds[lane + half]);
+        return folds[0];
+    }
+};
+
+// Runs the indices of the row of `at` from `from` up to `to`, in a loop that can be vectorised.
+template <class Work>
+MF_INLINE void mf_run_stretch(const u64 *w, mf_point<Work::rank> at, mf_index from, mf_index to,
+                              typename Work::folds *folds, mf_seat &seat)
+{
+    const auto visit = [&](mf_index i) MF_LAMBDA {
+        at.index[Work::rank ? Work::rank - 1 : 0] = i;
+        mf_visit<Work>(w, &at, folds[Work::folding ? i - from : 0], seat);
+    };
+    if constexpr (Work::binned) { // two indices may update one bin
+#pragma GCC unroll 4
+        for (mf_index i = from; i < to; i++)
+            visit(i);
+    } else {
+        MF_INDEPENDENT
+        for (mf_index i = from; i < to; i++)
+            visit(i);
+    }
+}
+
+// Where a long row's bounds are constants, its middle gets a loop of its own. There the compiler
+// can drop what only the ends need: an index that wraps around, is clamped or is tested.
+template <class Work>
+MF_INLINE void mf_run_row(const u64 *w, const mf_point<Work::rank> &at, mf_index from, mf_index to,
+                          mf_lanes<Work> &lanes, mf_seat &seat)
 {
     constexpr int last = Work::rank ? Work::rank - 1 : 0;
+    const mf_index first = mf_first(w + Work::range, last);
+    const mf_index length = mf_index(mf_length(w + Work::range, last));
+    if constexpr (Work::folding) {
+        for (; from < to; from += lanes.count)
+            mf_run_stretch<Work>(w, at, from, mf_min(to, mf_index(from + lanes.count)), lanes.folds,
+                                 seat);
+    } else if constexpr (Work::specialised && Work::unroll == 1 && !Work::binned) {
+        const mf_index margin = mf_min(mf_index(length / 128), mf_index(8));
+        const mf_index low = mf_max(from, mf_index(first + margin));
+        const mf_index high = mf_min(to, mf_index(first + length - margin));
+        mf_run_stretch<Work>(w, at, low, high, lanes.folds, seat);
+        const mf_index skipped = mf_max(mf_index(high - low), mf_index(0));
+        for (mf_index k = from; margin > 0 && k < to - skipped; k++) {
+            const mf_index i = k < low ? k : k + skipped;
+            mf_run_stretch<Work>(w, at, i, i + 1, lanes.folds, seat);
+        }
+    } else {
+        mf_run_stretch<Work>(w, at, from, to, lanes.folds, seat);
+    }
+}
+
+// Row by row. A transposed body takes `Work::unroll` whole rows at a time, square by square, so
+// that it uses all of each cache line that it fetches.
+template <class Work>
+MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat &seat)
+{
+    constexpr int last = Work::rank ? Work::rank - 1 : 0;
+    constexpr int side = Work::rank > 1 && !Work::folding ? Work::unroll : 1;
     const u64 *range = w + Work::range;
+    mf_lanes<Work> lanes;
     while (flat < end) {
         const mf_point<Work::rank> start = mf_locate<Work::rank>(range, mf_count(flat));
-        u64 count = Work::rank
-                        ? mf_length(range, last) - u64(start.index[last] - mf_first(range, last))
-                        : 1;
-        count = count < end - flat ? count : end - flat;
-        const mf_index stop = start.index[last] + mf_index(count);
-        const auto visit = [&](mf_index i) MF_LAMBDA {
-            mf_point<Work::rank> at = start;
-            at.index[last] = i;
-            mf_visit<Work>(w, &at, folds, seat);
-        };
-        if constexpr (Work::binned) { // two indices may update one bin
-            for (mf_index i = start.index[last]; i < stop; i++)
-                visit(i);
+        const mf_index from = start.index[last];
+        const u64 rest =
+            Work::rank ? mf_length(range, last) - u64(from - mf_first(range, last)) : 1;
+        const u64 count = mf_min(rest, end - flat);
+        const mf_index to = from + mf_index(count);
+        u64 rows = 1;
+        if constexpr (side > 1) {
+            const u64 below =
+                mf_length(range, last - 1) - u64(start.index[last - 1] - mf_first(range, last - 1));
+            if (count == mf_length(range, last))
+                rows = mf_min(mf_min(below, (end - flat) / count), u64(side));
+            for (mf_index left = from; left < to; left += side) {
+                mf_point<Work::rank> at = start;
+                for (u64 row = 0; row < rows; row++, at.index[last - 1]++)
+                    mf_run_row(w, at, left, mf_min(to, mf_index(left + side)), lanes, seat);
+            }
         } else {
-#ifndef __clang__
-#pragma GCC ivdep
-#endif
-            for (mf_index i = start.index[last]; i < stop; i++)
-                visit(i);
+            mf_run_row(w, start, from, to, lanes, seat);
         }
-        flat += count;
+        flat += rows * count;
     }
+    return lanes.total();
 }
 
 template <class Work, int Words>
@@ -79,7 +178,7 @@ MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
         u64 spare = total % blocks;
         u64 first = block * share + (block < spare ? block : spare);
         Work::tend_bins(w, bins, false, 0, 1);
-        mf_sweep<Work>(w, first, first + share + (block < spare), folds, seat);
+        folds = mf_sweep<Work>(w, first, first + share + (block < spare), seat);
         Work::tend_bins(w, bins, true, 0, 1);
     }
     if (Work::gathers && blocks > 1) {

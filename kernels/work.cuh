@@ -149,9 +149,15 @@ MF_INLINE mf_array<T, Rank> mf_array_at(const u64 *w)
 
 // ---- Folds ----
 
+#ifdef MF_CPU
+#define MF_FOLD_ALIGNMENT // an array of folds has no gaps, so that it can be vectorised
+#else
+#define MF_FOLD_ALIGNMENT alignas(8)
+#endif
+
 // A running reduction. Integers wrap around, and min and max keep a NaN.
 template <class T, int Op>
-struct alignas(8) mf_fold {
+struct MF_FOLD_ALIGNMENT mf_fold {
     static constexpr bool real = T(0.5) != T(0) && sizeof(T) > 1;
 
     T value = identity();

@@ -21,6 +21,7 @@ enum {
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
     CPU_GRAIN = 512,
+    CPU_TILE = 16, /* the side of the squares in which a transposed body runs */
     CPU_BLOCKS = 256,
     CPU_ITERATIONS = 16 /* of a loop, that weigh as much as an index */
 };
@@ -262,6 +263,7 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
                               : body->traits.loops ? 8
                                                    : 1;
             mapping.layout = MF_ROWS;
+            mapping.unroll = body->traits.transposed && !body->reduction ? CPU_TILE : 1;
             mapping.side = mf_log2_down(CPU_GRAIN / mf_max(weight, 1));
         } else {
             mapping.threads = mf_log2_down(MF_BLOCK);
