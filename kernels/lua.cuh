@@ -226,7 +226,11 @@ MF_INLINE T mf_floor_mod(T a, T b)
 template <class T>
 MF_INLINE T mf_wrap(T a, T b)
 {
+#ifdef MF_CPU // GCC would leave a row's branches in the loop over its columns, and not vectorise it
+    return a + (b & -T(a < 0)) - (b & -T(a >= b));
+#else
     return a < 0 ? a + b : a >= b ? a - b : a;
+#endif
 }
 
 // The divisor is not zero.

@@ -28,9 +28,11 @@ typedef u64 mf_count;
 #define MF_LAMBDA __attribute__((always_inline))
 #ifdef MF_PTX
 #define MF_INLINE __device__ __forceinline__
+#define MF_NOINLINE __device__ __attribute__((noinline))
 #define MF_UNROLL _Pragma("unroll")
 #else
 #define MF_INLINE inline __attribute__((always_inline))
+#define MF_NOINLINE __attribute__((noinline))
 #define MF_UNROLL _Pragma("GCC unroll 16")
 #endif
 
@@ -131,3 +133,30 @@ struct mf_guard {
 #endif
     }
 };
+
+// Notes a failure, so that many checks can share one copy of mf_guard::fail.
+struct mf_noting_guard : mf_guard {
+    bool failed;
+    u32 site;
+    f64 index;
+    i64 extent;
+
+    MF_INLINE void fail(u32 at, f64 culprit, i64 limit)
+    {
+        failed = true;
+        site = at;
+        index = culprit;
+        extent = limit;
+    }
+};
+
+// Runs a region of lua/moonflow/compiler/outline.lua, and tells whether its index goes on.
+template <class Region>
+MF_NOINLINE bool mf_outlined(const mf_guard &guard, const Region &region)
+{
+    mf_noting_guard noting = {guard};
+    const bool goes_on = region(noting);
+    if (noting.failed)
+        guard.fail(noting.site, noting.index, noting.extent);
+    return goes_on;
+}

@@ -214,9 +214,24 @@ local function add_twenty(builder)
   }
 end
 
+local function add_gathers(builder, name, title, device)
+  local function job(count)
+    local made = builder:lua_job({ "gathers", count = builder:size(count, count / 10) },
+      { device = device }, ("%s, %d"):format(name, count))
+    made.cold = true
+    return made
+  end
+  builder:add {
+    name = name, title = title, unit = "ms per gather", scale = 1e3,
+    rows = { row("100 gathers", job(100)), row("1,000 gathers", job(1000), { target = 2 }) },
+  }
+end
+
 ---@param builder bench.Builder
 function programs.compiles(builder)
   add_twenty(builder)
+  add_gathers(builder, "gathers", "Compiling checked gathers")
+  add_gathers(builder, "gathers_cpu", "Compiling checked gathers for the CPU", "cpu")
   for _, where in ipairs { "root", "scopes" } do
     local job = builder:lua_job({
       "frames", scopes = where == "scopes" or nil,

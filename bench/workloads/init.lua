@@ -7,7 +7,9 @@ local clock = require "bench.clock"
 local workloads = {}
 
 local by_name = {}
-local GROUPS = { "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames" }
+local GROUPS = {
+  "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames", "gathers",
+}
 for _, group in ipairs(GROUPS) do
   for name, workload in pairs(require("bench.workloads." .. group)) do
     by_name[name] = workload

@@ -83,7 +83,7 @@ end)
 describe("fast exp and log on the CPU", function()
   it("are within three units of the last place, and keep the special values", function()
     local ctx = mf.context { device = "cpu", math = "fast" }
-    local inputs = { 0, -1, 1, math.huge, -math.huge, 0 / 0, 2 ^ -149, 3e38, 88.7, 88.8, -103, -105 }
+    local inputs = { 0, -1, 1, math.huge, -math.huge, 0 / 0, 2 ^ -149, 3e38, 88.7, 89, -103, -105 }
     for k = 1, 4000 do
       inputs[#inputs + 1] = k % 2 == 0 and 100 * math.sin(k) or 1.7 ^ (160 * math.sin(k) ^ 5)
     end

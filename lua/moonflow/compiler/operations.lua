@@ -207,4 +207,5 @@ return {
   report = { arity = 2, effect = true },
   -- Holds a region that only the thread with an index runs; see map/share.lua.
   owned = { arity = 0, effect = true },
+  outlined = { arity = 0, effect = true },
 }

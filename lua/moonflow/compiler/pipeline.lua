@@ -4,6 +4,7 @@
 --   specialise   those to the IR (ir.lua), with calls inlined, constants folded and types assigned
 --   narrow       intervals to claims about the call; then machine types, casts and checks
 --   map          loops to parts that threads can share
+--   outline      a body with very many checks to several functions
 --   print        C++
 
 local find_accesses = require "moonflow.compiler.narrow.accesses"
@@ -13,6 +14,7 @@ local integers = require "moonflow.compiler.narrow.integers"
 local ir = require "moonflow.compiler.ir"
 local lower = require "moonflow.compiler.narrow.lower"
 local map = require "moonflow.compiler.map.share"
+local outline = require "moonflow.compiler.outline"
 local print_body = require "moonflow.compiler.print"
 local refuse = require "moonflow.compiler.refuse"
 local specialise = require "moonflow.compiler.specialise.kernel"
@@ -91,7 +93,7 @@ return function(request, host, watch)
   end
   local program = finish("specialise", specialise(request, host))
   program = finish("narrow", narrow(program, request, host))
-  program = finish("map", map(program, request))
+  program = finish("map", outline(map(program, request)))
   local body = print_body(program, request)
   if #body.parameters > host.max_parameters then
     refuse.at(program.prototype.where, "the kernel uses over %d data and numbers",

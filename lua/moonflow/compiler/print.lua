@@ -249,11 +249,28 @@ function statements.loop(self, loop)
 end
 statements["for"] = statements.loop
 
-function statements.owned(self, owned)
-  for _, value in ipairs(owned.exports) do
-    self.declared[value] = true
-    self:line("%s %s = {};", value.type, self:name(value))
+function Printer:declare_exports(construct)
+  for _, value in ipairs(construct.exports) do
+    if not self.declared[value] then
+      self.declared[value] = true
+      self:line("%s %s = {};", value.type, self:name(value))
+    end
   end
+end
+
+function statements.outlined(self, outlined)
+  self:declare_exports(outlined)
+  local leave = self.leave
+  self.leave = "return false;"
+  self:nested("if (!mf_outlined(guard, [&](mf_noting_guard &guard) MF_LAMBDA {", function()
+    self:region(outlined.regions[1])
+    self:line("return true;")
+  end, "})) " .. leave)
+  self.leave = leave
+end
+
+function statements.owned(self, owned)
+  self:declare_exports(owned)
   local leave = self.leave
   self.leave, self.owned = "return false;", true
   self:nested("guard.alive = guard.alive && [&]() MF_LAMBDA {", function()

@@ -38,8 +38,8 @@ local check_region
 -- Adds to `added` what stays visible after the construct.
 local function check_construct(value, visible, lowered, added)
   -- These regions run one after another, and each sees the values of those before it.
-  local chained = value.op == "owned" or value.kind == "shared"
-  local inner = value.op == "owned" and added or { value, value.counter }
+  local chained = value.exports or value.kind == "shared"
+  local inner = value.exports and added or { value, value.counter }
   check_edges(value, lowered)
   for _, phi in ipairs(value.phis) do
     table.insert(value.op == "loop" and inner or added, phi)
