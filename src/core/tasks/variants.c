@@ -23,7 +23,8 @@ typedef struct mf_variant {
     mf_kernel *kernel;               /* retained */
     specialisation *specialisations; /* owned */
     mf_mapping mapping;
-    uint16_t registers[]; /* by parameter */
+    atomic_bool serves_distinct; /* it is the one for calls in which no datum comes twice */
+    uint16_t registers[];        /* by parameter */
 } mf_variant;
 
 void mf_free_variants(mf_body *body)
@@ -54,13 +55,12 @@ static mf_status generate(const mf_variant *variant, const mf_piece *piece, bool
                        out);
 }
 
-static mf_status find_plain(mf_body *body, const mf_piece *piece, mf_variant **out)
+static mf_status find_or_add(mf_body *body, const mf_piece *piece, mf_mapping mapping,
+                             mf_variant **out)
 {
     uint16_t registers[MF_MAX_ARGUMENTS];
     size_t size = body->slot_count * sizeof *registers;
     mf_assign_registers(piece, 1, 0, registers);
-    mf_mapping mapping = mf_mapping_of(piece->words);
-    mapping.blocks = mapping.blocks != 0; /* their number is the grid's affair */
     for (*out = body->variants; *out; *out = (*out)->next)
         if (memcmp(&(*out)->mapping, &mapping, sizeof mapping) == 0 &&
             memcmp((*out)->registers, registers, size) == 0)
@@ -79,6 +79,30 @@ static mf_status find_plain(mf_body *body, const mf_piece *piece, mf_variant **o
     while (!atomic_compare_exchange_weak(&body->variants, &variant->next, variant))
         continue;
     *out = variant;
+    return MF_OK;
+}
+
+static bool has_distinct_data(const mf_piece *piece)
+{
+    for (size_t i = 1; i < piece->body->data_count; i++)
+        for (size_t k = 0; k < i; k++)
+            if (piece->operands[i].datum == piece->operands[k].datum)
+                return false;
+    return true;
+}
+
+/* With distinct data, as most calls have, the registers follow from the body and the mapping. */
+static mf_status find_plain(mf_body *body, const mf_piece *piece, mf_variant **out)
+{
+    mf_mapping mapping = mf_mapping_of(piece->words);
+    mapping.blocks = mapping.blocks != 0; /* their number is the grid's affair */
+    bool distinct = has_distinct_data(piece);
+    for (*out = body->variants; distinct && *out; *out = (*out)->next)
+        if ((*out)->serves_distinct && memcmp(&(*out)->mapping, &mapping, sizeof mapping) == 0)
+            return MF_OK;
+    MF_TRY(find_or_add(body, piece, mapping, out));
+    if (distinct)
+        (*out)->serves_distinct = true;
     return MF_OK;
 }
 
