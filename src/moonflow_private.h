@@ -181,6 +181,13 @@ mf_status mf_context_check(const mf_context *context);
 /* MF_OK unless the data is freed, detached or the temp of a closed scope, or its context fails. */
 mf_status mf_data_check(const mf_data *data);
 
+/* The name that it was given, or NULL. It lasts as long as the data. */
+const char *mf_data_name(const mf_data *data);
+
+/* Waits for the element that lies `offset` elements after the data's first, and copies it. It takes
+ * no failure, and writes no wrapped memory back. */
+mf_status mf_data_peek(mf_data *data, uint64_t offset, void *target);
+
 /* Releases the payload when the datum's storage is gone: when no view, task or graph needs it.
  * The release may come under the context's lock. */
 void mf_data_watch(mf_data *data, const mf_payload *payload);

@@ -11,7 +11,10 @@ local GLOBALS = {
 }
 local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table" }
 local SHARED_LIBRARIES = { "io", "jit", "os" }
-local PARTS = { "values", "hosts", "scopes", "control", "tasks", "sources", "storage", "profile", "kernels" }
+local PARTS = {
+  "values", "hosts", "scopes", "control", "tasks", "sources", "storage", "display", "profile",
+  "kernels",
+}
 
 ---@param library table?
 ---@return table?

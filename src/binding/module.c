@@ -14,6 +14,7 @@
 #include "binding/objects/context.h"
 #include "binding/objects/creation.h"
 #include "binding/objects/data.h"
+#include "binding/objects/display.h"
 #include "binding/objects/dlpack.h"
 #include "binding/objects/graph.h"
 #include "binding/objects/kernel.h"
@@ -223,6 +224,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_coroutines(L, tables->native);
     mf_lua_open_creation(L, tables);
     mf_lua_open_data(L, tables);
+    mf_lua_open_display(L, tables);
     mf_lua_open_dlpack(L, tables);
     mf_lua_open_errors(L, tables);
     mf_lua_open_graphs(L, tables);
@@ -303,6 +305,7 @@ int luaopen_moonflow(lua_State *L)
 }
 
 /* `require` looks for these in this library when a script asks for a submodule first. */
+MF_API int luaopen_moonflow_busted(lua_State *L);
 MF_API int luaopen_moonflow_mpi(lua_State *L);
 MF_API int luaopen_moonflow_mtx(lua_State *L);
 MF_API int luaopen_moonflow_npy(lua_State *L);
@@ -316,6 +319,11 @@ static int open_submodule(lua_State *L, const char *module)
     lua_pushcclosure(L, load_for_script, 1);
     lua_call(L, 0, 1);
     return 1;
+}
+
+int luaopen_moonflow_busted(lua_State *L)
+{
+    return open_submodule(L, "moonflow.busted");
 }
 
 int luaopen_moonflow_mpi(lua_State *L)

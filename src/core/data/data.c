@@ -214,6 +214,11 @@ mf_context *mf_data_context(const mf_data *data)
     return data->datum->context;
 }
 
+const char *mf_data_name(const mf_data *data)
+{
+    return mf_datum_name(data->datum);
+}
+
 mf_status mf_data_set_name(mf_data *data, const char *name)
 {
     MF_TRY(mf_data_check(data));
