@@ -167,6 +167,13 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
         add_option(options, "-w", "", "");
     if (source->generated)
         add_option(options, "--fmad=false", "", "");
+    /* NVRTC parses one source at a time in a process, so parsing limits parallel compiles.
+     * Generated code needs none of the declarations that --minimal leaves out, and is kept in our
+     * own cache. Under 12.4 the one option changes the code, and the other is unknown. */
+    if (source->generated && toolkit->version >= 13000) {
+        add_option(options, "--minimal", "", "");
+        add_option(options, "--no-cache", "", "");
+    }
     for (const char *const *folder = source->include_dirs; *folder; folder++)
         add_option(options, "--include-path=", *folder, "");
     if (job->stand_ins[0])
