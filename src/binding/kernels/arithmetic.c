@@ -34,6 +34,7 @@ bool mf_lua_unwrap_kernel(lua_State *L, int index, bool by_default)
 
 static int wrap(lua_State *L, bool fast)
 {
+    mf_lua_check_arity(L, 1);
     lua_settop(L, 1);
     mf_lua_unwrap_kernel(L, 1, false);
     if (!lua_isfunction(L, 1) || lua_iscfunction(L, 1))

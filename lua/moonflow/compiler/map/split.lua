@@ -130,6 +130,7 @@ function split.is_possible(loop)
   return not ir.holds_any(loop, function(value)
     inside[value] = true
     return value.op == "check" or value.op == "report" or value.op == "count_iterations"
+      or operations[value.op].private
   end) and iterations_are_apart(loop, inside)
 end
 

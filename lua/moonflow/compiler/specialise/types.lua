@@ -33,10 +33,13 @@ end
 local rules = {}
 
 function rules.joined(value)
-  local result = "weak"
+  local result, row = "weak", operations[value.op]
   for _, operand in ipairs(ir.sources(value)) do
-    if operand.type and elements[operand.type].rank > elements[result].rank then
-      result = operand.type
+    -- A rounded f32 is weak only where whole numbers stay whole.
+    local rounded = operations[operand.op].type == "rounded" and operand[1].type == "f32"
+    local name = rounded and not (row.closed or row.lower == "comparison") and "f32" or operand.type
+    if name and elements[name].rank > elements[result].rank then
+      result = name
     end
   end
   return result
