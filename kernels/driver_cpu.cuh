@@ -30,7 +30,8 @@ struct mf_columns {
     }
 };
 
-// An unordered fold gets lanes, which the compiler turns into vectors.
+// An unordered fold gets lanes, which the compiler turns into vectors. A scattered loop gains
+// nothing by them, and without them neighbouring indices may still share a vector.
 template <class Work, class Loop, class Phis, class Order>
 MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order)
 {
@@ -39,7 +40,7 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
         return phis;
     if constexpr (!Order::ordered) {
         const i64 rounds = loop.trips() / lanes;
-        if (rounds > 1) {
+        if (!Order::scattered && rounds > 1) {
             mf_columns<Phis, lanes> parts;
             for (int lane = 0; lane < lanes; lane++)
                 parts.set(lane, order.identity);

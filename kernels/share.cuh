@@ -22,8 +22,8 @@ __device__ const T &mf_any();
 template <class Order>
 constexpr bool mf_is_free = false;
 
-template <class Phis, class Merge>
-constexpr bool mf_is_free<mf_unordered<Phis, Merge, mf_never>> = true;
+template <bool Scattered, class Phis, class Merge>
+constexpr bool mf_is_free<mf_unordered<Scattered, Phis, Merge, mf_never>> = true;
 
 template <bool First, class A, class B>
 struct mf_either {

@@ -307,10 +307,12 @@ struct mf_ordered {
 };
 
 // Says that threads may each fold some iterations from `identity`, and `merge` the results. The
-// loop must be run again in order if `disordered` holds of the result.
-template <class Phis, class Merge, class Disordered>
+// loop must be run again in order if `disordered` holds of the result. It is `Scattered` if some
+// access does not move to a neighbouring element as the counter steps.
+template <bool Scattered, class Phis, class Merge, class Disordered>
 struct mf_unordered {
     static constexpr bool ordered = false;
+    static constexpr bool scattered = Scattered;
     Phis identity;
     Merge merge;
     Disordered disordered;
@@ -386,9 +388,9 @@ MF_INLINE Phis mf_share(mf_team<Work> &team, Counter start, Counter stop, State 
     return phis;
 }
 
-template <class Phis, class Merge, class Disordered>
-MF_INLINE mf_unordered<Phis, Merge, Disordered> mf_any_order(Phis identity, Merge merge,
-                                                             Disordered disordered)
+template <bool Scattered, class Phis, class Merge, class Disordered>
+MF_INLINE mf_unordered<Scattered, Phis, Merge, Disordered> mf_any_order(Phis identity, Merge merge,
+                                                                        Disordered disordered)
 {
     return {identity, merge, disordered};
 }

@@ -325,7 +325,8 @@ function Printer:merge(loop)
     identities[k] = fold .. "::identity()"
     merges[k] = format("%s::combine(a.%s, b.%s)", fold, name, name)
   end
-  self:line("mf_any_order(phis{%s},", concat(identities, ", "))
+  self:line("mf_any_order<%s>(phis{%s},", tostring(loop.scattered or false),
+    concat(identities, ", "))
   self:line("    [](const phis &a, const phis &b) MF_LAMBDA { return phis{%s}; },",
     concat(merges, ", "))
   self:line("    %s));", loop.disorder and format("[](const phis &a) MF_LAMBDA { return a.%s; }",

@@ -208,6 +208,7 @@ local function describe_loops(program, loops, traits)
     local along, start, stop = strides.along(program, loop.counter), ir.bounds(loop)
     strides.each_access({ loop }, function(access)
       local by_counter, by_index = along(access), across(access)
+      loop.scattered = loop.scattered or by_counter == strides.FAR
       if by_index == strides.NEAR and by_counter == strides.FAR then
         votes = votes - 1
       elseif by_counter == strides.NEAR and (by_index == strides.FAR or program.rank == 0) then
