@@ -1,4 +1,4 @@
----@meta
+---@meta _
 
 -- What `require "moonflow.busted"` adds to busted's `assert`. Each side is data, an expression, or
 -- what `get` would give.

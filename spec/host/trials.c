@@ -164,6 +164,25 @@ mf_status try_control(kit *self)
     return MF_OK;
 }
 
+mf_status try_profile(kit *self)
+{
+    mf_profile *profile;
+    const mf_profile_row *rows = NULL;
+    size_t count = 0;
+    MF_TRY(mf_profile_begin(self->context, &profile));
+    mf_status status = try_control(self);
+    if (status == MF_OK)
+        status = mf_profile_end(profile, &rows, &count);
+    uint64_t most_calls = 0;
+    for (size_t i = 0; i < count; i++) {
+        CHECK(i == 0 || rows[i].seconds <= rows[i - 1].seconds);
+        most_calls = rows[i].calls > most_calls ? rows[i].calls : most_calls;
+    }
+    CHECK(status != MF_OK || most_calls >= 5);
+    mf_profile_release(profile);
+    return status;
+}
+
 static mf_status increment(void *payload, void *const *pointers)
 {
     CHECK(((kit *)payload)->payloads > 0);

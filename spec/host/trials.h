@@ -33,6 +33,7 @@ mf_status try_wrapped(kit *self);
 mf_status try_scopes(kit *self);
 mf_status try_graphs(kit *self);
 mf_status try_control(kit *self);
+mf_status try_profile(kit *self);
 mf_status try_host_tasks(kit *self);
 mf_status try_library_tasks(kit *self);
 mf_status try_places(kit *self);

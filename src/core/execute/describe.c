@@ -64,7 +64,7 @@ static unsigned earlier_modes(const mf_list *list, const mf_use *first, const mf
 static uint64_t count_bytes(const group *self)
 {
     const mf_list *list = self->list;
-    mf_uses all = mf_uses_of(list, self->first, self->end);
+    size_t first_use = list->tasks.items[self->first].first_use;
     uint64_t bytes = 0;
     for (size_t index = self->first; index < self->end; index++) {
         const mf_task *task = &list->tasks.items[index];
@@ -73,7 +73,7 @@ static uint64_t count_bytes(const group *self)
             bool is_gate = task->body && use->argument == MF_WORD_GATE * sizeof(uint64_t);
             if (is_gate || (self->placements && self->placements[use->slot].elided))
                 continue;
-            unsigned earlier = earlier_modes(list, all.items, use);
+            unsigned earlier = earlier_modes(list, &list->uses.items[first_use], use);
             bool reads = (task->body ? use->needs_value : use->mode & MF_READ) && !earlier;
             bool writes = use->mode & MF_WRITE && !(earlier & MF_WRITE);
             bytes += bytes_of_use(list, task, i) * (reads + writes);
