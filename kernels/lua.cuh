@@ -3,8 +3,10 @@
 
 #ifndef MF_PTX
 #define MF_LIBM(name) __builtin_##name
+#define MF_TABLE static const
 #else
 #define MF_LIBM(name) name
+#define MF_TABLE static __device__ const
 #endif
 
 // ---- Conversions ----
@@ -149,6 +151,12 @@ MF_INLINE void mf_fail_assert(const mf_guard &guard, u32 site, Indices... indice
     if (!guard.record[0])
         ((guard.record[word++] = u64(indices)), ...);
     guard.fail(site, sizeof...(indices), -3);
+}
+
+template <class Array>
+MF_INLINE void mf_clear(Array &array)
+{
+    MF_LIBM(memset)(&array, 0, sizeof array);
 }
 
 // The test of a `for`, as Lua has it.

@@ -6,8 +6,8 @@
 
 local GLOBALS = {
   "assert", "collectgarbage", "error", "getfenv", "getmetatable", "ipairs", "loadstring",
-  "newproxy", "next", "pairs", "pcall", "rawequal", "rawget", "rawset", "select", "setmetatable",
-  "tonumber", "tostring", "type", "unpack", "xpcall",
+  "newproxy", "next", "pairs", "pcall", "print", "rawequal", "rawget", "rawset", "select",
+  "setmetatable", "tonumber", "tostring", "type", "unpack", "xpcall",
 }
 local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table" }
 local SHARED_LIBRARIES = { "io", "jit", "os" }

@@ -2,6 +2,8 @@
 -- are in src/binding/kernels/body.c, and come here only when no plan fits. The compiler loads on
 -- first use.
 
+local counted = require "moonflow.counted"
+
 local kernels = {}
 
 local MAX_PLANS = 1024
@@ -10,7 +12,9 @@ local MAX_PLANS_PER_FUNCTION = 64
 local BASE_FUNCTIONS = { assert = assert, error = error, getmetatable = getmetatable,
   ipairs = ipairs, next = next, pairs = pairs, pcall = pcall, rawequal = rawequal, rawget = rawget,
   rawset = rawset, select = select, setmetatable = setmetatable, tonumber = tonumber,
-  tostring = tostring, type = type, unpack = unpack }
+  tostring = tostring, type = type, unpack = unpack, print = print,
+  ["string.format"] = string.format, ["table.concat"] = table.concat,
+  ["table.insert"] = table.insert }
 
 local MODES = { read = "read", write = "write", readwrite = "rw" }
 
@@ -46,6 +50,7 @@ end
 ---@return mf.compiler.Plan
 local function compile(request, watch)
   local pipeline = require "moonflow.compiler.pipeline"
+  request.is_first = not plans[native.compiler_host.bytecode(request.fn)]
   local compiled, result = pcall(pipeline, request, native.compiler_host, watch)
   if not compiled and type(result) == "table" then
     local refusal = result --[[@as mf.compiler.Refusal]]
@@ -55,6 +60,8 @@ local function compile(request, watch)
   end
   return result
 end
+
+kernels.compile = compile
 
 local function explain(kernel, ...)
   local fn, fast = native.unwrap(kernel)
@@ -84,30 +91,10 @@ local function explain(kernel, ...)
   return plan.source, accesses, stages
 end
 
--- What an atomic operation does outside a kernel, where there is one thread.
-local function atomic(name, combine)
-  local function update(array, index, value)
-    local old = array[index]
-    array[index] = combine(old, value)
-    return old
-  end
-  return function(array, index, value)
-    local updated, result = false, nil
-    if type(value) == "number" or type(value) == "cdata" then
-      updated, result = pcall(update, array, index, value)
-    end
-    if not updated then
-      native.fail("invalid_value", name .. " outside a kernel takes an FFI array, an index and a "
-        .. "number")
-    end
-    return result
-  end
-end
-
 -- The functions that the compiler knows by identity, so that any name for them works. What a
 -- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
 local function name_builtins(intrinsics)
-  local builtins = {}
+  local builtins = { [counted.index] = "the script's index" }
   for name, value in pairs(BASE_FUNCTIONS) do
     builtins[value] = name
   end
@@ -127,20 +114,10 @@ end
 ---@param natives table
 function kernels.install(mf, Context, natives)
   native = natives
-  Context.parallel_for, Context.reduce, evaluate = native.bodies(plans, compile, remember)
-  local intrinsics = {
-    fma = native.fma,
-    f32 = native.f32,
-    atomic_add = atomic("atomic_add", function(old, value)
-      return old + value
-    end),
-    atomic_min = atomic("atomic_min", function(old, value)
-      return value < old and value or old
-    end),
-    atomic_max = atomic("atomic_max", function(old, value)
-      return value > old and value or old
-    end),
-  }
+  Context.parallel_for, Context.reduce, evaluate = native.bodies(plans, compile, remember,
+    counted.run)
+  counted.open(native, Context.parallel_for, Context.reduce)
+  local intrinsics = require "moonflow.intrinsics"(native)
   for name, intrinsic in pairs(intrinsics) do
     mf[name] = intrinsic
   end

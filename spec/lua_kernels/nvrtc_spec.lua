@@ -53,11 +53,36 @@ describe("NVRTC compiles the kernel of", function()
     end
   end)
 
+  it("records, 16-bit floats, arrays, tables of constants, failures and print", function()
+    local script = [[
+      local mf = require "moonflow"
+      local Particle = mf.struct { { "position", mf.vec3f }, { "mass", "f16" }, { "tag", "u8" } }
+      local ctx, list = mf.context(), {}
+      local particles, sums, halves = ctx:zeros(Particle, 4), ctx:zeros(mf.vec3f, 1), ctx:zeros("bf16", 4)
+      for k = 0, 99 do list[k] = k / 2 end
+      ctx:parallel_for(4, function(i)
+        local p, near, rng = particles[i], mf.array(Particle, 4), mf.rng(1, i)
+        near[p.tag] = p
+        p.mass = near[i].mass + list[p.tag] + mf.bitcast("f16", p.tag) + rng:normal()
+        for k = 0, i do p.mass = p.mass + halves[p.tag + k] end
+        mf.atomic_add(sums, 0, p.position)
+        mf.atomic_max(halves, 0, mf.atomic_cas(halves, 1, 0, mf.atomic_add(halves, 2, 1)))
+        assert(p.mass < 1e9)
+        if p.tag > 0 then print(p.position, p.tag > 1, 1LL + i) print() end
+      end)
+      ctx:sync()]]
+    for _, source in ipairs(select(2, emulator.run(script))) do
+      assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
+    end
+  end)
+
   it("every atomic and every function of math", function()
     local lines = {}
     for _, name in ipairs(random_functions.TYPES) do
       lines[#lines + 1] = ("mf.atomic_add(x.T, 0, mf.atomic_min(x.T, 1, mf.atomic_max(x.T, i, 2)))")
         :gsub("T", name)
+      lines[#lines + 1] = ("mf.atomic_exchange(x.T, 0, mf.atomic_cas(x.T, 1, 2, 3))" .. (name:find("f")
+        and "" or " mf.atomic_and(x.T, 0, mf.atomic_or(x.T, 1, mf.atomic_xor(x.T, i, 2)))")):gsub("T", name)
     end
     local call = "do local p, q = math.%s(x.T[i], 3) x.T[i] = x.T[i] + p + (q or 0) end"
     for name, value in pairs(math) do

@@ -5,6 +5,7 @@
 ---@field real? boolean a floating-point type
 ---@field wide? boolean a 64-bit integer, which has LuaJIT's arithmetic for those
 ---@field rank? integer if a number can have this type: of two operands, the higher rank wins
+---@field read_as? string the type in which it is computed, if that is another float
 ---@field low? number with `high`, the values of an integer that is read as a Lua number
 ---@field high? number
 
@@ -18,6 +19,8 @@ return {
   u32 = { bytes = 4, low = 0, high = 2 ^ 32 - 1 },
   i64 = { bytes = 8, wide = true, rank = 4 },
   u64 = { bytes = 8, wide = true, rank = 5 },
+  f16 = { bytes = 2, real = true, read_as = "f32" },
+  bf16 = { bytes = 2, real = true, read_as = "f32" },
   f32 = { bytes = 4, real = true, rank = 2 },
   f64 = { bytes = 8, real = true, rank = 3 },
 

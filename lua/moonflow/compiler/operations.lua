@@ -18,7 +18,10 @@
 ---@field cost? integer roughly, in machine instructions; 1 by default
 ---@field pinned? boolean it may run only where the script has it
 ---@field effect? boolean it must run even if its value is unused
----@field access? "load"|"store"|"atomic" its operands are the indices, and then any value
+---@field access? "load"|"store"|"atomic" its operands are the indices, and then any values. It has
+--- the `element` type of the number that it reaches, and in a record that number's `offset`
+---@field private? boolean only the thread of its own index may run it
+---@field needs_integers? boolean its data may not be of floats
 ---@field values? integer those of an atomic operation
 ---@field merge? string the reduction that joins the results of threads that each fold with it
 
@@ -53,9 +56,9 @@ local function bitwise(name, arity, row)
   return library("bit." .. name, arity, row)
 end
 
-local function atomic(name)
+local function atomic(name, values, needs_integers)
   return { lua = { "mf." .. name }, access = "atomic", type = "element", interval = "element",
-    values = 1, effect = true, cost = 4 }
+    values = values or 1, needs_integers = needs_integers, effect = true, cost = 4 }
 end
 
 local function comparison(infix, fold)
@@ -89,6 +92,21 @@ return {
   atomic_add = atomic("atomic_add"),
   atomic_min = atomic("atomic_min"),
   atomic_max = atomic("atomic_max"),
+  atomic_exchange = atomic("atomic_exchange"),
+  atomic_cas = atomic("atomic_cas", 2),
+  atomic_and = atomic("atomic_and", 1, true),
+  atomic_or = atomic("atomic_or", 1, true),
+  atomic_xor = atomic("atomic_xor", 1, true),
+
+  -- The `array` of an index's own, or a table of constants. Narrow makes all but the first out of
+  -- loads and stores.
+  array_clear = { arity = 0, type = "none", effect = true, private = true },
+  array_load = { arity = 1, pinned = true, private = true },
+  array_store = { arity = 2, effect = true, private = true },
+  table_load = { arity = 1, pinned = true },
+
+  -- Its operands are the numbers and booleans among its `pieces` of text.
+  print = { type = "none", effect = true, private = true, cost = 50 },
 
   -- Failures, which Narrow turns into checks. Each takes a condition, and then what it reports: the
   -- kernel's indices, or a key that a table does not have.
@@ -115,10 +133,15 @@ return {
   eq = comparison("==", function(a, b) return a == b end),
   ["not"] = { arity = 1, type = "comparison", c = "!$1", fold = function(a) return not a end },
 
-  -- Conversions. `bound` makes the bound of a `for`.
+  -- Conversions. `convert` makes an `element` that is an integer, `round_half` one of 16 bits, and
+  -- `bound` the bound of a `for`.
   tonumber = library("tonumber", 1, { type = "double", interval = "same", closed = true,
     negative_zero = "first", lower = "convert", fold = tonumber }),
   f32 = library("mf.f32", 1, { type = "f32", lower = "convert" }),
+  convert = { arity = 1, type = "element", interval = "convert", lower = "element", rounds = true },
+  round_half = { arity = 1, type = "element", lower = "element" },
+  bitcast = { arity = 1, type = "element", interval = "element", lower = "bitcast",
+    c = "mf_bits<$T>($1)", cost = 0 },
   bound = { arity = 1, type = "double", interval = "bound", closed = true, negative_zero = "first",
     lower = "bound", fold = tonumber },
 

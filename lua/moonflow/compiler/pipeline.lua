@@ -27,6 +27,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field upvalue fun(fn: function, number: integer): any
 ---@field environment fun(fn: function): table
 ---@field metatable fun(value: table): table?
+---@field is_expression fun(value: any): boolean
 ---@field length fun(list: table): integer
 ---@field inspect fun(value: any): string?, string?, number[]?
 ---@field interval fun(op: string, ...: number): number, number
@@ -38,6 +39,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field fn function
 ---@field arguments any[]
 ---@field range number[][] the first index and the end of each dimension
+---@field is_first? boolean the function has not been compiled before
 ---@field fast? boolean the arithmetic
 ---@field reduction? string
 ---@field result_type? string
@@ -59,11 +61,17 @@ local verify = require "moonflow.compiler.verify"
 ---@field warnings { where: string, text: string }[]
 
 local MAX_INSTRUCTIONS = 20000
+local MAX_ARRAY_BYTES = 16384
 
 local function check_size(program)
-  local count = 0
-  ir.each(program.body, function()
+  local count, bytes = 0, 0
+  ir.each(program.body, function(value)
     count = count + 1
+    bytes = bytes + (value.array and value.array.layout.size * value.array.extents[1] or 0)
+    if bytes > MAX_ARRAY_BYTES then
+      refuse.at(value.where, "the arrays of a kernel may have %d bytes in all, and these have %.0f; use "
+        .. "data with a row for each index", MAX_ARRAY_BYTES, bytes)
+    end
   end)
   if count > MAX_INSTRUCTIONS then
     refuse.at(program.prototype.where, "the kernel is too large: over %d operations, counting every "

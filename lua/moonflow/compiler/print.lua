@@ -1,6 +1,7 @@
 -- Writes a program as a body (see src/moonflow_private.h), an instruction a line. The text consists
 -- of fixed words, generated names and numbers: nothing that the script named gets into it.
 
+local elements = require "moonflow.compiler.elements"
 local ir = require "moonflow.compiler.ir"
 local literal = require "moonflow.compiler.literal"
 local operations = require "moonflow.compiler.operations"
@@ -21,6 +22,9 @@ local MAX_INDENT = 16
 ---@field parameters mf.compiler.Parameter[]
 ---@field by_key table<any, mf.compiler.Parameter> by slot for data, and else by leaf
 ---@field sites string[]
+---@field arrays table<mf.compiler.Slot, string> their names
+---@field tables string[] the declarations of those that are constant,
+---@field locals string[] and of the others
 ---@field lines string[]
 ---@field depth integer
 ---@field declared table<mf.compiler.Value, boolean> ahead of their region
@@ -79,15 +83,49 @@ function Printer:names(values, last)
   return names
 end
 
+-- The number that an access reaches in an element.
+local function part_of(access, element)
+  return access.offset and format("mf_part_of<%s, %d>(%s)", access.element, access.offset, element)
+    or element
+end
+
 function Printer:access(value)
-  local data, last = self:data(value.slot), #value > 0 and self:name(value[#value])
+  local data, names = self:data(value.slot), self:names(value)
   if value.slot.use.element then
-    return last and format("%s.set(%s)", data, last) or data .. ".get()"
+    local method = names[1] and "set" or "get"
+    return format("%s.%s(%s)", data, value.offset
+      and format("template %s<%s, %d>", method, value.element, value.offset) or method, concat(names))
   end
-  local place = format("%s(%s)", data, concat(self:names(value, #value.extents), ", "))
-  return value.op == "load" and place or value.op == "store" and format("%s = %s", place, last)
-    or value.op == "load_if" and format("%s ? %s : 0", last, place)
-    or format("mf_%s(&%s, %s, %s.exclusive)", value.op, place, last, data)
+  local place = part_of(value, format("%s(%s)", data, concat(names, ", ", 1, #value.extents)))
+  local rest = concat(names, ", ", #value.extents + 1)
+  return value.op == "load" and place or value.op == "store" and format("%s = %s", place, rest)
+    or value.op == "load_if" and format("%s ? %s : %s(0)", rest, place, value.type)
+    or format("mf_%s(&%s, %s, %s.exclusive)", value.op, place, rest, data)
+end
+
+-- The name of a local array or a table of constants, which is declared at its first use.
+function Printer:array(array)
+  if not self.arrays[array] then
+    local name, numbers = "a" .. #self.tables + #self.locals, {}
+    local declaration = format("%s %s[%d]", array.layout.device_name, name, array.extents[1])
+    for k, number in ipairs(array.contents or {}) do
+      numbers[k] = literal { constant = number, type = array.type }
+    end
+    self.arrays[array] = name
+    table.insert(array.contents and self.tables or self.locals, array.contents
+      and format("MF_TABLE %s = {%s};\n", declaration, concat(numbers, ", "))
+      or format("    %s;\n", declaration))
+  end
+  return self.arrays[array]
+end
+
+function Printer:array_access(value)
+  local array, index, stored = self:array(value.array), unpack(self:names(value))
+  if not index then
+    return format("mf_clear(%s)", array)
+  end
+  local place = part_of(value, format("%s[i32(%s)]", array, index))
+  return stored and format("%s = %s", place, stored) or place
 end
 
 function Printer:expression(value)
@@ -95,6 +133,8 @@ function Printer:expression(value)
   local text = value.variant and row[value.variant] or row.c
   if row.access then
     return self:access(value)
+  elseif value.array then
+    return self:array_access(value)
   elseif not text and row.infix then
     return concat(names, " " .. row.infix .. " ")
   end
@@ -129,6 +169,11 @@ function statements.check(self, check)
   end
   local condition, index, extent = unpack(self:names(check))
   self:failure(check, "!" .. condition, index, extent)
+end
+
+function statements.print(self, value)
+  self.sites[#self.sites + 1] = value.site
+  self:line("mf_print(%s);", concat({ "guard", #self.sites - 1, unpack(self:names(value)) }, ", "))
 end
 
 function statements.stray(self, stray)
@@ -383,7 +428,8 @@ function Printer:signature(program, result)
     templates[#templates + 1] = parameter.kind == "element" and "class E" .. k - 1 or nil
     declarations[#declarations + 1] = parameter.kind == "value" and parameter.type .. " p" .. k - 1
       or parameter.kind == "element" and format("E%d &p%d", k - 1, k - 1)
-      or format("const mf_array<%s, %d> &p%d", parameter.type, #parameter.slot.extents, k - 1)
+      or format("const mf_array<%s, %d> &p%d", parameter.slot.layout.device_name,
+        #parameter.slot.extents, k - 1)
   end
   local template = #templates > 0 and format("template <%s>\n", concat(templates, ", ")) or ""
   return format("%sMF_INLINE %s run(%s)", template, result or "void", concat(declarations, ", "))
@@ -393,9 +439,9 @@ end
 ---@param request mf.compiler.Request
 ---@return { source: string, sites: string, parameters: mf.compiler.Parameter[] }
 return function(program, request)
-  local result = request.reduction and request.result_type
+  local result = request.reduction and (elements[request.result_type].read_as or request.result_type)
   local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
-    declared = {}, leave = result and "return 0;" or "return;" }, Printer)
+    declared = {}, arrays = {}, tables = {}, locals = {}, leave = result and "return 0;" or "return;" }, Printer)
   for _, slot in ipairs(program.data) do
     printer:data(slot)
   end
@@ -408,7 +454,8 @@ return function(program, request)
     printer:line("return result;")
   end
   return {
-    source = format("%s\n{\n%s%s\n}\n", printer:signature(program, result),
+    source = format("%s%s\n{\n%s%s%s\n}\n", concat(printer.tables),
+      printer:signature(program, result), concat(printer.locals),
       printer.counts and "    u64 iterations = 0;\n" or "", concat(printer.lines, "\n")),
     sites = concat(printer.sites, "\n"),
     parameters = printer.parameters,

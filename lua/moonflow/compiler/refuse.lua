@@ -50,6 +50,8 @@ local NOUNS = {
   table = "a table",
   object = "a table",
   string = "a string",
+  text = "a string made on the device",
+  expression = "an expression",
   ["function"] = "a function",
   builtin = "a function",
 }

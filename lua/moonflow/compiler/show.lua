@@ -74,7 +74,8 @@ local function instructions(region, indent, lines)
     words[#words + 1] = value.unordered and "unordered" or nil
     words[#words + 1] = value.op
     words[#words + 1] = value.regions and "L" .. value.id or value.target and "L" .. value.target.id
-      or value.slot and value.slot.name
+      or value.slot and value.slot.name or value.array and value.array.name
+    words[#words + 1] = value.offset and "+" .. value.offset
     words[#words + 1] = #value > 0 and "(" .. list(value, name) .. ")" or nil
     lines[#lines + 1] = indent .. concat(words, " ")
     for k, inner in ipairs(value.regions or {}) do

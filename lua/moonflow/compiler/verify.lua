@@ -19,6 +19,9 @@ local function check_types(value, lowered)
     expect(operand.type, value, "has an operand with no value")
     expect(not (lowered and row.infix) or operand.type == value[1].type, value, "mixes types")
   end
+  local memory = row.access and value.slot or #value > 0 and value.array
+  expect(not memory or (value.offset or 0) + elements[value.element].bytes <= memory.layout.size,
+    value, "reaches past its element")
   expect(value.op ~= "if" or value[1].type == "bool", value, "needs a boolean")
 end
 

@@ -15,10 +15,11 @@
 #define SPECIALISATIONS lua_upvalueindex(1) /* a list of specialisations for each bytecode */
 #define COMPILE lua_upvalueindex(2)         /* function(request): mf.compiler.Plan */
 #define REMEMBER lua_upvalueindex(3)        /* function(bytecode, specialisation) */
-#define CODE_CACHE lua_upvalueindex(4)
+#define COUNTED lua_upvalueindex(4)         /* function(ctx, out, op, count, ...), or nil */
+#define CODE_CACHE lua_upvalueindex(5)
 
 enum {
-    UPVALUE_COUNT = 4
+    UPVALUE_COUNT = 5
 };
 
 static const char *const reduction_names[] = {NULL, MF_REDUCTIONS(MF_REDUCTION_NAME)};
@@ -167,7 +168,7 @@ static mf_reduction check_reduction(lua_State *L, int index, mf_type type)
     if (reduction > MF_ANY)
         mf_lua_fail(L, MF_INVALID_VALUE,
                     "\"%.40s\" is not one of the reductions:" MF_REDUCTIONS(LISTED), name);
-    if (reduction >= MF_BAND && reduction <= MF_BXOR && type >= MF_F32)
+    if (reduction >= MF_BAND && reduction <= MF_BXOR && mf_type_is_float(type))
         mf_lua_fail(L, MF_INVALID_VALUE, "%s needs a scalar of an integer type, not %s", name,
                     mf_type_name(type));
     return reduction;
@@ -191,14 +192,41 @@ static mf_status try_evaluate(lua_State *L)
     return submit(L, &call, 2, 0);
 }
 
+static bool is_counted(lua_State *L, int range)
+{
+    mf_access count;
+    return lua_type(L, range) == LUA_TUSERDATA && mf_lua_to_access(L, range, &count) &&
+           !lua_isnil(L, COUNTED);
+}
+
+static int call_counted(lua_State *L)
+{
+    mf_lua_self(L);
+    lua_pushvalue(L, COUNTED);
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 0);
+    return 0;
+}
+
 static int parallel_for(lua_State *L)
 {
+    if (is_counted(L, 2)) {
+        for (int absent = 0; absent < 2; absent++) {
+            lua_pushnil(L);
+            lua_insert(L, 2);
+        }
+        return call_counted(L);
+    }
     mf_lua_try(L, try_parallel_for);
     return 0;
 }
 
 static int reduce(lua_State *L)
 {
+    if (is_counted(L, 4)) {
+        check_reduction(L, 3, mf_data_shape(check_result(L, 2).data)->type);
+        return call_counted(L);
+    }
     mf_lua_try(L, try_reduce);
     return 0;
 }
@@ -210,7 +238,7 @@ static int evaluate(lua_State *L)
     return 0;
 }
 
-/* bodies(specialisations, compile, remember) gives parallel_for, reduce and evaluate. */
+/* bodies(specialisations, compile, remember, counted) gives parallel_for, reduce and evaluate. */
 static int bodies(lua_State *L)
 {
     static const lua_CFunction functions[] = {parallel_for, reduce, evaluate};
@@ -247,6 +275,12 @@ static int host_environment(lua_State *L)
 static int host_metatable(lua_State *L)
 {
     return lua_getmetatable(L, 1);
+}
+
+static int host_is_expression(lua_State *L)
+{
+    lua_pushboolean(L, mf_lua_is_expression(L, 1));
+    return 1;
 }
 
 static int host_length(lua_State *L)
@@ -290,11 +324,15 @@ static int host_interval(lua_State *L)
 void mf_lua_open_bodies(lua_State *L)
 {
     static const luaL_Reg natives[] = {{"bodies", bodies}, {NULL, NULL}};
-    static const luaL_Reg host[] = {
-        {"bytecode", host_bytecode},       {"upvalue", host_upvalue},
-        {"environment", host_environment}, {"metatable", host_metatable},
-        {"length", host_length},           {"inspect", host_inspect},
-        {"interval", host_interval},       {NULL, NULL}};
+    static const luaL_Reg host[] = {{"bytecode", host_bytecode},
+                                    {"upvalue", host_upvalue},
+                                    {"environment", host_environment},
+                                    {"metatable", host_metatable},
+                                    {"is_expression", host_is_expression},
+                                    {"length", host_length},
+                                    {"inspect", host_inspect},
+                                    {"interval", host_interval},
+                                    {NULL, NULL}};
     mf_lua_define_specialisations(L);
     mf_lua_open_boxes(L);
     mf_lua_open_arithmetic(L);

@@ -93,6 +93,9 @@ typedef struct mf_body_call {
     mf_arg args[MF_MAX_ARGUMENTS];
 } mf_body_call;
 
+/* Whether a value is an expression of data, whose fields a kernel reads as it does a table's. */
+bool mf_lua_is_expression(lua_State *L, int index);
+
 void mf_lua_define_specialisations(lua_State *L);
 
 /* Replaces the compiler's mf.compiler.Plan, on top of the stack, by a specialisation for calls of

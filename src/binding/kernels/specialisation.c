@@ -39,11 +39,14 @@ typedef enum expectation {
     EXPECT_TABLE,
     EXPECT_CODE,
     EXPECT_SAME,
-    EXPECT_ALIAS /* of an earlier slot */
+    EXPECT_ALIAS,    /* of an earlier slot */
+    EXPECT_CONTENTS, /* a table with the same numbers */
+    EXPECT_EXPRESSION
 } expectation;
 
-static const char *const expectation_names[] = {"number", "integer", "i64",  "u64",   "data",
-                                                "table",  "code",    "same", "alias", NULL};
+static const char *const expectation_names[] = {"number", "integer",  "i64",        "u64",
+                                                "data",   "table",    "code",       "same",
+                                                "alias",  "contents", "expression", NULL};
 
 static const char *const kind_names[] = {"value", "array", "element", NULL};
 
@@ -153,10 +156,7 @@ static int read_length(lua_State *L, const char *field)
 static mf_type read_type(lua_State *L)
 {
     const char *name = read_text(L, "type");
-    mf_type type = MF_I8;
-    while (type < MF_TOKEN && (!name || strcmp(name, mf_type_name(type)) != 0))
-        type++;
-    return type;
+    return name ? mf_type_find(name) : MF_TOKEN;
 }
 
 /* Pops a slot or an interval and gives its position; 0 for any other value. */
@@ -242,6 +242,7 @@ static mf_body_traits read_traits(lua_State *L, specialisation *made)
                              .diverges = read_flag(L, "diverges"),
                              .transposed = read_flag(L, "transposed"),
                              .takes_team = read_flag(L, "takes_team"),
+                             .has_barriers = read_flag(L, "has_barriers"),
                              .sharing = read_option(L, "sharing", layout_names),
                              .ordered = read_flag(L, "ordered"),
                              .spans_blocks = read_flag(L, "spans_blocks"),
@@ -402,12 +403,44 @@ static void fetch(lua_State *L, const step *from, int base, int slot, const mf_b
     }
 }
 
+/* Compares the two values on top of the stack. Zeros of different signs differ. */
+static bool are_identical(lua_State *L)
+{
+    return lua_rawequal(L, -1, -2) &&
+           (lua_type(L, -1) != LUA_TNUMBER ||
+            !signbit(lua_tonumber(L, -1)) == !signbit(lua_tonumber(L, -2)));
+}
+
 static bool is_constant(lua_State *L, int base, int slot)
 {
     lua_rawgeti(L, base, 2 * slot + 1);
-    bool same = lua_rawequal(L, -1, -2);
+    bool same = are_identical(L);
     lua_pop(L, 1);
     return same;
+}
+
+static bool has_contents(lua_State *L, int base, int slot)
+{
+    int top = lua_gettop(L);
+    bool same = true;
+    lua_rawgeti(L, base, 2 * slot + 1);
+    for (lua_pushnil(L); same && lua_next(L, top + 1); lua_pop(L, 2)) {
+        lua_pushvalue(L, -2);
+        lua_rawget(L, base + slot);
+        same = lua_type(L, -2) != LUA_TNUMBER || are_identical(L);
+    }
+    lua_settop(L, top);
+    return same;
+}
+
+bool mf_lua_is_expression(lua_State *L, int index)
+{
+    if (lua_type(L, index) != LUA_TUSERDATA || !luaL_getmetafield(L, index, "__metatable"))
+        return false;
+    bool is =
+        lua_type(L, -1) == LUA_TSTRING && strcmp(lua_tostring(L, -1), "moonflow.expression") == 0;
+    lua_pop(L, 1);
+    return is;
 }
 
 /* Data is left to find_data, because this may run Lua. */
@@ -435,6 +468,10 @@ static bool meets(lua_State *L, const step *wanted, int base, int slot, int code
         return lua_istable(L, index);
     case EXPECT_ALIAS:
         return lua_rawequal(L, index, base + wanted->alias);
+    case EXPECT_CONTENTS:
+        return lua_istable(L, index) && has_contents(L, base, slot);
+    case EXPECT_EXPRESSION:
+        return mf_lua_is_expression(L, index);
     case EXPECT_CODE: {
         if (!mf_lua_push_code(L, index, code_cache))
             return false;

@@ -5,14 +5,18 @@
 
 #include "core/state/sites.h"
 #include "core/state/thread.h"
+#include "core/streams/output.h"
 
 mf_status mf_select_fault(mf_context *context, mf_device_state *device_state, bool reports)
 {
     if (!device_state->faults) {
         mf_block *block;
-        MF_TRY(mf_heap_take_idle(context, &device_state->staging,
-                                 MF_RECORD_COUNT * sizeof(mf_fault), &block));
-        device_state->faults = memset(block->memory, 0, MF_RECORD_COUNT * sizeof(mf_fault));
+        size_t size = MF_RECORD_COUNT * sizeof(mf_fault) + sizeof(mf_output);
+        MF_TRY(mf_heap_take_idle(context, &device_state->staging, size, &block));
+        mf_fault *faults = memset(block->memory, 0, size);
+        for (size_t record = 0; record < MF_RECORD_COUNT; record++)
+            faults[record].output = (mf_output *)(faults + MF_RECORD_COUNT);
+        device_state->faults = faults;
         context->faulting_devices |= (uint64_t)1 << device_state->device->index;
     }
     const mf_account *account = mf_this_thread.account;
@@ -32,6 +36,12 @@ volatile mf_fault *mf_find_fault(const mf_context *context, size_t record, uint6
             return fault;
     }
     return NULL;
+}
+
+void mf_flush_outputs(const mf_context *context)
+{
+    for (uint64_t devices = context->faulting_devices; devices; devices &= devices - 1)
+        mf_flush_output(context->device_states[__builtin_ctzll(devices)]->faults->output);
 }
 
 static mf_status describe_assertion(const volatile mf_fault *fault, int length, const char *site)

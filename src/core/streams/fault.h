@@ -11,6 +11,7 @@ typedef struct mf_fault {
     double index;
     int64_t extent;
     int64_t point[MF_MAX_RANK]; /* where an assertion failed; `index` is then the rank */
+    struct mf_output *output;   /* the device state's */
 } mf_fault;
 
 /* The extents of the failures that are no bad index. Any other negative one is a loop's limit. */
@@ -42,6 +43,9 @@ void mf_stop_loops(mf_context *context);
 
 /* The record, on whichever device, that holds a fault of one of those causes; or NULL. */
 volatile mf_fault *mf_find_fault(const mf_context *context, size_t record, uint64_t causes);
+
+/* Writes out what kernels have printed so far. */
+void mf_flush_outputs(const mf_context *context);
 
 /* Sets the message for a fault, and returns its status. */
 mf_status mf_describe_fault(const volatile mf_fault *fault);

@@ -214,6 +214,7 @@ void mf_list_pass_on_suspects(mf_context *context, const mf_list *list, mf_accou
 
 static mf_status take_from(mf_context *context, mf_account *account, uint64_t causes)
 {
+    mf_flush_outputs(context);
     MF_TRY(mf_take_kept_failure(context, account ? &account->failure : &context->failure, causes));
     volatile mf_fault *fault =
         mf_find_fault(context, account ? account->record : MF_COMMON_RECORD, causes);

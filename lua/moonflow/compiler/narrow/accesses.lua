@@ -37,8 +37,18 @@ local function collect(program)
   return slots
 end
 
+-- A record is too large to pass to the threads that may share a loop.
+local function is_record_in_loop(program, slot)
+  return slot.layout.kind ~= "number" and ir.holds_any({ regions = { program.body }, phis = {} },
+    function(loop)
+      return loop.op == "for" and ir.holds_any(loop, function(value)
+        return value.slot == slot
+      end)
+    end)
+end
+
 local function is_element(slot, rank, intervals)
-  if rank == 0 or #slot.extents ~= rank then
+  if rank == 0 or #slot.extents ~= rank or slot.is_local then
     return false
   end
   for _, access in ipairs(slot.use.accesses) do
@@ -55,11 +65,12 @@ local function is_element(slot, rank, intervals)
   return true
 end
 
--- Follows an element along every path. `written` has, for each construct, whether all its edges so
--- far come after a store. The edges that repeat a loop can be ignored: a write is never undone.
-local function trace_element(slot, region, done, written)
+-- Follows one number of an element along every path. `written` has, for each construct, whether all
+-- its edges so far come after a store. The edges that repeat a loop can be ignored: a write is never
+-- undone.
+local function trace_number(slot, offset, region, done, written)
   for _, value in ipairs(region) do
-    if value.slot == slot then
+    if value.slot == slot and (value.offset or 0) == offset then
       slot.use.reads = slot.use.reads or value.op == "load" and not done
       done = done or value.op == "store"
     elseif value.op == "exit" then
@@ -68,9 +79,19 @@ local function trace_element(slot, region, done, written)
       slot.use.always_writes = slot.use.always_writes and done
     end
     for _, inner in ipairs(value.regions or {}) do
-      trace_element(slot, inner, done, written)
+      trace_number(slot, offset, inner, done, written)
     end
     done = done or not ir.repeats(value) and written[value] == true
+  end
+end
+
+local function trace_element(program, slot, layout, offset)
+  for _, field in ipairs(layout.fields or {}) do
+    trace_element(program, slot, field.layout, offset + field.offset)
+  end
+  local count = layout.fields and 0 or layout.kind == "number" and 1 or layout.count
+  for k = 0, count - 1 do
+    trace_number(slot, offset + k * layout.size / count, program.body, false, {})
   end
 end
 
@@ -145,7 +166,8 @@ end
 -- that only reads, a failed load therefore gives 0, and the index stops when the loop ends.
 local function defer(loop)
   if not ir.holds_any(loop, function(value)
-    return value ~= loop and ir.repeats(value) or value.extents and value.op ~= "load"
+    return value ~= loop and ir.repeats(value) or value.op == "print"
+      or value.extents and (value.op ~= "load" or value.slot.is_local)
   end) then
     ir.each(loop.regions[1], function(access)
       for _, check in ipairs(access.checks or {}) do
@@ -174,9 +196,10 @@ return function(program, request, intervals)
   local slots = collect(program)
   for _, slot in ipairs(slots) do
     slot.use.element = is_element(slot, #request.range, intervals)
+      and not is_record_in_loop(program, slot)
     if slot.use.element then
       slot.use.reads, slot.use.always_writes = false, program.ends == true
-      trace_element(slot, program.body, false, {})
+      trace_element(program, slot, slot.layout, 0)
       for dimension, extent in ipairs(slot.use.accesses[1].extents) do
         intervals:claim("indexes", slot.use.accesses[1][dimension].interval, extent.interval)
       end
@@ -195,5 +218,9 @@ return function(program, request, intervals)
       lighten(value, intervals)
     end
   end)
-  return slots
+  local data = {}
+  for _, slot in ipairs(slots) do
+    data[#data + 1] = not slot.is_local and slot or nil
+  end
+  return data
 end

@@ -47,7 +47,7 @@ end
 function Builder:add(value)
   local row = operations[value.op]
   if row.effect and value.op ~= "check" or value.op == "stray" then
-    self.epoch = self.epoch + (row.access and 1 or 0)
+    self.epoch = self.epoch + ((row.access or value.array) and 1 or 0)
     return self.program:add(value)
   end
   local words = { value.op, value.type or "", value.variant or "" }
@@ -56,7 +56,9 @@ function Builder:add(value)
     words[#words + 1] = operand.id
     uniform = uniform and operand.uniform
   end
-  words[#words + 1] = row.access and value.slot.position .. "@" .. self.epoch or nil
+  local memory = row.access and value.slot or value.array
+  words[#words + 1] = memory and string.format("%d+%d@%d", memory.position, value.offset or 0,
+    self.epoch) or nil
   local key = table.concat(words, " ")
   if not (self.known[key] and ir.is_visible(self.known[key])) then
     value.uniform = uniform
@@ -87,8 +89,8 @@ function Builder:cast(value, target)
   local constant, element = value.constant, elements[target]
   if value.type == target then
     return value
-  elseif type(constant) == "number" and value.type ~= "f32" and (element.real
-    or not elements[value.type].real and (target == "i64" or target == "i32" and value.type == "i64"
+  elseif type(constant) == "number" and value.type ~= "f32" and not elements[value.type].read_as
+    and (element.real or not elements[value.type].real and (target == "i64" or target == "i32" and value.type == "i64"
     and math.abs(constant) < 2 ^ 31)) then
     return self:constant(constant, target)
   elseif value.op == "cast" and widens(value[1].type, value.type)

@@ -188,8 +188,13 @@ function rules.extent(analysis, value)
 end
 
 function rules.element(analysis, value)
-  local element = elements[value.slot.type]
+  local element = value.slot and value.slot.contents or elements[value.element]
   return element.low and analysis.intervals:constant(element.low, element.high), element.low ~= nil
+end
+
+function rules.convert(analysis, value, a)
+  local range = rules.element(analysis, value)
+  return value[1].integer and analysis.intervals:claim("inside", a, range) and a or range, true
 end
 
 function rules.mod(analysis, value, a, b)

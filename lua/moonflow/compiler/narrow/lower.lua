@@ -3,6 +3,7 @@
 
 local Builder = require "moonflow.compiler.narrow.builder"
 local Numbers = require "moonflow.compiler.narrow.numbers"
+local elements = require "moonflow.compiler.elements"
 local integers = require "moonflow.compiler.narrow.integers"
 local ir = require "moonflow.compiler.ir"
 local operations = require "moonflow.compiler.operations"
@@ -31,7 +32,8 @@ end
 
 function Lowering:access(access)
   local builder, numbers, slot = self.builder, self.numbers, access.slot
-  local made = { op = access.op, slot = slot, extents = access.extents }
+  local made = { op = access.op, slot = slot, extents = access.extents, element = access.element,
+    offset = access.offset }
   local allowed
   for _, check in ipairs(access.checks) do
     local index, extent = numbers:index(access[check.dimension]), self:extent(check)
@@ -47,15 +49,40 @@ function Lowering:access(access)
     made[dimension] = numbers:index(access[dimension])
   end
   made.op = allowed and "load_if" or made.op
-  made[#made + 1] = allowed or access.op ~= "load" and numbers:as(access[#access], slot.type) or nil
-  made.type = access.op ~= "store" and slot.type or nil
+  made[#made + 1] = allowed
+  for k = #access.extents + 1, #access do
+    made[#made + 1] = numbers:as(access[k], access.element)
+  end
+  made.type = access.op ~= "store" and access.element or nil
+  if slot.is_local then
+    made.op = slot.contents and "table_load" or "array_" .. made.op
+    made.array, made.slot, made.extents = slot, nil, nil
+  end
   made = builder:add(made)
   for _, form in ipairs(made.type and Numbers.forms(access) or {}) do
     numbers[form][access] = builder:cast(made, numbers:type_of(access, form))
   end
 end
 
--- ---- Failures ----
+function Lowering:array_clear(value)
+  self.builder:add { op = "array_clear", array = value.array }
+end
+
+-- ---- Failures and output ----
+
+-- The letters that stand for values in the site of a print; see src/core/streams/output.h.
+local FORMATS = { bool = "b", i64 = "i", u64 = "u" }
+
+function Lowering:print(value)
+  local made, texts = { op = "print" }, {}
+  for k, operand in ipairs(value) do
+    local letter = not value.formats[k] and FORMATS[operand.type]
+    made[k] = self.numbers:as(operand, letter and operand.type or "f64")
+    texts[k] = value.pieces[k] .. "\1" .. (letter or value.formats[k] or "0.14g")
+  end
+  made.site = table.concat(texts) .. value.pieces[#value + 1] .. "\1n"
+  self.builder:add(made)
+end
 
 function Lowering:assert(value)
   local check = { op = "check", failure = value.op, site = value.where .. ": " .. value.text,
@@ -94,7 +121,8 @@ function Lowering:exit(exit)
 end
 
 Lowering["return"] = function(self, value)
-  self.builder:add { op = "return", value[1] and self.numbers:as(value[1], self.request.result_type) }
+  local result = value[1] and (elements[self.request.result_type].read_as or self.request.result_type)
+  self.builder:add { op = "return", result and self.numbers:as(value[1], result) }
 end
 
 -- `made` has its operands. `enter` adds the first instructions of its region.
@@ -107,7 +135,7 @@ function Lowering:construct(construct, made, enter)
     end
   end
   if ir.repeats(construct) and ir.holds_any(construct, function(value)
-    return value.extents and value.op ~= "load"
+    return value.extents and value.op ~= "load" or value.array
   end) then
     builder.epoch = builder.epoch + 1
   end
@@ -213,7 +241,7 @@ Lowering["for"] = function(self, loop)
 end
 
 local STATEMENTS = { ["if"] = true, block = true, loop = true, ["for"] = true, exit = true,
-  ["return"] = true, assert = true, expect_entry = true }
+  ["return"] = true, assert = true, expect_entry = true, array_clear = true, print = true }
 
 function Lowering:region(region)
   for _, value in ipairs(region) do

@@ -85,7 +85,7 @@ local function rounded_product(intervals, value, depth)
 end
 
 local function check_low_bits(program, value)
-  local stores = value.op == "store" and elements[value.slot.type].low
+  local stores = value.op == "store" and elements[value.element].low
   local operands = stores and { value[#value] } or value.op == "mod" and { value[1] }
     or operations[value.op].lower == "bits" and value or {}
   for _, operand in ipairs(operands) do
@@ -102,7 +102,8 @@ end
 local function same_expression(a, b, depth)
   if a.key == b.key then
     return true
-  elseif a.op ~= b.op or a.slot ~= b.slot or #a ~= #b or #a == 0 or depth == 0 then
+  elseif a.op ~= b.op or a.slot ~= b.slot or a.offset ~= b.offset or a.element ~= b.element
+    or #a ~= #b or #a == 0 or depth == 0 then
     return false
   end
   for k = 1, #a do
@@ -115,7 +116,7 @@ end
 
 local function rewrites(store)
   return ir.depends(store[#store], function(load)
-    local same = load.op == "load" and load.slot == store.slot
+    local same = load.op == "load" and load.slot == store.slot and load.offset == store.offset
     for k = 1, same and #load or 0 do
       same = same and same_expression(load[k], store[k], 4)
     end
@@ -160,7 +161,8 @@ end
 
 local function check_races(program, region)
   ir.each_certain(region, function(value)
-    if value.op == "store" and value.slot.use.reads and not value.slot.use.element then
+    if value.op == "store" and value.slot.use.reads and not value.slot.use.element
+      and not value.slot.is_local then
       check_race(program, value)
     elseif value.op == "for" and surely_starts(program.intervals, value) then
       check_races(program, value.regions[1])

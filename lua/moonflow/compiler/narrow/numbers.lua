@@ -199,6 +199,16 @@ function rules.convert(self, value, target)
   return self:as(value[1], target)
 end
 
+function rules.element(self, value)
+  return self:as(value[1], value.element)
+end
+
+function rules.bitcast(self, value)
+  local wide = types.is_wide(value[1].type) and elements[value.element].wide and value[1].type
+  local source = self:as(value[1], value.is_default and wide or value.from)
+  return self.builder:apply("bitcast", value.element, source)
+end
+
 function rules.bound(self, value, target)
   if types.is_wide(value[1].type) then
     return self.builder:apply("clamp", "i64", self:get(value[1], "typed"))

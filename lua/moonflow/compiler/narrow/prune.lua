@@ -1,7 +1,11 @@
 -- Drops the values that no effect needs, phis included, and finds the data that is only updated.
 
+local elements = require "moonflow.compiler.elements"
 local ir = require "moonflow.compiler.ir"
 local operations = require "moonflow.compiler.operations"
+
+-- The atomics whose results a kernel may gather before it applies them.
+local UPDATES = { atomic_add = true, atomic_min = true, atomic_max = true }
 
 -- The values that something uses. An edge needs an operand only if its phi is used.
 local function find_used(program)
@@ -59,7 +63,8 @@ local function find_updates(program, used)
   ir.each(program.body, function(value)
     local access = operations[value.op].access
     if access then
-      local update = access == "atomic" and not used[value] and value.op
+      local update = UPDATES[value.op] and not used[value] and not value.offset
+        and not elements[value.element].read_as and value.op
       updates[value.slot] = (updates[value.slot] == nil or updates[value.slot] == update) and update
     end
   end)

@@ -6,19 +6,21 @@
 -- The functions of moonflow.values never change what they capture. Each is therefore compared by
 -- identity, and what is reached from it is `fixed`: a constant, which no call fetches again.
 
+local layouts = require "moonflow.values.layouts"
 local operations = require "moonflow.compiler.operations"
 local read_dump = require "moonflow.compiler.read.dump"
 local refuse = require "moonflow.compiler.refuse"
 local values = require "moonflow.compiler.specialise.values"
 
 local MAX_ENTRIES = 256
+local MAX_OFFSET = 8
 
 ---@class mf.compiler.Slot
 ---@field position? integer in the list of slots, if a call fetches it
 ---@field source "kernel"|"argument"|"upvalue"|"environment"|"field"|"entry"|"length"|"raw"|"metatable"|"count"|"equal"|"constant"
 ---@field parent? mf.compiler.Slot
 ---@field key? any an argument's or upvalue's number, a field's key, or the slot of the other operand
----@field expect? "number"|"integer"|"i64"|"u64"|"data"|"table"|"code"|"same"|"alias"
+---@field expect? "number"|"integer"|"i64"|"u64"|"data"|"table"|"code"|"same"|"alias"|"contents"|"expression"
 ---@field constant? any for "same", the value; for "code", the dump
 ---@field alias? mf.compiler.Slot an earlier slot with the same table or function
 ---@field fixed? boolean what is reached from it is constant
@@ -26,6 +28,9 @@ local MAX_ENTRIES = 256
 ---@field name string
 ---@field value mf.compiler.Value
 ---@field type? string of data, with `extents`
+---@field layout? mf.values.Layout
+---@field is_local? boolean it is no capture, but an array in the kernel
+---@field contents? table the numbers of one that is constant, with `low` and `high` if all are whole
 ---@field extents? number[]
 ---@field lengths? mf.compiler.Value[] the extents, as values
 ---@field frozen? boolean a number whose value the kernel relies on
@@ -38,6 +43,7 @@ local MAX_ENTRIES = 256
 ---@field known table<any, table<string, mf.compiler.Slot>> by parent, then by source and key
 ---@field by_object table<any, mf.compiler.Slot>[] the first slot of each, unfixed and fixed
 ---@field are_same fun(a: mf.compiler.Value, b: mf.compiler.Value): boolean
+---@field is_first? boolean the function has not been compiled before
 ---@field prototypes table<string, mf.compiler.Prototype>
 local Captures = {}
 Captures.__index = Captures
@@ -69,11 +75,11 @@ function Captures:prototype(fn)
   return dump and self.prototypes[dump], dump
 end
 
--- Whether a function, or a metatable, belongs to moonflow.values.
+-- Whether a function, a type or a metatable belongs to moonflow.values.
 function Captures:is_fixed(slot)
   local object = slot.object
-  if slot.source == "metatable" and rawget(object, "__metatable") ~= nil then
-    object = rawget(object, "__call") or rawget(object, "__index")
+  if layouts.code_by_object[object] or layouts.code_by_metatable[object] then
+    return true
   end
   local prototype = slot.source ~= "kernel" and self:prototype(object)
   return prototype and string.find(prototype.source, "^moonflow%.values") ~= nil
@@ -103,7 +109,10 @@ end
 function Captures:classify_handle(slot)
   local kind, element_type, extents = self.host.inspect(slot.object)
   self:list(slot).expect = kind
-  if kind == "i64" or kind == "u64" then
+  if self.host.is_expression(slot.object) then
+    slot.expect = "expression"
+    return { kind = "expression", slot = slot }
+  elseif kind == "i64" or kind == "u64" then
     return self.program:leaf { op = "capture", kind = "number", slot = slot, type = kind }
   elseif not kind then
     refuse.at(self.program.where, "%s (a %s) is not supported in a kernel, which takes logical "
@@ -114,21 +123,49 @@ function Captures:classify_handle(slot)
   if element_type == "token" then
     return { kind = "token", slot = slot }
   end
-  return { kind = "data", slot = slot, which = self.program:constant(slot.position),
-    choices = { [slot.position] = slot } }
+  slot.layout = layouts.of(element_type)
+  return values.data(self.program, slot)
+end
+
+-- Hosts and test frameworks put their own in the place of these globals.
+local REPLACED = { print = "function", error = "function", assert = "table" }
+
+function Captures:is_replaced_builtin(slot)
+  return slot.source == "field" and REPLACED[slot.name] == type(slot.object)
+    and not self:prototype(slot.object)
+end
+
+-- A list of small offsets, such as a stencil's, is worth compiling in, unless it has been seen to
+-- change.
+function Captures:is_offset(slot)
+  if not self.is_first or slot.source ~= "field" or type(slot.key) ~= "number"
+    or slot.parent.value.kind ~= "table" then
+    return false
+  end
+  local least = math.huge
+  for _, number in next, slot.parent.object do
+    if type(number) ~= "number" or number % 1 ~= 0 or math.abs(number) > MAX_OFFSET then
+      return false
+    end
+    least = math.min(least, number)
+  end
+  return least <= 0 and rawget(slot.parent.object, slot.key) ~= nil
 end
 
 function Captures:classify(slot)
   local kind = type(slot.object)
   if kind == "nil" then
     return same(slot, { kind = "nil" })
-  elseif kind == "boolean" or kind == "string" or kind == "number" and slot.fixed then
+  elseif kind == "boolean" or kind == "string"
+    or kind == "number" and (slot.fixed or self:is_offset(slot)) then
     return same(slot, values.of(self.program, slot.object))
   elseif kind == "number" then
     slot.expect = kind
     return self.program:leaf { op = "capture", kind = "number", slot = slot, type = "weak" }
   elseif self.host.builtins[slot.object] then
     return same(slot, { kind = "builtin", builtin = self.host.builtins[slot.object] })
+  elseif self:is_replaced_builtin(slot) then
+    return same(slot, { kind = "builtin", builtin = slot.name })
   elseif kind == "table" or kind == "function" then
     return self:classify_object(slot)
   end
@@ -270,6 +307,14 @@ function Captures:keys(container)
       return #keys
     end) }
   return keys
+end
+
+--- Has the kernel serve only calls in which a table has the numbers that it has now.
+---@param container mf.compiler.Value
+function Captures:freeze_contents(container)
+  if container.slot.expect == "table" then
+    container.slot.expect, container.slot.constant = "contents", values.copy(container.slot.object)
+  end
 end
 
 --- The record of a table. A captured one has none if it is large or has other keys than constants.

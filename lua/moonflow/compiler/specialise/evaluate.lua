@@ -267,10 +267,6 @@ local function receive(frame, instruction, results)
 end
 
 function handlers.varargs(frame, instruction)
-  if not frame.caller then
-    refuse.at(frame.program.where, "a vararg (...) of the kernel itself is not supported; name its "
-      .. "parameters")
-  end
   receive(frame, instruction, frame.varargs)
 end
 

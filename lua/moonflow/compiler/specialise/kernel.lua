@@ -22,6 +22,15 @@ local function entry_values(request, captures, prototype)
     local name = prototype.parameter_names[k - 1]
     values[k] = captures:argument(request.arguments, k - #request.range, name)
   end
+  -- The nil after the last argument is a slot too, so that a call with more does not fit.
+  while prototype.is_vararg and not request.condition do
+    local position = #values + 1 - #request.range
+    local value = captures:argument(request.arguments, position)
+    if value.kind == "nil" and position > table.maxn(request.arguments) then
+      break
+    end
+    values[#values + 1] = value
+  end
   return values
 end
 
@@ -86,6 +95,7 @@ return function(request, host)
   program.integer_type, program.warnings = request.fast and "weak" or "f64", {}
   program.returns_value = request.reduction ~= nil
   local captures = Captures.new(program, host)
+  captures.is_first = request.is_first
   local operators = Operators.new(program, captures)
   local closure = captures:kernel(request.fn)
   program.slots, program.prototype = captures.slots, closure.prototype

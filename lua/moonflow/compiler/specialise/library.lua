@@ -1,12 +1,16 @@
 -- The functions that the compiler knows by name. Most are a row of operations.lua. The others are
 -- here: each gets the operators and its arguments, and returns a list of results.
 
+local bitcast = require "moonflow.values.bitcast"
+local elements = require "moonflow.compiler.elements"
+local layouts = require "moonflow.values.layouts"
 local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local values = require "moonflow.compiler.specialise.values"
 
 local NIL, METATABLE, describe = values.NIL, values.METATABLE, refuse.describe
 local MAX_RESULTS = 256
+local MAX_PRINTED = 30 -- MF_LINE_VALUES
 
 local BY_NAME = {}
 for op, row in pairs(operations) do
@@ -16,6 +20,14 @@ for op, row in pairs(operations) do
 end
 
 local library = {}
+
+local function check_count(self, value, name)
+  local numbers = self.captures:freeze { self:number(value, name) }
+  if not numbers then
+    refuse.for_want_of_constant(self.program.where, "%s needs a constant or a captured number", name)
+  end
+  return numbers[1]
+end
 
 -- ---- Numbers ----
 
@@ -44,6 +56,56 @@ for _, op in ipairs { "min", "max" } do
   end
 end
 
+-- ---- Element types ----
+
+local function check_type(self, value, name, allows_records)
+  value = self:resolve(value)
+  local layout = layouts.of(value.text or value.kind == "table" and value.slot.object)
+  if not layout or layout.kind ~= "number" and not allows_records then
+    self:refuse("%s needs %s, not %s", name, allows_records and "an element type"
+      or "the name of a number type", value.text and refuse.printable(value.text) or describe(value))
+  elseif value.kind == "table" then
+    self.captures:are_equal(value, self.captures:constant(layout.object, layout.name))
+  end
+  return layout
+end
+
+local CONVERSIONS = { f32 = "f32", f64 = "tonumber", f16 = "round_half", bf16 = "round_half" }
+
+library["mf.cast"] = function(self, name, number)
+  name, number = check_type(self, name, "mf.cast").name, self:number(number, "mf.cast")
+  local op, element, known = CONVERSIONS[name] or "convert", elements[name], number.constant
+  if known and element.low and known % 1 == 0 and known >= element.low and known <= element.high then
+    return { self.program:constant(known + 0, self.program.integer_type) }
+  end
+  return { operations[op].type ~= "element" and self:apply(op, number)
+    or self.program:add { op = op, kind = "number", element = name, number } }
+end
+
+library["mf.bitcast"] = function(self, name, number, from)
+  name, number = check_type(self, name, "mf.bitcast").name, self:number(number, "mf.bitcast")
+  local source = from and check_type(self, from, "mf.bitcast").name or bitcast.SOURCES[name]
+  local given = not from and number.extents and number.element
+  if not source or elements[source].bytes ~= elements[name].bytes then
+    self:refuse("mf.bitcast to %s needs a type of the same size as its third argument", name)
+  elseif given and given ~= source and (elements[given].real or elements[source].real)
+    and not (elements[given].wide and elements[name].wide) then
+    self:refuse("mf.bitcast to %s takes the bits of an %s, and this element is an %s; name the type to "
+      .. "take them from as its third argument", name, source, given)
+  end
+  return { self.program:add { op = "bitcast", kind = "number", element = name, from = source,
+    is_default = not from, number } }
+end
+
+library["mf.array"] = function(self, element_type, length)
+  local layout = check_type(self, element_type, "mf.array", true)
+  length = check_count(self, length, "mf.array")
+  if length < 1 or length % 1 ~= 0 then
+    self:refuse("the length of an array must be a whole number from 1, not %.14g", length)
+  end
+  return { self:new_array(layout, length, "an array") }
+end
+
 -- ---- Tables ----
 
 local function check_table(self, value, name)
@@ -54,23 +116,16 @@ local function check_table(self, value, name)
   return value
 end
 
-local function check_count(self, value, name)
-  local numbers = self.captures:freeze { self:number(value, name) }
-  if not numbers then
-    refuse.for_want_of_constant(self.program.where, "%s needs a constant or a captured number", name)
-  end
-  return numbers[1]
-end
-
 local TYPE_NAMES = { object = "table", shape = "table", builtin = "function", data = "userdata",
-  token = "userdata" }
+  token = "userdata", expression = "userdata", text = "string" }
 
 function library.type(self, value)
   value = self:resolve(value)
   if value.kind == "mixed" or value.kind == "optional" or value.may_be_nil then
     self:refuse("type needs a value of one type, not %s", describe(value))
   end
-  return { values.of(self.program, TYPE_NAMES[value.kind] or value.kind) }
+  local is_struct = value.layout and value.layout.fields and #value >= math.max(#value.slot.extents, 1)
+  return { values.of(self.program, is_struct and "table" or TYPE_NAMES[value.kind] or value.kind) }
 end
 
 function library.setmetatable(self, container, metatable)
@@ -85,7 +140,7 @@ end
 
 function library.getmetatable(self, value)
   value = self:resolve(value)
-  if values.phi_kind(value) then
+  if values.phi_kind(value) or value.kind == "data" then
     return { NIL }
   end
   value = check_table(self, value, "getmetatable")
@@ -150,7 +205,7 @@ library["the iterator of ipairs"] = function(self, container, previous)
   return value.kind ~= "nil" and { key, value } or {}
 end
 
--- ---- Failures ----
+-- ---- Failures and output ----
 
 local function text_of(self, value, name)
   value = self:resolve(value)
@@ -178,7 +233,8 @@ local function fail_unless(self, condition, text)
   if condition.constant == false and is_certain_misuse(self) then
     self:refuse("%s", text)
   elseif not condition.constant then
-    self.program:add { op = "assert", text = text, condition, unpack(self.program.indices) }
+    self.program:add { op = "assert", text = text, condition, 
+      unpack(self.program.reported or self.program.indices) }
     self.frame.registers.heap[condition] = true
   end
   if condition.constant == false then
@@ -206,13 +262,94 @@ function library.error(self, text, level)
 end
 
 function library.tostring(self, value)
-  return { self:concatenate(value or NIL) }
+  value = self:resolve(value)
+  local method = self:metamethod(value, "__tostring")
+  if method then
+    return { self:call(method, value)[1] or NIL }
+  elseif value.kind == "nil" or type(value.constant) == "boolean" then
+    return { values.of(self.program, tostring(value.constant)) }
+  elseif value.kind == "boolean" and not value.may_be_nil then
+    return { { kind = "text", pieces = { "", "" }, formats = {}, value } }
+  elseif value.kind ~= "number" and value.kind ~= "string" and value.kind ~= "text" then
+    self:refuse("a kernel can print numbers, booleans, strings and tables with __tostring, but not %s",
+      describe(value))
+  end
+  return { self:concatenate(value) }
+end
+
+library["table.concat"] = function(self, list, separator, first, last)
+  local parts = {}
+  for k, part in ipairs(library.unpack(self, list, first, last)) do
+    parts[#parts + 1] = k > 1 and separator or nil
+    parts[#parts + 1] = part
+  end
+  return { self:concatenate(unpack(parts)) }
+end
+
+local function convert(self, conversion, value)
+  local width, precision, letter = string.match(conversion, "^([1-9]?%d?)%.?(%d?%d?)([defg])$")
+  if conversion == "s" then
+    return library.tostring(self, value)[1]
+  elseif not letter or string.find(conversion, "^0") or string.find(conversion, "%.%a")
+    or letter == "d" and precision ~= "" then
+    self:refuse("string.format takes %%s, %%d, %%e, %%f and %%g in a kernel, with a width and a precision")
+  end
+  value = self:number(value, "string.format")
+  if letter == "d" then
+    value = self:apply("add", self:apply("trunc", self:apply("tonumber", value)), self.program:constant(0))
+    precision, letter = "0", "f"
+  end
+  return { kind = "text", pieces = { "", "" }, value,
+    formats = { (tonumber(width) or 0) .. "." .. (tonumber(precision) or 6) .. letter } }
+end
+
+library["string.format"] = function(self, pattern, ...)
+  pattern = self:resolve(pattern)
+  local parts, used = {}, 0
+  for plain, conversion in string.gmatch(pattern.text or text_of(self, pattern, "string.format"),
+    "([^%%]*)%%?([^%a%%]*.?)") do
+    parts[#parts + 1] = values.of(self.program, conversion == "%" and plain .. "%" or plain)
+    if conversion ~= "" and conversion ~= "%" and self.frame.registers then
+      used = used + 1
+      parts[#parts + 1] = convert(self, conversion, (select(used, ...)))
+    end
+  end
+  return { self.frame.registers and self:concatenate(unpack(parts)) }
+end
+
+function library.print(self, ...)
+  local parts = {}
+  for k, value in ipairs { ... } do
+    parts[#parts + 1] = k > 1 and values.of(self.program, "\t") or nil
+    parts[#parts + 1] = self.frame.registers and library.tostring(self, value)[1]
+  end
+  if not self.frame.registers then
+    return {}
+  end
+  local text, pieces = self:concatenate(unpack(parts)), {}
+  if #text > MAX_PRINTED then
+    self:refuse("one print takes at most %d numbers in a kernel", MAX_PRINTED)
+  end
+  for k, piece in ipairs(text.pieces or { text.text }) do
+    pieces[k] = string.gsub(piece, "%c", function(control)
+      return control == "\n" and "\1n" or control == "\t" and control or "?"
+    end)
+  end
+  self.program:add { op = "print", pieces = pieces, formats = text.formats, unpack(text) }
+  return {}
+end
+
+-- For moonflow.counted, whose kernels run many of the script's indices each.
+library["the script's index"] = function(self, index)
+  self.program.reported = { index }
+  return { index }
 end
 
 local ADVICE = {
   ["math.random"] = "use mf.rng",
   pairs = "its order is not defined, so use ipairs or name the fields",
   next = "its order is not defined, so use ipairs or name the fields",
+  ["table.insert"] = "write t[#t + 1] = v, or use mf.array",
   pcall = "return a value that says what went wrong",
 }
 
@@ -229,7 +366,7 @@ return function(self, name, arguments)
   elseif not row then
     self:refuse("%s is not supported in a kernel%s", name, ADVICE[name] and "; " .. ADVICE[name] or "")
   elseif row.access then
-    return { self:atomic(op, arguments, row.values) }
+    return { self:atomic(op, arguments) }
   end
   for k = 1, row.arity or math.max(#arguments, 1) do
     numbers[k] = self:number(arguments[k], name)

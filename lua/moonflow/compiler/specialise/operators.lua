@@ -10,6 +10,7 @@ local types = require "moonflow.compiler.specialise.types"
 local values = require "moonflow.compiler.specialise.values"
 
 local NIL = values.NIL
+local MAX_TEXT = 1024
 local describe = refuse.describe
 
 ---@class mf.compiler.Operators
@@ -127,17 +128,29 @@ function Operators:arithmetic(op, a, b)
   return self:apply(op, a, b and self:number(b, "arithmetic"))
 end
 
+--- Joins strings and numbers. If some are known only on the device, the result is a `text`.
+---@param ... mf.compiler.Value
+---@return mf.compiler.Value
 function Operators:concatenate(...)
-  local texts = {}
-  for k, value in ipairs { ... } do
-    texts[k] = values.known(self:resolve(value))
-    if texts[k] == nil then
-      refuse.for_want_of_constant(self.program.where, "string concatenation takes only constants in a "
-        .. "kernel, not %s; give print its values one by one", describe(value))
+  local text = { kind = "text", pieces = { "" }, formats = {} }
+  local pieces = text.pieces
+  for _, value in ipairs { ... } do
+    value = self:resolve(value)
+    if value.kind == "number" and not value.constant then
+      value = { pieces = { "", "" }, formats = {}, value }
+    elseif value.kind ~= "text" and value.kind ~= "string" and value.kind ~= "number" then
+      self:refuse("string concatenation takes strings and numbers, not %s", describe(value))
     end
-    texts[k] = tostring(texts[k])
+    pieces[#pieces] = pieces[#pieces] .. (value.pieces and value.pieces[1] or values.known(value))
+    for k, operand in ipairs(value) do
+      text[#text + 1], pieces[#pieces + 1] = operand, value.pieces[k + 1]
+      text.formats[#text] = value.formats[k]
+    end
+    if #pieces[#pieces] > MAX_TEXT or #pieces > MAX_TEXT then
+      self:refuse("a string in a kernel may have %d bytes", MAX_TEXT)
+    end
   end
-  return values.of(self.program, table.concat(texts))
+  return #text > 0 and text or values.of(self.program, pieces[1])
 end
 
 -- Whether two tables or functions are one, if that is the same on every path.
@@ -172,7 +185,7 @@ function Operators:equal(a, b, raw)
   end
   if a.kind == "optional" and b.kind == "nil" and not a.may_be_false then
     return self:apply("not", a[1])
-  elseif a.kind == "optional" or a.kind == "mixed" or b.kind == "mixed" then
+  elseif a.kind == "optional" or a.kind == "mixed" or b.kind == "mixed" or a.pieces or b.pieces then
     self:refuse("comparing %s with %s is not supported in a kernel", describe(a), describe(b))
   elseif a.may_be_nil or b.may_be_nil then
     self:refuse("a comparison cannot take a value that is nil or a boolean, depending on the path")
@@ -205,7 +218,7 @@ function Operators:compare(test, a, b)
 end
 
 local INDEXERS = { table = "index_table", object = "index_table", data = "index_data",
-  shape = "index_shape" }
+  shape = "index_shape", expression = "index_expression" }
 local STORERS = { table = "store_table", object = "store_table", data = "store_data" }
 
 function Operators:index(container, key)
@@ -230,7 +243,9 @@ function Operators:length(value)
     return self:count_entries(value)
   elseif value.kind == "shape" then
     return self.program:constant(#value[1].slot.extents)
-  elseif value.kind ~= "data" then
+  elseif value.kind == "expression" and #value == 0 then
+    return self.captures:field(value, "count")
+  elseif value.kind ~= "data" or #value > 0 and #value >= #value.slot.extents then
     self:refuse("%s has no length in a kernel", describe(value))
   end
   return self:count_elements(value)

@@ -2,6 +2,7 @@
 -- of the table is left in the IR. A key that is known only on the device chooses among the entries.
 
 local ir = require "moonflow.compiler.ir"
+local layouts = require "moonflow.values.layouts"
 local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local values = require "moonflow.compiler.specialise.values"
@@ -9,6 +10,7 @@ local values = require "moonflow.compiler.specialise.values"
 local NIL, METATABLE = values.NIL, values.METATABLE
 local MAX_SHORT_LOOP = 64
 local MAX_CHOICES = 64
+local MAX_CONSTANTS = 16384
 local MAX_INDEX_CHAIN = 100
 
 ---@class mf.compiler.Operators
@@ -122,9 +124,45 @@ function Tables:number_keys(container)
   return keys
 end
 
+function Tables:expect_entry(container, condition, number)
+  self.program:add { op = "expect_entry", text = container.name or "a table", condition, number }
+end
+
+-- The numbers of a long captured list, as an array of constants in the kernel.
+function Tables:as_array(container, keys)
+  local contents = { low = math.huge, high = -math.huge }
+  for k, key in ipairs(keys) do
+    local number = rawget(container.slot.object, key)
+    if type(number) ~= "number" or number - number ~= 0 or key ~= math.floor(keys[1]) + k - 1 then
+      return nil
+    end
+    contents[k] = number
+    contents.low = contents.low and number % 1 == 0 and math.abs(number) < 2 ^ 31
+      and 1 / number ~= -math.huge and math.min(contents.low, number) or nil
+    contents.high = math.max(contents.high, number)
+  end
+  self.captures:freeze_contents(container)
+  return self:new_array(layouts.of(contents.low and "i32" or "f64"), #keys, container.name, contents)
+end
+
+function Tables:index_long_list(container, number)
+  local keys = self:number_keys(container)
+  container.array = container.array
+    or #keys > MAX_CHOICES and #keys <= MAX_CONSTANTS and self:as_array(container, keys)
+  if not container.array then
+    return nil
+  end
+  local first, last = self.program:constant(keys[1]), self.program:constant(keys[#keys])
+  local whole = self:apply("floor", number)
+  self:expect_entry(container, self:apply("le", first, number), number)
+  self:expect_entry(container, self:apply("le", number, last), number)
+  self:expect_entry(container, self:apply("eq", whole, number), number)
+  return self:index_data(container.array, self:apply("sub", whole, first))
+end
+
 -- Calls `action` with the entry's key that a number equals on the device, and else `otherwise`.
 function Tables:with_entry(container, number, action, otherwise)
-  local keys, name = self:number_keys(container), container.name or "a table"
+  local keys = self:number_keys(container)
   if #keys == 0 and otherwise then
     return otherwise()
   end
@@ -138,8 +176,9 @@ function Tables:with_entry(container, number, action, otherwise)
       return action(frozen[1])
     end
     refuse.for_want_of_constant(self.program.where, "%s can be indexed only by a constant or the "
-      .. "counter of a short loop, unless it has 1 to %d entries of one form; use mf.array, or data",
-      container.name and "the table " .. name or "this table", MAX_CHOICES)
+      .. "counter of a short loop, unless it has 1 to %d entries of one form, or is a captured "
+      .. "list of up to %d finite numbers; use mf.array, or data",
+      container.name and "the table " .. container.name or "this table", MAX_CHOICES, MAX_CONSTANTS)
   end
   local last = keys[#keys]
   keys[#keys + 1] = otherwise and "other" or nil
@@ -147,8 +186,7 @@ function Tables:with_entry(container, number, action, otherwise)
     if key == "other" then
       return otherwise()
     elseif key == last and not otherwise then
-      self.program:add { op = "expect_entry", text = name,
-        self:apply("eq", number, self.program:constant(last)), number }
+      self:expect_entry(container, self:apply("eq", number, self.program:constant(last)), number)
     end
     return action(key)
   end)
@@ -202,9 +240,10 @@ function Tables:index_table(container, key, raw)
   end
   local method = not raw and self:metamethod(container, "__index")
   local otherwise = method and (method.kind == "function" or #self:number_keys(container) == 0)
-  return self:with_entry(container, key, get, otherwise and function()
-    return self:defer(method, container, key)
-  end)
+  return container.kind == "table" and not otherwise and self:index_long_list(container, key)
+    or self:with_entry(container, key, get, otherwise and function()
+      return self:defer(method, container, key)
+    end)
 end
 
 function Tables:store_table(container, key, value, raw)

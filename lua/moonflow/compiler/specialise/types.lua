@@ -80,7 +80,9 @@ function rules.integer(_, integer)
 end
 
 function rules.element(value, integer)
-  return elements[value.slot.type].rank and value.slot.type or integer
+  local element = elements[value.element]
+  return value.slot and value.slot.contents and "weak" or element.rank and value.element
+    or element.read_as or integer
 end
 
 -- Arithmetic on cell numbers must not round to f32, and `x - floor(x)` must not widen.

@@ -9,6 +9,8 @@
 --   optional     its second part if its first is true, and else nil or false
 --   list         the results of a call
 --   mixed        what differs too much between paths. Only its use is an error
+--   text         strings and numbers joined, which only print takes
+--   expression   an expression of data, whose parts are its indices
 --   builtin, token, shape
 --
 -- A heap is what one path knows: the record of each object, and the outcome of each condition that
@@ -30,7 +32,7 @@ values.METATABLE = {}
 ---@return T
 function values.copy(original)
   local result = {}
-  for key, value in pairs(original) do
+  for key, value in next, original do
     result[key] = value
   end
   return result
@@ -51,6 +53,14 @@ end
 ---@return any
 function values.known(value)
   return value.text or value.constant
+end
+
+---@param program mf.compiler.Program
+---@param slot mf.compiler.Slot
+---@return mf.compiler.Value
+function values.data(program, slot)
+  return { kind = "data", slot = slot, name = slot.name, layout = slot.layout,
+    which = program:constant(slot.position), choices = { [slot.position] = slot } }
 end
 
 ---@param value mf.compiler.Value

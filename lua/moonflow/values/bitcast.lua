@@ -1,0 +1,38 @@
+-- mf.bitcast outside a kernel. A Lua number has no type of its own, so the type to give decides the
+-- type whose bits are taken, unless the caller names that too.
+
+local cast = require "moonflow.values.cast"
+local ctypes = require "moonflow.values.ctypes"
+local halves = require "moonflow.values.halves"
+local layouts = require "moonflow.values.layouts"
+
+local bitcast = {}
+
+bitcast.SOURCES = { f16 = "u16", bf16 = "u16", i16 = "f16", u16 = "f16", f32 = "u32", i32 = "f32",
+  u32 = "f32", f64 = "u64", i64 = "f64", u64 = "f64" }
+
+local HALVES = { f16 = true, bf16 = true }
+
+local members = {}
+for name, declaration in pairs(ctypes.numbers) do
+  members[#members + 1] = string.format("%s %s;", HALVES[name] and "uint16_t" or declaration, name)
+end
+local cell = ctypes.typeof("union { " .. table.concat(members) .. " }")()
+
+---@param name string
+---@param value number|ffi.cdata*
+---@param from? string
+---@return number|ffi.cdata*
+function bitcast.plain(name, value, from)
+  local is_wide = type(value) == "cdata" and (name == "i64" or name == "u64")
+  from = from or is_wide and name or bitcast.SOURCES[name]
+  if not (ctypes.numbers[name] and ctypes.numbers[from])
+    or layouts.of(name).size ~= layouts.of(from).size then
+    error("moonflow: invalid_value: bitcast takes number types of one size, by name", 2)
+  end
+  value = cast(from, value)
+  cell[from] = HALVES[from] and halves.to_bits(from, value --[[@as number]]) or value
+  return HALVES[name] and halves.from_bits(name, cell[name]) or cell[name]
+end
+
+return bitcast
