@@ -141,7 +141,7 @@ function mf.resources(sizes) end
 
 ---@class moonflow.Box
 
----@alias moonflow.Range moonflow.Number|moonflow.Number[]|moonflow.Box
+---@alias moonflow.Range moonflow.Number|moonflow.Number[]|moonflow.Box|moonflow.Data
 
 --- A range with one half-open `{lo, hi}` per index.
 ---@param ... moonflow.Number[]
@@ -174,24 +174,71 @@ function mf.fast(fn) end
 ---@return F
 function mf.exact(fn) end
 
---- Adds to `x[i]` atomically, and gives the old value.
+--- Adds a number or a vector to an element atomically, and gives the old value. After `x` come one
+--- index for each dimension, the name of a field if the element is a struct, and the value.
 ---@param x moonflow.Data|ffi.cdata*|table
 ---@param i number
----@param value moonflow.Number
----@return number
-function mf.atomic_add(x, i, value) end
+---@param ... any
+---@return any old
+function mf.atomic_add(x, i, ...) end
 
 ---@param x moonflow.Data|ffi.cdata*|table
 ---@param i number
----@param value moonflow.Number
----@return number
-function mf.atomic_min(x, i, value) end
+---@param ... any
+---@return any old
+function mf.atomic_min(x, i, ...) end
 
 ---@param x moonflow.Data|ffi.cdata*|table
 ---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_max(x, i, ...) end
+
+--- Stores the value.
+---@param x moonflow.Data|ffi.cdata*|table
+---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_exchange(x, i, ...) end
+
+--- Takes two values, and stores the second if the element equals the first.
+---@param x moonflow.Data|ffi.cdata*|table
+---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_cas(x, i, ...) end
+
+--- For integers, as are the next two.
+---@param x moonflow.Data|ffi.cdata*|table
+---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_and(x, i, ...) end
+
+---@param x moonflow.Data|ffi.cdata*|table
+---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_or(x, i, ...) end
+
+---@param x moonflow.Data|ffi.cdata*|table
+---@param i number
+---@param ... any
+---@return any old
+function mf.atomic_xor(x, i, ...) end
+
+--- A zeroed array of one index's own, from 0, with checked indices.
+---@param type moonflow.Type|table
+---@param length integer a literal or a captured number
+---@return any
+function mf.array(type, length) end
+
+--- The bits of a number as another type of the same size.
+---@param type moonflow.Type
 ---@param value moonflow.Number
----@return number
-function mf.atomic_max(x, i, value) end
+---@param from? moonflow.Type by default the float of that size for an integer, and the reverse
+---@return any
+function mf.bitcast(type, value, from) end
 
 --- `a * b + c`, rounded once.
 ---@param a number

@@ -57,8 +57,10 @@ local COMBINE = {
 
 local function identity_of(op, name)
   local element, signed = elements[name], name == "i64"
-  local least = element.low or element.real and -math.huge or signed and -0x7fffffffffffffffLL - 1 or 0
-  local greatest = element.high or element.real and math.huge or signed and 0x7fffffffffffffffLL or -1
+  local least = element.low or element.real and -math.huge or signed and -0x7fffffffffffffffLL - 1
+    or 0
+  local greatest = element.high or element.real and math.huge or signed and 0x7fffffffffffffffLL
+    or -1
   return ({ sum = 0, product = 1, min = greatest, max = least, band = -1, bor = 0, bxor = 0,
     all = true, any = false })[op]
 end

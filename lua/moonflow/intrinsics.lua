@@ -118,8 +118,8 @@ local function array(element_type, length)
   local layout, entries = layouts.of(element_type), {}
   if not layout or type(length) ~= "number" or length < 1 or length % 1 ~= 0
     or length * layout.size > MAX_ARRAY_BYTES then
-    native.fail("invalid_value", string.format("array takes an element type and a whole length from "
-      .. "1, for at most %d bytes", MAX_ARRAY_BYTES))
+    native.fail("invalid_value", string.format("array takes an element type and a whole length "
+      .. "from 1, for at most %d bytes", MAX_ARRAY_BYTES))
   end
   for index = 0, length - 1 do
     entries[index] = stored(layout)

@@ -47,7 +47,7 @@ end
 
 ---@param request mf.compiler.Request
 ---@param watch? function
----@return mf.compiler.Plan
+---@return mf.compiler.Specialisation
 local function compile(request, watch)
   local pipeline = require "moonflow.compiler.pipeline"
   request.is_first = not plans[native.compiler_host.bytecode(request.fn)]

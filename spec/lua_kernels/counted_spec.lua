@@ -13,7 +13,8 @@ support.describe("a count on the device", function(device)
     ctx:finalize()
   end)
 
-  it("runs each index once, though the kernel changes the count, and in a graph's replays", function()
+  it("runs each index once, though the kernel changes the count, and in a graph's replays",
+    function()
     local count, visits = ctx:scalar("i32", 0), ctx:zeros("i32", 1200)
     local graph = ctx:record(function()
       ctx:parallel_for(count, function(i, step)
@@ -33,7 +34,8 @@ support.describe("a count on the device", function(device)
   end)
 
   it("reduces as a count on the host does", function()
-    for _, case in ipairs { { "sum", "f32" }, { "min", "i8" }, { "max", "i64" }, { "all", "u8" } } do
+    for _, case in ipairs { { "sum", "f32" }, { "min", "i8" }, { "max", "i64" },
+      { "all", "u8" } } do
       local op, expected, found = case[1], ctx:scalar(case[2]), ctx:scalar(case[2])
       local function term(i)
         if op == "all" then

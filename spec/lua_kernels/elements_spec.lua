@@ -160,7 +160,8 @@ support.describe("elements in kernels", function(device)
   end)
 
   it("are refused, at the script's line, where they do not fit", function()
-    local vectors, particles, x = ctx:zeros(mf.vec3f, 2), ctx:zeros(Particle, 2), ctx:zeros("f32", 2)
+    local vectors, particles, x = ctx:zeros(mf.vec3f, 2), ctx:zeros(Particle, 2), ctx:zeros("f32",
+      2)
     for cause, kernel in pairs {
       ["needs a vec%(f32, 3%), not a number"] = function(i) vectors[i] = 1 end,
       ["needs a vec%(f32, 3%), not a table"] = function(i) vectors[i] = mf.vec2f(1, 2) end,

@@ -58,7 +58,8 @@ describe("NVRTC compiles the kernel of", function()
       local mf = require "moonflow"
       local Particle = mf.struct { { "position", mf.vec3f }, { "mass", "f16" }, { "tag", "u8" } }
       local ctx, list = mf.context(), {}
-      local particles, sums, halves = ctx:zeros(Particle, 4), ctx:zeros(mf.vec3f, 1), ctx:zeros("bf16", 4)
+      local particles, sums, halves = ctx:zeros(Particle, 4), ctx:zeros(mf.vec3f, 1),
+        ctx:zeros("bf16", 4)
       for k = 0, 99 do list[k] = k / 2 end
       ctx:parallel_for(4, function(i)
         local p, near, rng = particles[i], mf.array(Particle, 4), mf.rng(1, i)
@@ -81,8 +82,10 @@ describe("NVRTC compiles the kernel of", function()
     for _, name in ipairs(random_functions.TYPES) do
       lines[#lines + 1] = ("mf.atomic_add(x.T, 0, mf.atomic_min(x.T, 1, mf.atomic_max(x.T, i, 2)))")
         :gsub("T", name)
-      lines[#lines + 1] = ("mf.atomic_exchange(x.T, 0, mf.atomic_cas(x.T, 1, 2, 3))" .. (name:find("f")
-        and "" or " mf.atomic_and(x.T, 0, mf.atomic_or(x.T, 1, mf.atomic_xor(x.T, i, 2)))")):gsub("T", name)
+      lines[#lines + 1] = ("mf.atomic_exchange(x.T, 0, mf.atomic_cas(x.T, 1, 2, 3))"
+        .. (name:find("f")
+        and "" or " mf.atomic_and(x.T, 0, mf.atomic_or(x.T, 1, mf.atomic_xor(x.T, i, "
+        .. "2)))")):gsub("T", name)
     end
     local call = "do local p, q = math.%s(x.T[i], 3) x.T[i] = x.T[i] + p + (q or 0) end"
     for name, value in pairs(math) do

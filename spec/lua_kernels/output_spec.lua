@@ -42,7 +42,8 @@ support.describe("a kernel", function(device)
       end)
       ctx:sync()
     end
-    support.raises("task_failed", "output_spec.lua:%d+: assertion failed! %(at index 2, 1%)", function()
+    support.raises("task_failed", "output_spec.lua:%d+: assertion failed! %(at index 2, 1%)",
+      function()
       run(1)
     end)
     support.raises("task_failed", "output_spec.lua:%d+: no good %(at index 2, 1%)", function()

@@ -37,7 +37,8 @@ end
 
 local CASES = {
   { "fields", "local t = { 4, a = i, b = { c = 2 } } t.b.c = t.a + t[1] return t.b.c + #t" },
-  { "fields that branches change", "local t = { a = 1 } local u = t if i > 3 then u.a = i end return t.a" },
+  { "fields that branches change",
+    "local t = { a = 1 } local u = t if i > 3 then u.a = i end return t.a" },
   { "fields that loops change", [[local t = { a = 1, b = 0, c = 0 }
     for k = 1, i do t.c = t.b t.b = t.a t.a = t.a + k if t.a > 30 then break end end
     return t.a + 100 * t.c]] },
@@ -54,15 +55,18 @@ local CASES = {
     for _ = 1, i do a.v = a.v + b.v a, b = b, a end return a.v]] },
   { "a table that may be nil", "local r = root(i) if r then return r.value end return -1" },
   { "the best so far", [[local best
-    for k = 0, i do local r = root(x[k]) if r and (not best or r.value < best.value) then best = r end end
+    for k = 0, i do local r = root(x[k])
+      if r and (not best or r.value < best.value) then best = r end end
     return best and best.value or -1]] },
-  { "a flag beside a result", [[local function find(v) if v > 2 then return true, vec(v, 1) end return false end
+  { "a flag beside a result", [[
+    local function find(v) if v > 2 then return true, vec(v, 1) end return false end
     local found, v = find(i) if not found then return 0 end return v.x]] },
   { "tables that short loops fill", [[local f, g = {}, {}
     for k = 1, #weights do f[k] = weights[k] * i g[#g + 1] = k end
     local s = 0 for k = 1, 3 do s = s * 7 + f[opposite[k] ] + g[k] end return s]] },
   { "keys known only on the device", [[local t = { [0] = 1, 2, 3 } t[i % 3] = i
-    return t[(i + 1) % 3] + t[0] + weights[i % 3 + 1] + points[i % 3 + 1].y + both[i % 2 + 1][i] ]] },
+    return t[(i + 1) % 3] + t[0] + weights[i % 3 + 1]
+      + points[i % 3 + 1].y + both[i % 2 + 1][i] ]] },
   { "__index and __newindex", [[local seen = { count = 0 }
     local t = setmetatable({}, { __index = function(_, k) return k == "a" and 5 or k * 2 end,
       __newindex = function(self, k, v) seen.count = seen.count + 1 rawset(self, k, v + 1) end })
@@ -73,13 +77,15 @@ local CASES = {
     for k = 1, i do add(k) end add(7) total = total * 2 add(3) return total]] },
   { "a local for each closure", [[local a, b = counter(9), counter(9)
     a() if i > 4 then a() end return (a() or 0) * 10 + (b() or 0)]] },
-  { "ipairs", [[local s = 0 for k, v in ipairs(points) do if k > i then break end s = s + k * v.y end
+  { "ipairs", [[local s = 0
+    for k, v in ipairs(points) do if k > i then break end s = s + k * v.y end
     for _, d in ipairs { x, y } do s = s + d[i] end return s]] },
   { "iterators", [[local s = 0 for k, square in range(i) do s = s + k * square end
     for k in counter(i) do s = s + x[k - 1] end return s]] },
   { "a variable that holds one of several data", [[local p, q = x, y
     for _ = 1, i do p, q = q, p end return p[i] + #q + (i > 5 and x or y)[0] ]] },
-  { "recursion that constants end", [[local function power(v, k) return k == 0 and 1 or v * power(v, k - 1) end
+  { "recursion that constants end", [[
+    local function power(v, k) return k == 0 and 1 or v * power(v, k - 1) end
     return power(i, 3)]] },
 }
 
@@ -127,7 +133,8 @@ support.describe("values in kernels", function(device)
 
   for k, case in ipairs(CASES) do
     it("are as in plain Lua: " .. case[1], function()
-      local fn, plain, expected = instantiate(x, y, selected), instantiate(plain_x, plain_y, { [0] = k }), {}
+      local fn, expected = instantiate(x, y, selected), {}
+      local plain = instantiate(plain_x, plain_y, { [0] = k })
       for i = 0, COUNT - 1 do
         expected[i + 1] = plain(i)
       end

@@ -43,7 +43,10 @@ local function public_calls(ctx)
     { mf, "box", { 0, 1 } }, { mf, "explain", body }, { mf, "fma", 1, 1, 1 }, { mf, "f32", 1 },
     { mf, "fast", body }, { mf, "exact", body },
     { mf, "atomic_add", { 0 }, 1, 1 }, { mf, "atomic_min", { 0 }, 1, 1 },
-    { mf, "atomic_max", { 0 }, 1, 1 },
+    { mf, "atomic_max", { 0 }, 1, 1 }, { mf, "atomic_exchange", { 0 }, 1, 1 },
+    { mf, "atomic_cas", { 0 }, 1, 0, 1 }, { mf, "atomic_and", { 0 }, 1, 1 },
+    { mf, "atomic_or", { 0 }, 1, 1 }, { mf, "atomic_xor", { 0 }, 1, 1 },
+    { mf, "array", "f32", 1 }, { mf, "bitcast", "u32", 1, "f32" },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },
     { ctx, "pop_prologue" }, { ctx, "pop_prologue_shared" }, { ctx, "pop_epilogue", {} },
     { ctx, "record", body }, { ctx, "launchable_scope", body }, { ctx, "section", "s", body },
@@ -72,6 +75,8 @@ end
 -- Like Lua's own functions, these ignore extra arguments.
 local TAKES_MORE = {
   atomic_add = true, atomic_max = true, atomic_min = true, f32 = true, fma = true,
+  atomic_exchange = true, atomic_cas = true, atomic_and = true, atomic_or = true, atomic_xor = true,
+  array = true, bitcast = true,
   explain = true, parallel_for = true, reduce = true,
 }
 

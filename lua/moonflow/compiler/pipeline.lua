@@ -49,7 +49,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field loop_passes? number a cap on the iterations of all loops of one index
 
 --- A body, and the calls that it serves: those whose slots are as expected and whose claims hold.
----@class mf.compiler.Plan
+---@class mf.compiler.Specialisation
 ---@field name string
 ---@field source string
 ---@field sites string
@@ -69,13 +69,13 @@ local function check_size(program)
     count = count + 1
     bytes = bytes + (value.array and value.array.layout.size * value.array.extents[1] or 0)
     if bytes > MAX_ARRAY_BYTES then
-      refuse.at(value.where, "the arrays of a kernel may have %d bytes in all, and these have %.0f; use "
-        .. "data with a row for each index", MAX_ARRAY_BYTES, bytes)
+      refuse.at(value.where, "the arrays of a kernel may have %d bytes in all, and these have "
+        .. "%.0f; use data with a row for each index", MAX_ARRAY_BYTES, bytes)
     end
   end)
   if count > MAX_INSTRUCTIONS then
-    refuse.at(program.prototype.where, "the kernel is too large: over %d operations, counting every "
-      .. "call's", MAX_INSTRUCTIONS)
+    refuse.at(program.prototype.where, "the kernel is too large: over %d operations, counting "
+      .. "every call's", MAX_INSTRUCTIONS)
   end
 end
 
@@ -90,7 +90,7 @@ end
 ---@param request mf.compiler.Request
 ---@param host mf.compiler.Host
 ---@param watch? fun(stage: string, program: mf.compiler.Program) sees each stage's result
----@return mf.compiler.Plan plan; raises an mf.compiler.Refusal
+---@return mf.compiler.Specialisation plan; raises an mf.compiler.Refusal
 return function(request, host, watch)
   local function finish(stage, program)
     verify(program, stage ~= "specialise")

@@ -94,7 +94,8 @@ function Printer:access(value)
   if value.slot.use.element then
     local method = names[1] and "set" or "get"
     return format("%s.%s(%s)", data, value.offset
-      and format("template %s<%s, %d>", method, value.element, value.offset) or method, concat(names))
+      and format("template %s<%s, %d>", method, value.element, value.offset) or method,
+      concat(names))
   end
   local place = part_of(value, format("%s(%s)", data, concat(names, ", ", 1, #value.extents)))
   local rest = concat(names, ", ", #value.extents + 1)
@@ -139,7 +140,8 @@ function Printer:expression(value)
     return concat(names, " " .. row.infix .. " ")
   end
   return (string.gsub(text or "mf_" .. value.op .. "($*)", "%$(.)", function(mark)
-    return mark == "*" and concat(names, ", ") or mark == "T" and value.type or names[tonumber(mark)]
+    return mark == "*" and concat(names, ", ") or mark == "T" and value.type
+      or names[tonumber(mark)]
   end))
 end
 
@@ -366,7 +368,8 @@ end
 function Printer:merge(loop)
   local identities, merges = {}, {}
   for k, phi in ipairs(loop.phis) do
-    local fold, name = format("mf_fold<%s, MF_%s>", phi.type, string.upper(phi.merge)), self:name(phi)
+    local fold, name = format("mf_fold<%s, MF_%s>", phi.type, string.upper(phi.merge)),
+      self:name(phi)
     identities[k] = fold .. "::identity()"
     merges[k] = format("%s::combine(a.%s, b.%s)", fold, name, name)
   end
@@ -422,7 +425,8 @@ function Printer:signature(program, result)
     index_types[leaf.op == "index" and leaf.dimension or 0] = leaf.type
   end
   for dimension = 1, program.rank do
-    declarations[dimension + 1] = format("%s index%d", index_types[dimension] or "i64", dimension - 1)
+    declarations[dimension + 1] = format("%s index%d", index_types[dimension] or "i64",
+      dimension - 1)
   end
   for k, parameter in ipairs(self.parameters) do
     templates[#templates + 1] = parameter.kind == "element" and "class E" .. k - 1 or nil
@@ -439,9 +443,11 @@ end
 ---@param request mf.compiler.Request
 ---@return { source: string, sites: string, parameters: mf.compiler.Parameter[] }
 return function(program, request)
-  local result = request.reduction and (elements[request.result_type].read_as or request.result_type)
+  local result = request.reduction and (elements[request.result_type].read_as
+    or request.result_type)
   local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
-    declared = {}, arrays = {}, tables = {}, locals = {}, leave = result and "return 0;" or "return;" }, Printer)
+    declared = {}, arrays = {}, tables = {}, locals = {}, leave = result and "return 0;"
+      or "return;" }, Printer)
   for _, slot in ipairs(program.data) do
     printer:data(slot)
   end

@@ -3,6 +3,7 @@
  * fits. */
 #include "binding/kernels/body.h"
 
+#include "base/element_types.h"
 #include "binding/kernels/arithmetic.h"
 #include "binding/kernels/ignored_options.h"
 #include "binding/lifetime/call.h"
@@ -13,7 +14,7 @@
 
 /* The upvalues of the functions that `bodies` makes. */
 #define SPECIALISATIONS lua_upvalueindex(1) /* a list of specialisations for each bytecode */
-#define COMPILE lua_upvalueindex(2)         /* function(request): mf.compiler.Plan */
+#define COMPILE lua_upvalueindex(2)         /* function(request): mf.compiler.Specialisation */
 #define REMEMBER lua_upvalueindex(3)        /* function(bytecode, specialisation) */
 #define COUNTED lua_upvalueindex(4)         /* function(ctx, out, op, count, ...), or nil */
 #define CODE_CACHE lua_upvalueindex(5)

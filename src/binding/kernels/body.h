@@ -98,8 +98,8 @@ bool mf_lua_is_expression(lua_State *L, int index);
 
 void mf_lua_define_specialisations(lua_State *L);
 
-/* Replaces the compiler's mf.compiler.Plan, on top of the stack, by a specialisation for calls of
- * `form`. */
+/* Replaces the compiler's mf.compiler.Specialisation, on top of the stack, by a specialisation for
+ * calls of `form`. */
 void mf_lua_load_specialisation(lua_State *L, const mf_body_form *form);
 
 /* Whether the specialisation on top of the stack fits. If so, fills in the body and its arguments,

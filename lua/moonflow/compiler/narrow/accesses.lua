@@ -66,8 +66,8 @@ local function is_element(slot, rank, intervals)
 end
 
 -- Follows one number of an element along every path. `written` has, for each construct, whether all
--- its edges so far come after a store. The edges that repeat a loop can be ignored: a write is never
--- undone.
+-- its edges so far come after a store. The edges that repeat a loop can be ignored: a write is
+-- never undone.
 local function trace_number(slot, offset, region, done, written)
   for _, value in ipairs(region) do
     if value.slot == slot and (value.offset or 0) == offset then

@@ -143,7 +143,8 @@ end
 ---@param interval mf.compiler.Interval
 ---@return boolean
 function integers.are_narrow(intervals, interval)
-  return intervals:claim("inside", interval, intervals:constant(elements.i32.low, elements.i32.high))
+  return intervals:claim("inside", interval, intervals:constant(elements.i32.low,
+    elements.i32.high))
 end
 
 local function all_integers(list)

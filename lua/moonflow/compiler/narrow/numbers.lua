@@ -23,7 +23,8 @@ Numbers.__index = Numbers
 ---@param fast? boolean
 ---@return mf.compiler.Numbers
 function Numbers.new(builder, intervals, fast)
-  local numbers = { builder = builder, intervals = intervals, fast = fast, integer = {}, typed = {} }
+  local numbers = { builder = builder, intervals = intervals, fast = fast, integer = {},
+    typed = {} }
   return setmetatable(numbers, Numbers)
 end
 

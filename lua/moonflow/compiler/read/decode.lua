@@ -173,7 +173,8 @@ end
 
 -- The first key is in the low bits of a constant.
 function decoders.TSETM(f)
-  return { op = "append", first = f.prototype.numbers[f.d] % 2 ^ 32, reads = { f.a - 1 }, open = true }
+  return { op = "append", first = f.prototype.numbers[f.d] % 2 ^ 32, reads = { f.a - 1 },
+    open = true }
 end
 
 function decoders.CAT(f)

@@ -192,7 +192,8 @@ local function keep_shared(register, run, kept, flow)
   while #pending > 0 do
     run = table.remove(pending)
     local final = flow.instructions[run.last]
-    for _, successor in ipairs(final.op == "close" and final.first <= register and {} or run.successors) do
+    for _, successor in ipairs(final.op == "close" and final.first <= register and {}
+      or run.successors) do
       if not kept[successor] then
         kept[successor], successor.live[register] = true, true
         pending[#pending + 1] = successor

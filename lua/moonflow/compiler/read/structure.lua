@@ -150,7 +150,8 @@ function Writer:branch(run, test, out)
   local branch = { op = "branch", where = test.where, test = test, taken = {}, skipped = {} }
   branch.selects = test.op == "test" and selects(self.flow.instructions, test)
   if test.copy then
-    branch.taken[1] = { op = "move", where = test.where, reads = test.reads, writes = { test.copy } }
+    branch.taken[1] = { op = "move", where = test.where, reads = test.reads,
+      writes = { test.copy } }
   end
   self:jump(run, test.target, branch.taken)
   self:jump(run, test.next, branch.skipped)

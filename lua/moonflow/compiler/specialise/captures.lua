@@ -17,10 +17,10 @@ local MAX_OFFSET = 8
 
 ---@class mf.compiler.Slot
 ---@field position? integer in the list of slots, if a call fetches it
----@field source "kernel"|"argument"|"upvalue"|"environment"|"field"|"entry"|"length"|"raw"|"metatable"|"count"|"equal"|"constant"
+---@field source string how it is fetched: one of `source_names`, in specialisation.c
 ---@field parent? mf.compiler.Slot
----@field key? any an argument's or upvalue's number, a field's key, or the slot of the other operand
----@field expect? "number"|"integer"|"i64"|"u64"|"data"|"table"|"code"|"same"|"alias"|"contents"|"expression"
+---@field key? any an argument's or upvalue's number, a field's key, or another slot
+---@field expect? string one of `expectation_names` there
 ---@field constant? any for "same", the value; for "code", the dump
 ---@field alias? mf.compiler.Slot an earlier slot with the same table or function
 ---@field fixed? boolean what is reached from it is constant
@@ -30,7 +30,7 @@ local MAX_OFFSET = 8
 ---@field type? string of data, with `extents`
 ---@field layout? mf.values.Layout
 ---@field is_local? boolean it is no capture, but an array in the kernel
----@field contents? table the numbers of one that is constant, with `low` and `high` if all are whole
+---@field contents? table the numbers of a constant one, with `low` and `high` if all are whole
 ---@field extents? number[]
 ---@field lengths? mf.compiler.Value[] the extents, as values
 ---@field frozen? boolean a number whose value the kernel relies on
@@ -203,7 +203,8 @@ function Captures:take(slot, fetch)
     refuse.at(self.program.where, "reading %s failed: %s", slot.name, tostring(object))
   end
   slot.object = object
-  slot.fixed = slot.source == "constant" or slot.parent and slot.parent.fixed and type(slot.key) ~= "table"
+  slot.fixed = slot.source == "constant" or slot.parent and slot.parent.fixed
+    and type(slot.key) ~= "table"
   if not slot.fixed then
     self:list(slot.parent or slot)
     self:list(type(slot.key) == "table" and slot.key or slot.parent or slot)
@@ -255,7 +256,8 @@ function Captures:field(container, key, raw)
     local prefix = container.slot.source == "environment" and "" or container.name .. "."
     name = prefix .. refuse.printable(key)
   end
-  local slot = { source = raw and "raw" or "field", parent = container.slot, key = key, name = name }
+  local slot = { source = raw and "raw" or "field", parent = container.slot, key = key,
+    name = name }
   return self:take(slot, function()
     if raw then
       return rawget(container.slot.object, key)
@@ -278,7 +280,8 @@ end
 ---@return mf.compiler.Value
 function Captures:metatable(container)
   local name = string.format("getmetatable(%s)", container.name)
-  return self:take({ source = "metatable", parent = container.slot, key = 0, name = name }, function()
+  return self:take({ source = "metatable", parent = container.slot, key = 0, name = name },
+    function()
     return self.host.metatable(container.slot.object)
   end)
 end
@@ -302,7 +305,8 @@ end
 ---@return any[]
 function Captures:keys(container)
   local keys = values.keys { container.slot.object }
-  self:freeze { self:take({ source = "count", parent = container.slot, key = 0, name = container.name },
+  self:freeze { self:take({ source = "count", parent = container.slot, key = 0,
+    name = container.name },
     function()
       return #keys
     end) }

@@ -69,7 +69,8 @@ end
 function Data:access(op, place, ...)
   local operands = { ... }
   return self:with_slot(place, function(slot)
-    local access = { op = op, kind = "number", slot = slot, extents = {}, element = place.layout.name,
+    local access = { op = op, kind = "number", slot = slot, extents = {},
+      element = place.layout.name,
       offset = place.offset, unpack(place) }
     if slot.is_local and op ~= "load" and op ~= "store" then
       self:refuse("a local array belongs to one index, and needs no mf.%s; assign to it", op)
@@ -95,13 +96,15 @@ function Data:assemble(layout, numbers)
     [values.METATABLE] = self.captures:constant(layout.metatable, layout.name) })
 end
 
--- Lists each number of a value with its place. Nothing is stored yet, since the value may be a place.
+-- Lists each number of a value with its place. Nothing is stored yet, since the value may be a
+-- place.
 function Data:take_apart(place, value, list)
   local layout = place.layout
   value = self:resolve(value)
   if layout.kind == "number" then
     local is_boolean = value.kind == "boolean" and not value.may_be_nil
-    list[#list + 1] = { place, is_boolean and value or self:number(value, place.role or "an element") }
+    list[#list + 1] = { place, is_boolean and value or self:number(value, place.role
+      or "an element") }
   elseif layout.fields and (values.is_table(value) or value.layout and value.layout.fields) then
     for _, field in ipairs(layout.fields) do
       local part = part_of(place, field.layout, field.offset)
@@ -117,7 +120,8 @@ function Data:take_apart(place, value, list)
       self:take_apart(component, self:index(parts, self.program:constant(k - 1)), list)
     end
   else
-    self:refuse("%s of %s needs a %s, not %s; make one by calling the type", place.role or "an element",
+    self:refuse("%s of %s needs a %s, not %s; make one by calling the type", place.role
+      or "an element",
       place.name, layout.name, refuse.describe(value))
   end
   return list
@@ -217,7 +221,8 @@ function Data:atomic(op, arguments)
   local layout = self:check_place(place).layout
   if #arguments > used + row.values then
     table.insert(self.program.warnings, { where = self.program.where, text = string.format(
-      "%s ignores its arguments after the first %d, since it takes one index for each dimension of %s",
+      "%s ignores its arguments after the first %d, since it takes one index for each dimension "
+        .. "of %s",
       name, used + row.values, place.name) })
   end
   if layout.kind == "number" and not (row.needs_integers and elements[layout.name].real) then

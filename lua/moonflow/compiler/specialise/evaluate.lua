@@ -223,14 +223,16 @@ function handlers.upvalue(frame, instruction)
     return frame.operators:raw_get(part, "value")
   end
   return part
-    or frame.operators.captures:upvalue(closure.origin and closure.origin.root or closure, source.index)
+    or frame.operators.captures:upvalue(closure.origin and closure.origin.root or closure,
+    source.index)
 end
 
 function handlers.set_upvalue(frame, instruction, operands)
   local cell, source = find_upvalue(frame.closure, instruction.index)
   if not source.shared then
-    refuse.at(frame.program.where, "assigning to an upvalue (%s) is not supported in a kernel; store "
-      .. "to data, or use ctx:reduce", frame.closure.prototype.upvalue_names[instruction.index] or "?")
+    refuse.at(frame.program.where, "assigning to an upvalue (%s) is not supported in a kernel; "
+      .. "store to data, or use "
+      .. "ctx:reduce", frame.closure.prototype.upvalue_names[instruction.index] or "?")
   end
   frame.operators:raw_set(cell, "value", operands[1])
 end

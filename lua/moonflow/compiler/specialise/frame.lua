@@ -307,14 +307,16 @@ end
 function Frame:try_loop(statement, bounds, run, findings)
   local program, label, before = self.program, statement.label, self.registers
   local loop = program:construct { op = statement.op }
-  local header = Header.new(self.operators.captures, loop, before.heap, self.site[statement], findings)
+  local header = Header.new(self.operators.captures, loop, before.heap, self.site[statement],
+    findings)
   local start, places = { heap = header.heap }, {}
   for _, register in ipairs(live_registers(label)) do
     start[register] = header:enter(before[register] or NIL, tostring(register))
     places[#places + 1] = { path = tostring(register), register = register, old = start[register] }
   end
   for k, value in ipairs(self:outer_values()) do
-    places[#places + 1] = { path = "outer" .. k, old = header:enter(value, "outer" .. k), new = value }
+    places[#places + 1] = { path = "outer" .. k, old = header:enter(value, "outer" .. k),
+      new = value }
   end
   self.registers = fork(start)
   if bounds then

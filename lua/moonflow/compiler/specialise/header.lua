@@ -98,7 +98,8 @@ function Header:enter_table(value, path, finding)
   local object, rival = original and { kind = "object" } or value, self.owners[value]
   self.replaced[object] = original and true
   original = original or self.before[value]
-  local record = { fields = {}, ambiguous = original.ambiguous or finding.ambiguous or rival ~= nil }
+  local record = { fields = {}, ambiguous = original.ambiguous or finding.ambiguous
+    or rival ~= nil }
   self.heap[object], self.paths[object], self.owners[value] = record, path, object
   if rival then
     self.heap[rival].ambiguous = true
@@ -276,7 +277,8 @@ function Header:match(old, new, path, edge)
   elseif new and not values.are_same(old, new) then
     self:find(path).may_be_nil = old.kind == "nil" or new.kind == "nil" or new.may_be_nil
   end
-  if new and (new.kind == "nil" or new.may_be_nil) and old.owner == self.loop and not old.may_be_nil then
+  if new and (new.kind == "nil" or new.may_be_nil) and old.owner == self.loop
+    and not old.may_be_nil then
     self:finding(path).may_be_nil = true
   end
 end

@@ -24,7 +24,8 @@ local library = {}
 local function check_count(self, value, name)
   local numbers = self.captures:freeze { self:number(value, name) }
   if not numbers then
-    refuse.for_want_of_constant(self.program.where, "%s needs a constant or a captured number", name)
+    refuse.for_want_of_constant(self.program.where, "%s needs a constant or a captured number",
+      name)
   end
   return numbers[1]
 end
@@ -63,7 +64,8 @@ local function check_type(self, value, name, allows_records)
   local layout = layouts.of(value.text or value.kind == "table" and value.slot.object)
   if not layout or layout.kind ~= "number" and not allows_records then
     self:refuse("%s needs %s, not %s", name, allows_records and "an element type"
-      or "the name of a number type", value.text and refuse.printable(value.text) or describe(value))
+      or "the name of a number type", value.text and refuse.printable(value.text)
+      or describe(value))
   elseif value.kind == "table" then
     self.captures:are_equal(value, self.captures:constant(layout.object, layout.name))
   end
@@ -75,7 +77,8 @@ local CONVERSIONS = { f32 = "f32", f64 = "tonumber", f16 = "round_half", bf16 = 
 library["mf.cast"] = function(self, name, number)
   name, number = check_type(self, name, "mf.cast").name, self:number(number, "mf.cast")
   local op, element, known = CONVERSIONS[name] or "convert", elements[name], number.constant
-  if known and element.low and known % 1 == 0 and known >= element.low and known <= element.high then
+  if known and element.low and known % 1 == 0 and known >= element.low
+    and known <= element.high then
     return { self.program:constant(known + 0, self.program.integer_type) }
   end
   return { operations[op].type ~= "element" and self:apply(op, number)
@@ -90,8 +93,8 @@ library["mf.bitcast"] = function(self, name, number, from)
     self:refuse("mf.bitcast to %s needs a type of the same size as its third argument", name)
   elseif given and given ~= source and (elements[given].real or elements[source].real)
     and not (elements[given].wide and elements[name].wide) then
-    self:refuse("mf.bitcast to %s takes the bits of an %s, and this element is an %s; name the type to "
-      .. "take them from as its third argument", name, source, given)
+    self:refuse("mf.bitcast to %s takes the bits of an %s, and this element is an %s; name the "
+      .. "type to take them from as its third argument", name, source, given)
   end
   return { self.program:add { op = "bitcast", kind = "number", element = name, from = source,
     is_default = not from, number } }
@@ -124,7 +127,8 @@ function library.type(self, value)
   if value.kind == "mixed" or value.kind == "optional" or value.may_be_nil then
     self:refuse("type needs a value of one type, not %s", describe(value))
   end
-  local is_struct = value.layout and value.layout.fields and #value >= math.max(#value.slot.extents, 1)
+  local is_struct = value.layout and value.layout.fields and #value >= math.max(#value.slot.extents,
+    1)
   return { values.of(self.program, is_struct and "table" or TYPE_NAMES[value.kind] or value.kind) }
 end
 
@@ -233,13 +237,14 @@ local function fail_unless(self, condition, text)
   if condition.constant == false and is_certain_misuse(self) then
     self:refuse("%s", text)
   elseif not condition.constant then
-    self.program:add { op = "assert", text = text, condition, 
+    self.program:add { op = "assert", text = text, condition,
       unpack(self.program.reported or self.program.indices) }
     self.frame.registers.heap[condition] = true
   end
   if condition.constant == false then
     self.program.ends = true
-    self.program:add { op = "return", self.program.returns_value and self.program:constant(0) or nil }
+    self.program:add { op = "return", self.program.returns_value and self.program:constant(0)
+      or nil }
     self.frame.registers = nil
   end
 end
@@ -271,7 +276,8 @@ function library.tostring(self, value)
   elseif value.kind == "boolean" and not value.may_be_nil then
     return { { kind = "text", pieces = { "", "" }, formats = {}, value } }
   elseif value.kind ~= "number" and value.kind ~= "string" and value.kind ~= "text" then
-    self:refuse("a kernel can print numbers, booleans, strings and tables with __tostring, but not %s",
+    self:refuse("a kernel can print numbers, booleans, strings and tables with __tostring, but "
+      .. "not %s",
       describe(value))
   end
   return { self:concatenate(value) }
@@ -292,11 +298,13 @@ local function convert(self, conversion, value)
     return library.tostring(self, value)[1]
   elseif not letter or string.find(conversion, "^0") or string.find(conversion, "%.%a")
     or letter == "d" and precision ~= "" then
-    self:refuse("string.format takes %%s, %%d, %%e, %%f and %%g in a kernel, with a width and a precision")
+    self:refuse("string.format takes %%s, %%d, %%e, %%f and %%g in a kernel, with a width and a "
+      .. "precision")
   end
   value = self:number(value, "string.format")
   if letter == "d" then
-    value = self:apply("add", self:apply("trunc", self:apply("tonumber", value)), self.program:constant(0))
+    value = self:apply("add", self:apply("trunc", self:apply("tonumber", value)),
+      self.program:constant(0))
     precision, letter = "0", "f"
   end
   return { kind = "text", pieces = { "", "" }, value,
@@ -364,7 +372,8 @@ return function(self, name, arguments)
   if library[name] then
     return library[name](self, unpack(arguments))
   elseif not row then
-    self:refuse("%s is not supported in a kernel%s", name, ADVICE[name] and "; " .. ADVICE[name] or "")
+    self:refuse("%s is not supported in a kernel%s", name, ADVICE[name] and "; " .. ADVICE[name]
+      or "")
   elseif row.access then
     return { self:atomic(op, arguments) }
   end

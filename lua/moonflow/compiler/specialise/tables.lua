@@ -33,11 +33,11 @@ end
 function Tables:raw_set(container, key, value)
   local heap = self.frame.registers.heap
   if container.kind ~= "object" then
-    self:refuse("assigning to a field of %s is not supported in a kernel, which can change only data "
-      .. "and the tables that it makes", refuse.describe(container))
+    self:refuse("assigning to a field of %s is not supported in a kernel, which can change only "
+      .. "data and the tables that it makes", refuse.describe(container))
   elseif heap[container].ambiguous then
-    refuse.for_want_of_constant(self.program.where, "this table cannot be changed, since the variables "
-      .. "that share it depend on the path; make a new table instead")
+    refuse.for_want_of_constant(self.program.where, "this table cannot be changed, since the "
+      .. "variables that share it depend on the path; make a new table instead")
   end
   local fields = values.copy(heap[container].fields)
   fields[key] = value.kind ~= "nil" and value or nil
@@ -142,7 +142,8 @@ function Tables:as_array(container, keys)
     contents.high = math.max(contents.high, number)
   end
   self.captures:freeze_contents(container)
-  return self:new_array(layouts.of(contents.low and "i32" or "f64"), #keys, container.name, contents)
+  return self:new_array(layouts.of(contents.low and "i32" or "f64"), #keys, container.name,
+    contents)
 end
 
 function Tables:index_long_list(container, number)
@@ -274,8 +275,8 @@ function Tables:count_entries(container)
     count = count + 1
     local entry = self:resolve(self:raw_get(container, count))
     if entry.may_be_nil or entry.kind == "mixed" then
-      refuse.for_want_of_constant(self.program.where, "the length of this table depends on the path; "
-        .. "use mf.array and a count")
+      refuse.for_want_of_constant(self.program.where, "the length of this table depends on the "
+        .. "path; use mf.array and a count")
     end
   until entry.kind == "nil"
   return self.program:constant(count - 1, self.program.integer_type)

@@ -166,7 +166,8 @@ local function precedes(a, b)
   if type(a) ~= type(b) then
     return type(a) < type(b)
   end
-  return type(a) == "boolean" and b and not a or (type(a) == "number" or type(a) == "string") and a < b
+  return type(a) == "boolean" and b and not a or (type(a) == "number" or type(a) == "string")
+    and a < b
 end
 
 --- The keys of some tables, in order, so that one function always gives the same source.
