@@ -248,6 +248,7 @@ end
 local GROUPS = {
   { "kernels", programs.kernels },
   { "algorithms", programs.algorithms },
+  { "library", programs.library },
   { "compiles", programs.compiles },
   { "launches", Builder.launch_cases },
   { "arrays", Builder.array_cases },

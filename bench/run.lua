@@ -32,7 +32,8 @@ A CASE is the name of a case or a group, in which '*' stands for any text. The d
 
 local PEERS = { cudastf = true, cupy = true, pytorch = true, warp = true, torch = true }
 local COMPILED = {
-  "launches", "arrays", "libraries", "programs", "solvers", "driver_start", "cudastf", "openmp",
+  "launches", "arrays", "libraries", "programs", "solvers", "algorithms", "driver_start",
+  "cudastf", "openmp",
   "openmp_exact", "openmp_fast",
 }
 

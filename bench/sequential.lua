@@ -78,7 +78,7 @@ end
 
 -- ---- Data: its elements are in the FFI array `flat`, and its rows point into that. ----
 
-local C_TYPES = { f32 = "float[?]", i32 = "int32_t[?]", u8 = "uint8_t[?]" }
+local C_TYPES = { f32 = "float[?]", i32 = "int32_t[?]", u8 = "uint8_t[?]", complex64 = "float[?]" }
 
 local Data = {}
 
@@ -100,7 +100,8 @@ local function new_data(element_type, shape)
   for _, size in ipairs(shape) do
     length = length * size
   end
-  local flat = ffi.new(C_TYPES[element_type] or "double[?]", length)
+  local flat = ffi.new(C_TYPES[element_type] or "double[?]",
+    element_type == "complex64" and 2 * length or length)
   local fields = { type = element_type, shape = shape, flat = flat }
   local first = entries(flat, length, shape, 1)
   local data = newproxy(true)
@@ -194,10 +195,65 @@ local FOLDS = { sum = function(a, b) return a + b end, min = math.min, max = mat
 
 function Context:reduce(out, operation, range, body)
   local result
+  if operation == "argmax" then
+    for i = 0, range - 1 do
+      result = result and body(result) >= body(i) and result or i
+    end
+    out[0] = result
+    return
+  end
   self:parallel_for(range, function(...)
     result = result and FOLDS[operation](result, body(...)) or body(...)
   end)
   out[0] = result
+end
+
+function Context.scan(_, out, operation, n, body)
+  for i = 0, n - 1 do
+    out[i] = i > 0 and FOLDS[operation](out[i - 1], body(i)) or body(i)
+  end
+end
+
+function Context.select(_, out, count, n, body)
+  count[0] = 0
+  for i = 0, n - 1 do
+    local keep, value = body(i)
+    if keep then
+      out[count[0]], count[0] = value, count[0] + 1
+    end
+  end
+end
+
+function Context.sort(_, keys)
+  local list = keys:get()
+  table.sort(list)
+  for i, key in ipairs(list) do
+    keys[i - 1] = key
+  end
+end
+
+function Context:matmul(c, a, b)
+  self:parallel_for(c.shape, function(i, j)
+    local sum = 0
+    for k = 0, a.shape[2] - 1 do
+      sum = sum + a[i][k] * b[k][j]
+    end
+    c[i][j] = sum
+  end)
+end
+
+-- Of each row.
+function Context:fft(out, x)
+  local m = x.shape[2]
+  self:parallel_for(x.shape, function(i, j)
+    local row, re, im = x.flat + 2 * i * m, 0, 0
+    for k = 0, m - 1 do
+      local cos, sin = math.cos(2 * math.pi * j * k / m), math.sin(2 * math.pi * j * k / m)
+      re, im = re + row[2 * k] * cos + row[2 * k + 1] * sin,
+        im + row[2 * k + 1] * cos - row[2 * k] * sin
+    end
+    out.flat[2 * (i * m + j)], out.flat[2 * (i * m + j) + 1] = re, im
+  end)
 end
 
 function Context:loop_while(condition, body, options)
@@ -220,6 +276,8 @@ end
 function Context.scope(_, body)
   body()
 end
+
+Context.profile = Context.scope
 
 function Context.record(_, body)
   return { launch = body }

@@ -12,7 +12,7 @@ BENCH_ARCH ?= $(if $(wildcard /dev/nvidiactl /dev/dxg),native)
 BENCH_CCCL = $(patsubst %/cuda/experimental/stf.cuh,%,$(firstword $(wildcard \
 	$(foreach dir,include/cccl include,$(CCCL_HOME:%=%/$(dir)/cuda/experimental/stf.cuh)))))
 
-BENCH_CUDA = launches arrays libraries programs solvers driver_start $(if $(BENCH_CCCL),cudastf)
+BENCH_CUDA = launches arrays libraries programs solvers algorithms driver_start $(if $(BENCH_CCCL),cudastf)
 BENCH_OPENMP = openmp openmp_exact openmp_fast
 BENCH_WORKERS = $(BENCH_OPENMP) $(if $(and $(BENCH_ARCH),$(wildcard $(NVCC))),$(BENCH_CUDA))
 BENCH_HEADERS := $(wildcard bench/*.h bench/*.cu* bench/peers/*.cuh bench/peers/*.hpp)
@@ -20,6 +20,7 @@ BENCH_HEADERS := $(wildcard bench/*.h bench/*.cu* bench/peers/*.cuh bench/peers/
 BENCH_LIBRARIES = -lcusparse -lcublas -Xlinker -rpath,$(CUDA_HOME)/lib64
 $(BUILD)/bench/libraries: BENCH_NVCC_FLAGS = $(BENCH_LIBRARIES)
 $(BUILD)/bench/programs: BENCH_NVCC_FLAGS = -ftz=true $(BENCH_LIBRARIES)
+$(BUILD)/bench/algorithms: BENCH_NVCC_FLAGS = -lcufft -Xlinker -rpath,$(CUDA_HOME)/lib64
 $(BUILD)/bench/solvers: BENCH_NVCC_FLAGS = -ftz=true
 $(BUILD)/bench/driver_start: BENCH_NVCC_FLAGS = -x c++ -cudart none
 $(BUILD)/bench/cudastf: BENCH_NVCC_FLAGS = -I$(BENCH_CCCL) --expt-relaxed-constexpr --extended-lambda

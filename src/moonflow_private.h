@@ -188,6 +188,13 @@ const char *mf_data_name(const mf_data *data);
  * no failure, and writes no wrapped memory back. */
 mf_status mf_data_peek(mf_data *data, uint64_t offset, void *target);
 
+/* The view of one entry of the first dimension, without that dimension. */
+mf_status mf_data_entry(mf_data *data, uint64_t index, mf_data **out);
+
+/* Whether two views may share an element, and where one starts in its storage. */
+bool mf_data_overlaps(const mf_data *a, const mf_data *b);
+uint64_t mf_data_byte_offset(const mf_data *data);
+
 /* Releases the payload when the datum's storage is gone: when no view, task or graph needs it.
  * The release may come under the context's lock. */
 void mf_data_watch(mf_data *data, const mf_payload *payload);

@@ -174,6 +174,12 @@ function mf.fast(fn) end
 ---@return F
 function mf.exact(fn) end
 
+--- An expression that applies a Lua kernel to the elements of data, expressions and numbers.
+---@param fn function
+---@param ... moonflow.Array|moonflow.Number
+---@return moonflow.Expression
+function mf.map(fn, ...) end
+
 --- Adds a number or a vector to an element atomically, and gives the old value. After `x` come one
 --- index for each dimension, the name of a field if the element is a struct, and the value.
 ---@param x moonflow.Data|ffi.cdata*|table

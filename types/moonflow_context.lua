@@ -175,9 +175,10 @@ function Context:launch(kernel, config, ...) end
 ---@param ... any
 function Context:parallel_for(range, fn, ...) end
 
---- Folds what `fn` returns into the scalar `out`; `out:rw()` accumulates.
+--- Folds what `fn` returns into `out`: a scalar, or data shaped like the range's first dimensions.
+--- `out:rw()` accumulates.
 ---@param out moonflow.Dependency
----@param op "sum"|"product"|"min"|"max"|"band"|"bor"|"bxor"|"all"|"any"
+---@param op moonflow.Operation|"argmin"|"argmax"
 ---@param range moonflow.Range
 ---@param fn function
 ---@param ... any

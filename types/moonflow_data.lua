@@ -6,7 +6,7 @@
 
 ---@alias moonflow.Dependency moonflow.Data|moonflow.Access
 
----@class moonflow.Data
+---@class moonflow.Data: moonflow.Array
 ---@field type moonflow.Type|"token"
 ---@field shape integer[]
 ---@field strides integer[] In elements.
@@ -28,7 +28,8 @@ function Data:set(value) end
 ---@return moonflow.Data self
 function Data:fill(value) end
 
----@param source moonflow.Data Of the same type and number of elements.
+--- Data must have the same type and number of elements. An expression is broadcast and converted.
+---@param source moonflow.Data|moonflow.Expression
 ---@return moonflow.Data self
 function Data:copy(source) end
 
@@ -46,6 +47,11 @@ function Data:to_dlpack(stream) end
 ---@param count moonflow.Number
 ---@return moonflow.Data
 function Data:slice(first, count) end
+
+--- The view of one entry of the first dimension, with one dimension less.
+---@param index moonflow.Number From 0.
+---@return moonflow.Data
+function Data:at(index) end
 
 --- Near-equal views along the first dimension.
 ---@param parts integer

@@ -9,6 +9,7 @@ local clock = require "bench.clock"
 ---@field target number? the most that its ratio to the baseline may be
 ---@field margin number? or the most that it may exceed the baseline by, in the case's unit
 ---@field limit number? or the most that it may be, in that unit
+---@field tolerance number? in place of the case's
 ---@field same_bits boolean? its result must have the baseline's bits
 ---@field optional boolean? a peer, whose failure does not fail the run
 

@@ -46,7 +46,8 @@ local function algorithms(matrices)
   end
   return {
     { "argmax", "Argmax", { "argmax", n = 2 ^ 26 }, 1.05, 1.05, tolerance = 0, without = "warp" },
-    { "matmul", "Matrix product", { "matmul", n = 4096 }, 1.02, 1.02, small = { n = 20 } },
+    { "matmul", "Matrix product", { "matmul", n = 4096 }, 1.02, 1.02, small = { n = 20 },
+      fast_tolerance = 2e-3 }, -- TF32
     solver("cg1138", "CG, 1138_bus", { "conjugate", file = matrices .. "/1138_bus.mtx" }, 0.8, {}),
     solver("cg64", "CG, Poisson 64^2", { "conjugate", side = 64 }, 1.0, { side = 10 }),
     solver("cg256", "CG, Poisson 256^2", { "conjugate", side = 256 }, 1.05, { side = 20 }),
@@ -92,7 +93,7 @@ local function add_on_gpu(builder, entry)
   local rows = {
     row("hand-written", baseline),
     row("Moonflow", ours(), { target = entry[4] }),
-    row("fast", ours("fast"), { target = entry[5] }),
+    row("fast", ours("fast"), { target = entry[5], tolerance = entry.fast_tolerance }),
   }
   for _, peer in ipairs { { "Warp", "warp" }, { "torch.compile", "torch" } } do
     if entry.without ~= peer[2] then
@@ -122,6 +123,33 @@ end
 function programs.algorithms(builder)
   for _, entry in ipairs(algorithms(builder.settings.matrices)) do
     add_on_gpu(builder, entry)
+  end
+end
+
+local LIBRARY = {
+  { "scan", "Scan of 64M `i32`", { "scan", n = 2 ^ 26 }, "CUB", 1.15, tolerance = 0 },
+  { "select", "Select half of 64M `f32`", { "select", n = 2 ^ 26 }, "CUB", 1.15,
+  tolerance = 1e-12 },
+  { "sort", "Copy and sort 64M `f32`", { "sort", n = 2 ^ 26 }, "CUB", 1.15, tolerance = 1e-12 },
+  { "fft", "8,192 transforms of 4,096", { "fft", n = 8192, m = 4096 }, "cuFFT", 1.03 },
+  { "polynomial", "An expression", { "polynomial", n = 8192, m = 4096 }, "`parallel_for`", 1.03 },
+  { "squares", "Row sums of an expression", { "squares", n = 8192, m = 8192 }, "`parallel_for`",
+  1.15 },
+}
+
+---@param builder bench.Builder
+function programs.library(builder)
+  for _, entry in ipairs(LIBRARY) do
+    local work, in_lua = work_of(builder, entry), entry[4] == "`parallel_for`" or nil
+    local baseline = in_lua and builder:lua_job(work, timing(builder, 10), "library")
+      or builder:job("algorithms", work, timing(builder, 10))
+    baseline.skipped = builder.settings.small and not in_lua and "written for the full sizes" or nil
+    add_case(builder, entry[1], entry[2], entry, {
+      row(entry[4], baseline),
+      row("Moonflow", builder:lua_job(work, timing(builder, 10, { expression = in_lua }),
+      "library"),
+        { target = entry[5] }),
+    })
   end
 end
 

@@ -57,9 +57,11 @@ end
 ---@param case bench.Case
 ---@param values number[]
 ---@param expected number[]
+---@param tolerance? number in place of the case's
 ---@return string?
-function judge.mismatch(case, values, expected)
-  return (case.sketched and judge.distance or judge.difference)(values, expected, case.tolerance)
+function judge.mismatch(case, values, expected, tolerance)
+  local compare = case.sketched and judge.distance or judge.difference
+  return compare(values, expected, tolerance or case.tolerance)
 end
 
 -- For each work, the jobs that answered with sound values; the first is the one to agree with.
@@ -83,14 +85,14 @@ local function answers_by_work(case, references)
 end
 
 -- Returns what is wrong with the job's values, else whether another job agrees with them.
-local function check_values(case, job, answers)
+local function check_values(case, job, answers, tolerance)
   local first = answers and answers[1] or job
-  local difference = judge.mismatch(case, job.values, first.values)
+  local difference = judge.mismatch(case, job.values, first.values, tolerance)
   if difference then
     return ("%s (compared with %s)"):format(difference, first.program)
   end
   for _, other in ipairs(answers) do
-    if other ~= job and not judge.mismatch(case, job.values, other.values) then
+    if other ~= job and not judge.mismatch(case, job.values, other.values, tolerance) then
       return nil, #job.values > 0
     end
   end
@@ -109,7 +111,7 @@ local function measure(case, row, answers, record)
   for _, job in ipairs(row.jobs) do
     failed, skipped = failed or job.failed, skipped or job.skipped
     if job.values then
-      local wrong, checked = check_values(case, job, answers[job.work])
+      local wrong, checked = check_values(case, job, answers[job.work], row.tolerance)
       local baseline = case.rows[1].jobs[1].figures
       if row.same_bits and baseline and baseline.bits ~= job.figures.bits then
         wrong = wrong or "the bits are not the baseline's"

@@ -9,6 +9,7 @@ local workloads = {}
 local by_name = {}
 local GROUPS = {
   "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames", "gathers",
+  "library",
 }
 for _, group in ipairs(GROUPS) do
   for name, workload in pairs(require("bench.workloads." .. group)) do

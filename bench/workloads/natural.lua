@@ -185,13 +185,7 @@ function programs.matmul(setting, job)
   local ctx, n = setting.ctx, job.n
   local a = setting:uniform("f32", { n, n }, 1, -1, 1)
   local b, c = setting:uniform("f32", { n, n }, 2, -1, 1), ctx:data("f32", n, n)
-  return c, function()
-    ctx:parallel_for(c.shape, function(i, j)
-      local sum = 0
-      for k = 0, n - 1 do sum = sum + a[i][k] * b[k][j] end
-      c[i][j] = sum
-    end)
-  end
+  return c, function() ctx:matmul(c, a, b) end
 end
 
 local function multiplier(ctx, values, offsets, indices)
@@ -229,12 +223,9 @@ end
 
 function programs.argmax(setting, job)
   local ctx, peak = setting.ctx, math.floor(job.n * 5 / 7)
-  local x, top, where = setting:uniform("f32", job.n, 1, 0, 1), ctx:scalar("f32"), ctx:scalar("i32")
+  local x, where = setting:uniform("f32", job.n, 1, 0, 1), ctx:scalar("i32")
   ctx:parallel_for(1, function() x[peak] = 2 end)
-  return where, function()
-    ctx:reduce(top, "max", #x, function(i) return x[i] end)
-    ctx:reduce(where, "min", #x, function(i) return x[i] == top[0] and i or #x end)
-  end
+  return where, function() ctx:reduce(where, "argmax", #x, function(i) return x[i] end) end
 end
 
 local function diagonal_of(matrix)

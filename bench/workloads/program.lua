@@ -3,7 +3,12 @@
 
 local FOLDER = debug.getinfo(1, "S").source:match("^@(.*)/")
 local SKETCH_SIZE, SKETCH_CHUNKS = 64, 65536
-local C_TYPES = { f32 = "float", f64 = "double", i32 = "int", u8 = "unsigned char" }
+local C_TYPES = { f32 = "float", f64 = "double", i32 = "int", u8 = "unsigned char",
+  complex64 = "float" }
+
+local function numbers_in(data)
+  return tostring(data.type) == "complex64" and 2 * #data or #data
+end
 
 ---@class bench.Setting what a program is given
 ---@field mf any
@@ -17,7 +22,7 @@ local modules = {}
 
 function Setting:kernel(template, data)
   modules[self.mf] = modules[self.mf] or self.mf.load_module(FOLDER .. "/../inputs.cu")
-  return modules[self.mf]:kernel(("%s<%s>"):format(template, C_TYPES[data.type]))
+  return modules[self.mf]:kernel(("%s<%s>"):format(template, C_TYPES[tostring(data.type)]))
 end
 
 ---Data with random values from `low` up to `high`.
@@ -25,7 +30,7 @@ function Setting:uniform(type, shape, seed, low, high)
   local data = self.ctx:data(type, shape)
   local fill = self:kernel("fill_uniform", data)
   self.resets[data] = function()
-    self.ctx:launch(fill, #data, #data, seed, low, high, data:write())
+    self.ctx:launch(fill, numbers_in(data), numbers_in(data), seed, low, high, data:write())
   end
   self.resets[data]()
   return data
@@ -48,7 +53,8 @@ function Setting:launch_afresh(graph, result)
   graph:launch()
   local sketch, hash = self.ctx:zeros("f64", SKETCH_SIZE), self.ctx:scalar("u32")
   local config = { grid = SKETCH_CHUNKS / 256, block = 256 }
-  self.ctx:launch(self:kernel("summarize", result), config, #result, result, sketch, hash)
+  self.ctx:launch(self:kernel("summarize", result), config, numbers_in(result), result, sketch,
+    hash)
   return sketch:get(), hash:get()
 end
 

@@ -65,6 +65,7 @@ function tasks.install(_, Context, native)
   function methods:run(body, ...)
     check_self(self)
     native.check_none(...)
+    native.allow("library tasks")
     local context, accesses = self.context, self.accesses
     native.library_task(context, self.name, self.place, self.scratch_bytes, body, unpack(accesses))
     self.context, self.accesses, self.place = nil, nil, nil

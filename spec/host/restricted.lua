@@ -45,6 +45,19 @@ function attempts.leftovers(restrict, folder)
   end)
 end
 
+function attempts.algorithms(restrict)
+  restrict(CAP, PASSES)
+  local ctx = mf.context()
+  local x, square = ctx:data("u8", 500), ctx:from("f64", { { 1, 2 }, { 3, 4 } })
+  ctx:scan(x, "sum", #x, function() return 1 end)
+  ctx:sort(x)
+  assert(x:reshape(1, 500):argmax(2):get()[1] == 499)
+  ctx:matmul(square, square, square)
+  assert(square:get()[2][2] == 22)
+  raises("forbidden", ctx.fft, ctx, ctx:data(mf.complex64, 500), x)
+  raises("out_of_memory", ctx.sort, ctx, ctx:data("u8", CAP / 2))
+end
+
 function attempts.pointers(restrict)
   restrict(CAP, PASSES)
   local ctx = mf.context()

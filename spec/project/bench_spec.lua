@@ -36,7 +36,7 @@ support.describe("The benchmark's Lua cases", function(device)
             local _, expected = workloads.run(sequential, parameters)
             local _, values = workloads.run(mf, parameters)
             assert.is_true(#expected > 0)
-            assert.is_nil(judge.mismatch(case, values, expected))
+            assert.is_nil(judge.mismatch(case, values, expected, row.tolerance))
           end)
         end
       end

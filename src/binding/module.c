@@ -11,6 +11,7 @@
 #include "binding/lifetime/closing.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/guard.h"
+#include "binding/objects/algorithms.h"
 #include "binding/objects/context.h"
 #include "binding/objects/creation.h"
 #include "binding/objects/data.h"
@@ -226,6 +227,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_open_data(L, tables);
     mf_lua_open_display(L, tables);
     mf_lua_open_dlpack(L, tables);
+    mf_lua_open_algorithms(L, tables);
     mf_lua_open_errors(L, tables);
     mf_lua_open_graphs(L, tables);
     mf_lua_open_scope_tree(L, tables);

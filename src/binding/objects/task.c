@@ -45,7 +45,7 @@ static void check_task(lua_State *L, task *task, int body, int last)
         if (!mf_lua_to_access(L, index, &task->deps[k]))
             mf_lua_wrong(L, index, "a dependency", "data or an access");
         mf_type type = mf_data_shape(task->deps[k].data)->type;
-        if (type != MF_TOKEN)
+        if (type != MF_TOKEN && !task->calling.takes_stream)
             mf_lua_check_allowed(L, task->context->handle.state, "raw pointers");
         task->calling.pointers[k].type = (uint16_t)type;
         task->calling.pointers[k].read_only =
@@ -273,7 +273,6 @@ static mf_status try_library_task(lua_State *L)
 {
     int last = lua_gettop(L);
     task task = {.calling.takes_stream = true};
-    mf_lua_check_allowed(L, mf_lua_state_of(L), "library tasks");
     mf_lua_renew_guard(L);
     lua_pushcfunction(L, call_body);
     mf_lua_new(L, &mf_lua_access_class);
@@ -294,7 +293,8 @@ static mf_status try_library_task(lua_State *L)
     return record_on_cpu(L, &task, scope, scratch_bytes);
 }
 
-/* library_task(ctx, name, place, scratch bytes, fn, accesses...) */
+/* library_task(ctx, name, place, scratch bytes, fn, accesses...). It works in a restricted state,
+ * for the module's own bodies; the caller refuses a script's. */
 static int library_task(lua_State *L)
 {
     if (lua_gettop(L) < 5)

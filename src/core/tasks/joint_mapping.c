@@ -30,6 +30,9 @@ bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail)
     bool takes_over = false;
     if (joint->started && (own.binned || own.blocks || old.binned || old.blocks))
         return false;
+    next.has_barriers = piece->body->traits.has_barriers;
+    if (joint->started && (next.has_barriers || joint->has_barriers))
+        return false;
     if (own.layout != MF_SERIAL && !tail) {
         /* A loop that is not shared would run on the owners alone. */
         bool loops = piece->body->traits.loops && own.layout < MF_ALONG;

@@ -9,6 +9,7 @@ typedef struct mf_joint_mapping {
     bool started;
     bool fixed; /* another mapping would change a result */
     bool loops;
+    bool has_barriers;
     size_t register_bytes;
 } mf_joint_mapping;
 

@@ -269,7 +269,8 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
             mapping.threads = mf_log2_down(MF_BLOCK);
             choose_threads(&mapping, piece, mf_multiprocessors(device));
         }
-        if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD)
+        if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD &&
+            !body->traits.has_barriers)
             try_bins(&mapping, piece,
                      total /
                          (on_host ? cpu_blocks(mapping, total) : resident_blocks(device, mapping)));

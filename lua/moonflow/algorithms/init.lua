@@ -1,0 +1,68 @@
+-- Adds the algorithms and expressions to the module. Each loads when it is first called.
+local runtime = require "moonflow.algorithms.runtime"
+
+local algorithms = {}
+
+local OPERATORS = { "add", "sub", "mul", "div", "mod", "pow", "unm" }
+local METHODS = { "cast", "transpose", "eval", "sum", "mean", "min", "max", "argmin", "argmax" }
+
+---@param module string
+---@param name string
+---@return function
+local function lazily(module, name)
+  local path = "moonflow.algorithms." .. module
+  return function(...)
+    return require(path)[name](...)
+  end
+end
+
+--- ctx:reduce, which leaves to the core what that folds itself: one number, by a built-in
+--- operation.
+local function front_of_reduce(native)
+  local reduce, general = runtime.reduce, lazily("reduce", "reduce")
+  local is_number = setmetatable({}, { __mode = "k" })
+  return function(ctx, out, op, ...)
+    if not is_number[out] then
+      local kind = native.kind(out)
+      local data = kind == "access" and native.data_of(out) or kind == "data" and out
+      if not data then
+        return reduce(ctx, out, op, ...)
+      end
+      local number = runtime.NUMBERS[data.type]
+      is_number[out] = data.type == "token" or #data == 1 and number and not number.half or nil
+    end
+    if is_number[out] and type(op) == "string" and op ~= "argmin" and op ~= "argmax" then
+      return reduce(ctx, out, op, ...)
+    end
+    return general(ctx, out, op, ...)
+  end
+end
+
+---@param mf table the module
+---@param Context table
+---@param native table
+function algorithms.install(mf, Context, native)
+  runtime.connect(mf, Context, native)
+  Context.reduce = front_of_reduce(native)
+  for name, module in pairs { scan = "scan", offsets = "scan", select = "scan", sort = "sort",
+    matmul = "matmul", fft = "fft" } do
+    Context[name] = lazily(module, name)
+  end
+
+  mf.map = lazily("expression", "map")
+  for _, name in ipairs(OPERATORS) do
+    native.set_data_metamethod("__" .. name, lazily("expression", name))
+  end
+  for _, name in ipairs(METHODS) do
+    native.Data[name] = lazily("expression", name)
+  end
+  local copy, assign, nodes = native.Data.copy, lazily("expression", "assign"), runtime.nodes
+  function native.Data.copy(data, source, ...)
+    if nodes[source] then
+      return assign(data, source, ...)
+    end
+    return copy(data, source, ...)
+  end
+end
+
+return algorithms

@@ -1,0 +1,140 @@
+-- scan, offsets and select. Each index works through one chunk in order, the chunks' totals are
+-- scanned, and a second kernel brings them in. The script's kernel is called once for each index,
+-- and the chunks follow from the sizes alone, so the bits repeat. On a GPU, numbers take the faster
+-- way of single_pass.lua.
+local folds = require "moonflow.algorithms.folds"
+local runtime = require "moonflow.algorithms.runtime"
+local single_pass = require "moonflow.algorithms.single_pass"
+local template = require "moonflow.algorithms.template"
+
+local format, fill, names = string.format, template.fill, template.names
+
+local scan = {}
+
+local GPU_CHUNK, CPU_CHUNK = 16, 4096
+
+local EACH_OF_CHUNK = "for j = c * chunk, min(c * chunk + chunk, n) - 1 do"
+
+local RUN = [[
+  function(c, out, totals, combine, identity, n, chunk, $parameters)
+    local s = $start
+    $loop
+      $take $step
+      out[j] = s
+    end
+    if totals then totals[c] = s end
+  end]]
+
+local ADD_EARLIER = [[
+  function(j, out, running, totals, combine, chunk)
+    local s = $own
+    if j >= chunk then
+      local x = s
+      s = $earlier
+      $step
+    end
+    out[j] = s
+  end]]
+
+local GATHER = [[
+  function(c, kept, counts, n, chunk, $parameters)
+    local count = 0
+    $loop
+      local keep, value = fn($given)
+      if keep then kept[c][count], count = value, count + 1 end
+    end
+    counts[c] = count
+  end]]
+
+local KEEP = "local keep, value = fn($given) if keep then items[k], kept[k] = value, 1 end"
+
+local DELIVER = [[
+  function(c, k, out, count, kept, counts, ends)
+    if k < counts[c] then out[ends[c] - counts[c] + k] = kept[c][k] end
+    if k == 0 and c == #ends - 1 then count[0] = ends[c] end
+  end]]
+
+local function chunk_of(ctx)
+  return math.min(runtime.maps_as_gpu(ctx) and GPU_CHUNK or CPU_CHUNK, runtime.longest_loop())
+end
+
+--- Scans `n` terms into `out`. `take` makes term `j` from the `parameters`, which are `...`.
+local function run(ctx, out, fold, rule, n, take, parameters, ...)
+  local chunk, carrier = chunk_of(ctx), fold.carriers[1]
+  local chunks = math.ceil(n / chunk)
+  local totals = chunks > 1 and ctx:temp(carrier, chunks)
+  local wider = totals and carrier ~= out.type and ctx:temp(carrier, n)
+  ctx:parallel_for(chunks, rule(template.kernel(fill(RUN, { parameters = parameters, take = take,
+    start = fold.start, loop = EACH_OF_CHUNK, step = fold.step }))), wider or out, totals,
+    fold.combine, fold.identity, n, chunk, ...)
+  if totals then
+    run(ctx, totals, fold, rule, chunks, "local x = " .. format(fold.load, "out[j]"), "_")
+    ctx:parallel_for(n, rule(template.kernel(fill(ADD_EARLIER, {
+      own = format(fold.load, wider and "running[j]" or "out[j]"),
+      earlier = format(fold.load, "totals[floor(j / chunk) - 1]"),
+      step = fold.step,
+    }))), out, wider, totals, fold.combine, chunk)
+  end
+  runtime.free(totals, wider)
+end
+
+local function check_room(ctx, out, count)
+  if #runtime.check_data(ctx, out, "out", 1) < count then
+    runtime.native.fail("out_of_bounds", format("out has %.0f elements, and needs %.0f", #out,
+      count))
+  end
+end
+
+--- ctx:scan(out, op, n, fn, args...)
+function scan.scan(ctx, out, op, count, kernel, ...)
+  local n = runtime.check_count(count, "the count")
+  check_room(ctx, out, n)
+  local fold, arguments = folds.of(op, out.type), names("a", select("#", ...))
+  local fn, rule = template.unwrap(kernel)
+  local take = fill("local v = fn($given) $take",
+    { given = { "j", unpack(arguments) }, take = fold.take })
+  if type(op) == "string" and single_pass.suits(ctx, out.type, n) then
+    return single_pass.run(ctx, out:slice(0, n), nil, op, n, take .. " items[k] = x", rule, fn, ...)
+  end
+  run(ctx, out:slice(0, n), fold, rule, n, take, { "fn", unpack(arguments) }, fn, ...)
+end
+
+--- ctx:offsets(out, n, fn, args...)
+function scan.offsets(ctx, out, count, kernel, ...)
+  local n = runtime.check_count(count, "the count")
+  check_room(ctx, out, n + 1)
+  local zero = folds.of("sum", out.type).identity
+  scan.scan(ctx, out:slice(1, n), "sum", n, kernel, ...)
+  out:slice(0, 1):fill(zero or 0)
+end
+
+--- ctx:select(out, count, n, fn, args...)
+function scan.select(ctx, out, count, length, kernel, ...)
+  local n = runtime.check_count(length, "the count")
+  runtime.check_data(ctx, out, "out", 1)
+  local number = runtime.NUMBERS[runtime.check_data(ctx, count, "count").type]
+  if #count ~= 1 or not number or number.most < math.min(n, #out) then
+    runtime.refuse("count must be a scalar of a type that holds %.0f", math.min(n, #out))
+  elseif runtime.native.overlaps(out, count) then
+    runtime.refuse("count must not be an element of out")
+  end
+  local fn, rule = template.unwrap(kernel)
+  local chunk, arguments = math.max(math.min(chunk_of(ctx), n), 1), names("a", select("#", ...))
+  local given = { "j", unpack(arguments) }
+  if single_pass.suits(ctx, out.type, n) and not number.half then
+    return single_pass.run(ctx, out, count:reshape(1), "select", n, fill(KEEP, { given = given }),
+      rule, fn, ...)
+  end
+  local chunks = math.max(math.ceil(n / chunk), 1)
+  local kept, counts = ctx:temp(out.type, chunks, chunk), ctx:temp("i32", chunks)
+  ctx:parallel_for(chunks, rule(template.kernel(fill(GATHER, { loop = EACH_OF_CHUNK,
+    parameters = { "fn", unpack(arguments) }, given = given }))), kept, counts,
+    n, chunk, fn, ...)
+  local ends = ctx:temp("i64", chunks)
+  scan.scan(ctx, ends, "sum", chunks, template.kernel("function(c, counts) return counts[c] end"),
+    counts)
+  ctx:parallel_for(kept.shape, template.kernel(DELIVER), out, count:reshape(1), kept, counts, ends)
+  runtime.free(kept, counts, ends)
+end
+
+return scan

@@ -1,0 +1,57 @@
+-- What only a GPU would run: on the CPU back end's emulator of blocks, and through NVRTC.
+local emulator = require "spec.support.emulator"
+local nvrtc = require "spec.support.nvrtc"
+local programs = require "spec.support.programs"
+
+local SCRIPT = [[
+local mf = require "moonflow"
+local ctx, n = mf.context(), 4096 * 33 + 5
+local sums, count = ctx:data("i64", n), ctx:data("i32")
+ctx:scan(sums, "sum", n, function(i) return i * 70000 end)
+for i, sum in ipairs(sums:get()) do
+  assert(sum == 70000 * i * (i - 1) / 2)
+end
+
+local keys = ctx:data("f32", 12000)
+ctx:select(keys, count, 36000, function(i) return i % 3 == 1, i * 7919 % 101 - 50 end)
+local before, places = keys:get(), {}
+assert(count:get() == #keys)
+for k, key in ipairs(before) do
+  places[k] = k
+  assert(key == (3 * k - 2) * 7919 % 101 - 50)
+end
+
+local values = ctx:from("i32", places)
+ctx:sort(keys, values, { descending = true })
+table.sort(places, function(a, b)
+  return before[a] > before[b] or before[a] == before[b] and a < b
+end)
+assert(table.concat(values:get(), " ") == table.concat(places, " "))
+print(keys:get()[1])]]
+
+describe("the GPU's scan, select and sort", function()
+  it("are right under the emulator, and compile under NVRTC", function()
+    local output, sources = emulator.run(SCRIPT)
+    assert.equal("50\n", output)
+    if not nvrtc.present then
+      pending("(needs a build with the CUDA Toolkit)")
+    end
+    local folder, wrapped = programs.new_folder(), 0
+    finally(function()
+      programs.remove(folder)
+    end)
+    local probe = nvrtc.build_probe(folder)
+    for _, source in ipairs(sources) do
+      if source:find("mf_tile_scan") then
+        wrapped = wrapped + 1
+        assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
+      end
+    end
+    assert.equal(2, wrapped)
+    for _, defines in ipairs { "KEY u8\n#define IS_SIGNED\n#define ITEMS 22",
+      "KEY u64\n#define INFINITE 0x7ff0000000000000\n#define VALUE u64\n#define ITEMS 14" } do
+      local source = "#define " .. defines .. "\n" .. programs.read("kernels/sort.cu")
+      assert.matches("cubin\n$", probe("compile", 90, source, "move_keys"))
+    end
+  end)
+end)
