@@ -109,7 +109,8 @@ mf_status mf_flush(mf_context *context)
 {
     MF_TRY(mf_lock(context));
     mf_batch_end_burst(context);
-    return mf_batch_unlock(context, mf_backlog_run(context, false));
+    mf_status status = mf_backlog_await_compiles(context);
+    return mf_batch_unlock(context, status == MF_OK ? mf_backlog_run(context, false) : status);
 }
 
 static mf_status poll(mf_context *context, bool *idle)

@@ -42,7 +42,9 @@ bool mf_meets_compile(const mf_context *context, const mf_list *list)
             !mf_kernel_loaded(list->tasks.items[0].kernel, list->place->device));
 }
 
-/* The caller may look at wrapped memory, and at memory whose address it has, without a call. */
+/* The caller may look at wrapped memory, and at memory whose address it has, without a call. A
+ * restricted state's data, which is scrubbed, counts against its cap until its launches are over.
+ */
 static bool may_wait(const mf_context *context, const mf_list *list)
 {
     if (!is_one_launch(list) || list->place->kind != MF_PLACE_DEVICE || context->check ||
@@ -53,7 +55,7 @@ static bool may_wait(const mf_context *context, const mf_list *list)
     for (size_t i = 0; i < list->slots.count; i++) {
         const mf_datum *datum = list->slots.items[i].datum;
         bool present = mf_instance_on(datum, device_state);
-        if (datum->home || datum->fixed || (datum->backlog && !present))
+        if (datum->home || datum->fixed || datum->scrubbed || (datum->backlog && !present))
             return false;
         bytes += present ? 0 : datum->count * datum->element_size;
     }
