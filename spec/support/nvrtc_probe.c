@@ -25,10 +25,28 @@ static void print_parameters(void)
     }
 }
 
+/* The second compile uses the precompiled header that the first has made. */
+static mf_status compile_again(const mf_source *source)
+{
+    static mf_text again;
+    MF_TRY(mf_cuda_backend.compile(&device, source, &again));
+    return again.count == output.count && memcmp(again.items, output.items, output.count) == 0
+               ? MF_OK
+               : mf_fail(MF_COMPILE_ERROR, "a second compile gave other code");
+}
+
 static mf_status compile(const char *text, const char *name, const char **code, size_t *size)
 {
-    mf_source source = {text, NULL, none, none, none, (const char *const[]){name, NULL}, false};
+    mf_source source = {text,
+                        NULL,
+                        none,
+                        none,
+                        none,
+                        (const char *const[]){name, NULL},
+                        strcmp(name, MF_GENERATED_NAME) == 0};
     MF_TRY(mf_cuda_backend.compile(&device, &source, &output));
+    if (source.generated)
+        MF_TRY(compile_again(&source));
     *code = output.items + strlen(output.items) + 1;
     *size = (size_t)(output.items + output.count - *code);
     return mf_check_code(*code, *size);

@@ -8,14 +8,17 @@
 #include <stdio.h>
 
 #include "base/interrupt.h"
+#include "cuda/preludes.h"
 #include "cuda/ptx.h"
 #include "cuda/stand_ins.h"
 #include "cuda/table.h"
 #include "cuda/toolkit.h"
 
 #define SIGNATURE_HEADER "kernels/signature.cuh"
+#define PRELUDE_HEADER "prelude.h"
 
 enum {
+    QUICK_VERSION = 13000, /* from which generated source takes the options that save time */
     REVISION = 2 /* of the options and the format below; a change must miss the disk cache */
 };
 
@@ -25,6 +28,7 @@ typedef struct job {
     const mf_source *source;
     nvrtcProgram program;
     bool wants_ptx;
+    mf_prelude_use prelude;
     char stand_ins[PATH_MAX]; /* their folder; if empty they are given from memory */
 } job;
 
@@ -57,8 +61,14 @@ mf_status mf_cuda_identify(mf_device *device, mf_text *out)
 
 /* Adds the constants that nvcc predefines. The source's macros are defined after our headers, since
  * one such as T=float would break them. */
-static mf_status write_text(const mf_source *source, mf_text *text)
+static mf_status write_text(const job *job, mf_text *text)
 {
+    const mf_source *source = job->source;
+    if (job->prelude.text) {
+        mf_text_format(text, "#include \"" PRELUDE_HEADER "\"\n%s\n",
+                       source->text + strlen(job->prelude.text));
+        return mf_text_status(text);
+    }
     if (!source->generated)
         mf_text_put(text, "#include <" SIGNATURE_HEADER ">\n"
                           "#include <cmath>\n#include <limits.h>\n#include <stddef.h>\n"
@@ -76,6 +86,10 @@ static mf_status write_text(const mf_source *source, mf_text *text)
 
 static mf_status list_headers(const job *job, string_list *names, string_list *texts)
 {
+    if (job->prelude.text) {
+        MF_TRY(MF_PUSH(*names, PRELUDE_HEADER));
+        return MF_PUSH(*texts, job->prelude.text);
+    }
     for (const mf_embedded *file = mf_embedded_files; file->path; file++) {
         if (header_name(job, file)) {
             MF_TRY(MF_PUSH(*names, header_name(job, file)));
@@ -90,7 +104,7 @@ static mf_status create_program(job *job)
     mf_text text = {0};
     string_list names = {0};
     string_list texts = {0};
-    mf_status status = write_text(job->source, &text);
+    mf_status status = write_text(job, &text);
     if (status == MF_OK)
         status = list_headers(job, &names, &texts);
     if (status == MF_OK)
@@ -167,13 +181,14 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
         add_option(options, "-w", "", "");
     if (source->generated)
         add_option(options, "--fmad=false", "", "");
-    /* NVRTC parses one source at a time in a process, so parsing limits parallel compiles.
-     * Generated code needs none of the declarations that --minimal leaves out, and is kept in our
+    /* Generated code needs none of the declarations that --minimal leaves out, and is kept in our
      * own cache. Under 12.4 the one option changes the code, and the other is unknown. */
-    if (source->generated && toolkit->version >= 13000) {
+    if (source->generated && toolkit->version >= QUICK_VERSION) {
         add_option(options, "--minimal", "", "");
         add_option(options, "--no-cache", "", "");
     }
+    if (job->prelude.text)
+        add_option(options, job->prelude.option, "", "");
     for (const char *const *folder = source->include_dirs; *folder; folder++)
         add_option(options, "--include-path=", *folder, "");
     if (job->stand_ins[0])
@@ -346,5 +361,17 @@ mf_status mf_cuda_list_kernels(mf_device *device, const mf_source *source, mf_te
 
 mf_status mf_cuda_compile(mf_device *device, const mf_source *source, mf_text *out)
 {
-    return with_program(device, &(job){.source = source}, out, build);
+    const mf_toolkit *toolkit;
+    MF_TRY(mf_toolkit_find(&toolkit));
+    job job = {.source = source};
+    const char *end = source->generated ? strstr(source->text, MF_END_OF_PRELUDE) : NULL;
+    if (end && toolkit->version >= QUICK_VERSION)
+        mf_prelude_begin(source->text, (size_t)(end - source->text), device->info.capability,
+                         &job.prelude);
+    mf_status status = with_program(device, &job, out, build);
+    mf_prelude_end(&job.prelude, status == MF_OK);
+    /* The header's file may be at fault, as on a full disk. */
+    if (status == MF_COMPILE_ERROR && job.prelude.text && !mf_interrupted())
+        return with_program(device, &(struct job){.source = source}, out, build);
+    return status;
 }

@@ -109,6 +109,9 @@ typedef struct mf_source {
  * does CUDA C, so that specs reach that form without a GPU. */
 #define MF_EMULATED_MARK "#define MF_EMULATED\n"
 
+/* In generated source, follows the part that many kernels have in common. */
+#define MF_END_OF_PRELUDE "// The prelude ends here.\n"
+
 typedef enum mf_node_kind {
     MF_NODE_KERNEL,
     MF_NODE_HOST,

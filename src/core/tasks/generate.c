@@ -273,6 +273,7 @@ static void write_prelude(mf_mapping mapping, mf_text *out)
     mf_text_put(out, mapping.narrow ? "#define MF_NARROW\n" : "");
     for (size_t i = 0; i < MF_COUNT_OF(files) && files[i]; i++)
         mf_text_put(out, mf_embedded_find(files[i])->text);
+    mf_text_put(out, MF_END_OF_PRELUDE);
 }
 
 mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
