@@ -62,16 +62,22 @@ local function show(result)
   return table.concat(lines, "\n")
 end
 
+---@param text any
+---@return string[]
+local function lines_of(text)
+  local lines = {}
+  for line in string.gmatch(text, "[^\n]+") do
+    lines[#lines + 1] = line
+  end
+  return lines
+end
+
 ---@param rows table as the binding gives them
 ---@return moonflow.Profile
 local function complete(rows)
   rows.seconds = 0
   for _, row in ipairs(rows) do
-    local hints = {}
-    for hint in string.gmatch(row.hints, "[^\n]+") do
-      hints[#hints + 1] = hint
-    end
-    row.hints, rows.seconds = hints, rows.seconds + row.seconds
+    row.hints, rows.seconds = lines_of(row.hints), rows.seconds + row.seconds
   end
   return setmetatable(rows, { __tostring = show })
 end

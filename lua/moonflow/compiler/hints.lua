@@ -35,7 +35,7 @@ local function only_accumulates(loop)
     if phi.merge ~= "sum" and phi.merge ~= "product" then
       return false
     end
-    merges[phi.merge], rounds = true, rounds or elements[phi.type].real
+    merges[phi.merge], rounds = true, rounds or elements[phi.type].real == true
   end
   for _, value in ipairs(loop.regions[3]) do
     if not merges[operations[value.op].merge] and value.op ~= "select" and value.op ~= "exit" then
