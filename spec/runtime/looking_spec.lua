@@ -102,9 +102,10 @@ support.describe("Looking at data", function(device)
     local function equal(...) assert.data_equal(...) end
     local function near(...) assert.data_near(...) end
 
-    it("compares data with data, tables and elements", function()
+    it("compares data with data, expressions, tables and elements", function()
       equal(counting(2, 2), ctx:from("f64", { { 0, 1 }, { 2, 3 } }))
       equal({ 0.1, 0 / 0, 1 / 0 }, ctx:from("f32", { 0.1, 0 / 0, 1 / 0 }))
+      equal({ 1, 2 }, counting(2) + 1)
       equal(3, ctx:scalar("u8", 3))
       equal({ mf.vec2f(1, 2), { 0.1, 4 } }, ctx:from(mf.vec2f, { { 1, 2 }, { 0.1, 4 } }))
       near({ 0.05, 1, 1 / 0 }, ctx:from("f64", { 0, 1, 1 / 0 }), 0.1)
