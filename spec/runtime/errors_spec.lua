@@ -22,6 +22,8 @@ local function public_calls(ctx)
   local x, flag = ctx:zeros("f64", 2, 2), ctx:scalar("i32")
   local array, place = ffi.new("double[4]"), ctx:current_place()
   local function body() end
+  local function one() return 1 end
+  local line = ctx:zeros("f64", 2)
   local graph, set, source = ctx:record(body), ctx:streams(1), "__global__ void k() {}"
   local scope, registry = ctx:launchable_scope(), mf.resources()
   scope:launch()
@@ -59,6 +61,12 @@ local function public_calls(ctx)
     { ctx:task(), "scratch", 1 }, { ctx:task(), "run", body },
     { ctx, "push_affinity", place }, { ctx, "pop_affinity" }, { ctx, "current_affinity" },
     { ctx, "current_place" }, { ctx, "resources" },
+    { ctx, "scan", line, "sum", 0, one }, { ctx, "offsets", line, 0, one },
+    { ctx, "select", line, flag, 0, function() return true, 1 end },
+    { ctx, "sort", line:slice(0, 0), ctx:data("f64", 0), {} }, { ctx, "matmul", x, x, x, {} },
+    { ctx, "fft", ctx:data("complex128", 2, 2), x, {} }, { mf, "map", one, x },
+    { x, "at", 0 }, { x, "cast", "f32" }, { x, "transpose", 2, 1 }, { x, "eval" }, { x, "sum", 1 },
+    { x, "mean", 1 }, { x, "min", 1 }, { x, "max", 1 }, { x, "argmin", 1 }, { x, "argmax", 1 },
     { x, "get", array }, { x, "set", array }, { x, "fill", 1 }, { x, "copy", x },
     { x, "slice", 0, 1 }, { x, "split", 1 }, { x, "view", { 0, 1 } }, { x, "reshape", 4 },
     { x, "read" }, { x, "write" }, { x, "rw" }, { x, "named", "x" }, { x, "touch" },
@@ -77,7 +85,7 @@ local TAKES_MORE = {
   atomic_add = true, atomic_max = true, atomic_min = true, f32 = true, fma = true,
   atomic_exchange = true, atomic_cas = true, atomic_and = true, atomic_or = true, atomic_xor = true,
   array = true, bitcast = true,
-  explain = true, parallel_for = true, reduce = true,
+  explain = true, parallel_for = true, reduce = true, scan = true, offsets = true, select = true,
 }
 
 --- Values that are wrong in most places. A raw pointer is not among them: nothing can check one.
