@@ -62,7 +62,7 @@ void mf_prelude_begin(const char *text, size_t size, unsigned capability, mf_pre
         prelude->state = BEING_MADE;
     }
     pthread_mutex_unlock(&lock);
-    if (use->option[0]) {
+    if (prelude && use->option[0]) {
         use->prelude = prelude;
         use->text = prelude->text;
     }
