@@ -95,6 +95,8 @@ static void drop_record(mf_lua_context *context, mf_lua_coroutine *coroutine)
         mf_lua_drop_section(context, coroutine);
     unindex_record(&context->coroutines, coroutine);
     mf_chain_remove(&context->coroutines.all, &coroutine->in_all);
+    if (context->coroutines.main == coroutine)
+        context->coroutines.main = NULL;
     free(coroutine->frames.items);
     free(coroutine->sections.items);
     free(coroutine);
@@ -232,7 +234,12 @@ static mf_lua_coroutine *running_in(lua_State *L, mf_lua_context *context, uint6
 
 mf_lua_coroutine *mf_lua_running(lua_State *L, mf_lua_context *context)
 {
-    return running_in(L, context, current_flow(L, context->handle.state));
+    mf_lua_state *state = context->handle.state;
+    if (L != state->host.main || state->host.current)
+        return running_in(L, context, current_flow(L, state));
+    if (!context->coroutines.main)
+        context->coroutines.main = find_record(L, context, L);
+    return context->coroutines.main;
 }
 
 /* The running coroutine's key in the weak table, which maps each to the other. */

@@ -43,6 +43,7 @@ struct mf_lua_coroutine {
 typedef struct mf_lua_coroutines {
     mf_chain all;
     struct mf_lua_bucket *buckets; /* owned: the records again, hashed by thread and by flow */
+    mf_lua_coroutine *main;        /* that of the main thread once it has been found, or NULL */
     size_t bucket_count;           /* a power of two */
     size_t frame_count;            /* over all records */
     size_t section_count;

@@ -95,12 +95,14 @@ static inline uint64_t mf_row_stride(const mf_parameter_layout *slot, const uint
 /* A serial piece has one index. It runs on one thread, after all the others' indices. */
 static inline bool mf_is_serial(const mf_piece *piece)
 {
-    return mf_mapping_of(piece->words).layout == MF_SERIAL;
+    mf_mapping mapping = mf_mapping_of(piece->words);
+    return mapping.layout == MF_SERIAL;
 }
 
 static inline bool mf_needs_workspace(const mf_body *body, const uint64_t *words)
 {
-    return body->reduction || mf_mapping_of(words).blocks;
+    mf_mapping mapping = mf_mapping_of(words);
+    return body->reduction || mapping.blocks;
 }
 
 /* For a kernel of `tasks`, whose first has `words`. */
@@ -109,9 +111,9 @@ static inline uint64_t mf_workspace_bytes(const mf_launch_shape *shape, const ui
 {
     uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
     uint64_t partials = blocks * mf_min(tasks, MF_MAX_FUSED_REDUCTIONS) * sizeof(uint64_t);
-    return mf_mapping_of(words).blocks
-               ? MF_MAX_WORKSPACE
-               : MF_WORKSPACE_HEADER + mf_round_up(partials, MF_WORKSPACE_HEADER);
+    mf_mapping mapping = mf_mapping_of(words);
+    return mapping.blocks ? MF_MAX_WORKSPACE
+                          : MF_WORKSPACE_HEADER + mf_round_up(partials, MF_WORKSPACE_HEADER);
 }
 
 /* Copies the words that decide how the task may be fused and specialised, and returns their number,

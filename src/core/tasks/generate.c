@@ -182,7 +182,8 @@ static mf_team_memory team_memory(const mf_fusion *fusion)
     mf_body_traits most = {0};
     for (size_t i = 0; i < fusion->tail; i++) {
         const mf_body_traits *traits = &fusion->pieces[i].body->traits;
-        if (mf_mapping_of(fusion->pieces[i].words).layout < MF_ALONG)
+        mf_mapping own = mf_mapping_of(fusion->pieces[i].words);
+        if (own.layout < MF_ALONG)
             continue;
         most.ordered |= traits->ordered;
         most.term_bytes = mf_max(most.term_bytes, traits->term_bytes);

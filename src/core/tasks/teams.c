@@ -63,7 +63,7 @@ static team team_across(const mf_body *body, sizes of)
     /* An ordered loop cannot span blocks, so it has narrower ones, down to a sector of memory. */
     uint64_t rows =
         ordered ? mf_power_below(mf_clamp(of.total / of.multiprocessors, 8, MF_WARP)) : MF_WARP;
-    rows = mf_min(rows, mf_power_above(of.total));
+    rows = mf_clamp(mf_power_above(of.total), 1, rows);
     uint64_t wanted = mf_min((ordered ? 1 : 2) * of.enough / of.total, of.length / 8);
     uint64_t lanes =
         mf_power_below(mf_clamp(wanted, 2, (ordered ? MF_MAX_BLOCK / 2 : MF_MAX_BLOCK) / rows));
