@@ -93,6 +93,11 @@ struct alignas(Alignment) mf_record {
 template <class T, int Offset, class Record>
 MF_INLINE T &mf_part_of(Record &record)
 {
+#ifdef MF_CPU
+    // Keeps GCC from vectorising a loop over large records, which can take it minutes.
+    if constexpr (sizeof record > 32)
+        asm volatile("");
+#endif
     return *(T *)(record.bytes + Offset);
 }
 

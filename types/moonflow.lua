@@ -1,7 +1,8 @@
 ---@meta moonflow
 -- The module: contexts, CUDA C kernels, places, and what Lua kernels may call.
 
----@alias moonflow.Type "i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f32"|"f64"
+---@alias moonflow.NumberType "i8"|"u8"|"i16"|"u16"|"i32"|"u32"|"i64"|"u64"|"f16"|"bf16"|"f32"|"f64"
+---@alias moonflow.Type moonflow.NumberType|moonflow.TypeObject
 
 --- A Lua number, or `int64_t` or `uint64_t` cdata.
 ---@alias moonflow.Number number|ffi.cdata*

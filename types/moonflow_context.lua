@@ -102,7 +102,7 @@ function Context:zeros(type, ...) end
 function Context:from(type, elements) end
 
 ---@param type moonflow.Type
----@param value? moonflow.Number
+---@param value? moonflow.Number|table
 ---@return moonflow.Data
 function Context:scalar(type, value) end
 

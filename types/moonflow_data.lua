@@ -24,7 +24,7 @@ function Data:get(target) end
 ---@return moonflow.Data self
 function Data:set(value) end
 
----@param value moonflow.Number
+---@param value moonflow.Number|table
 ---@return moonflow.Data self
 function Data:fill(value) end
 

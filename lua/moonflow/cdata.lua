@@ -58,6 +58,7 @@ local function memory_of(kind, element)
     element_size = is_number and element.size or 0,
     real = is_number and band(element.info, IS_FLOAT) ~= 0,
     const = element.const,
+    struct_size = element.class == STRUCT_CLASS and element.size or 0,
   }
 end
 
@@ -82,6 +83,7 @@ local classified = {}
 --- Gives the kind; the value of a REAL or the size of memory, -1 if unknown; and what memory holds.
 ---@param value ffi.cdata*
 ---@return integer kind, number? value, integer? element_size, boolean? real, boolean? const
+---@return integer? struct_size
 local function describe(value)
   local id = tonumber(typeof(value)) --[[@as integer]]
   local number = tonumber(value)
@@ -99,7 +101,7 @@ local function describe(value)
     return kind == REAL and not number and OTHER or kind, number
   end
   local size = kind ~= POINTER and ffi.sizeof(value) or -1
-  return kind, size, found.element_size, found.real, found.const
+  return kind, size, found.element_size, found.real, found.const, found.struct_size
 end
 
 local TOKEN = 10 -- MF_TOKEN, which stands for void

@@ -3,6 +3,7 @@
 -- first use.
 
 local counted = require "moonflow.counted"
+local fail = require "moonflow.values.fail"
 
 local kernels = {}
 
@@ -95,6 +96,7 @@ end
 -- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
 local function name_builtins(intrinsics)
   local builtins = { [counted.index] = "the script's index" }
+  builtins[fail.invalid], builtins[fail.out_of_bounds] = "error", "error"
   for name, value in pairs(BASE_FUNCTIONS) do
     builtins[value] = name
   end

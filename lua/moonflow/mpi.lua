@@ -141,6 +141,21 @@ local function submit(link, name, task, source, target)
   end)
 end
 
+local function assign(i, target, source)
+  target[i] = source[i]
+end
+
+--- Folds 16-bit floats as f32, so that they are rounded once.
+local function allreduce_halves(communicator, context, data, operation)
+  context:scope(function()
+    local packed, wide = context:temp(data.type, #data):copy(data), context:temp("f32", #data)
+    context:parallel_for(#data, assign, wide, packed)
+    communicator:allreduce(wide, operation)
+    context:parallel_for(#data, assign, packed, wide)
+    data:copy(packed)
+  end)
+end
+
 local function exchange(link, name, source, to, target, from)
   source = check_half(link, source, to, "the data to send", "the destination")
   target = check_half(link, target, from, "the data to receive", "the source")
@@ -200,8 +215,10 @@ function Communicator:allreduce(data, operation, ...)
     native.fail("invalid_value", ("allreduce has no %s of %s"):format(operation or "sum", element))
   elseif not takes_floats and folds.unit:find("f") then
     native.fail("invalid_value", ("%s takes integers, not %s"):format(operation, element))
+  elseif folds.unit:find("f16") and folds.unit ~= element then
+    native.fail("unsupported", ("allreduce takes no %s; convert it to f32 first"):format(element))
   elseif folds.unit:find("f16") then
-    native.fail("unsupported", "allreduce takes no 16-bit floats; convert them to f32 first")
+    return allreduce_halves(self, link.context, data, operation)
   end
   if link.on_gpu and not core.folds_on_gpu(operation, folds.unit) then
     link = { context = link.context, rank = link.rank, size = link.size, on_gpu = false }

@@ -33,6 +33,43 @@ SCENARIO(names_and_devices, "", "names its version, statuses, types, devices and
     mf_context_release(context);
 }
 
+SCENARIO(further_types, "", "registers a struct, and fills and reads data of it")
+{
+    typedef struct particle {
+        uint8_t alive;
+        float position[3];
+        double mass;
+    } particle;
+    mf_type vector;
+    mf_type type;
+    OK(mf_type_vector(MF_F32, 3, &vector));
+    mf_field fields[] = {{"alive", MF_U8, offsetof(particle, alive)},
+                         {"position", vector, offsetof(particle, position)},
+                         {"mass", MF_F64, offsetof(particle, mass)}};
+    OK(mf_type_struct(fields, 3, sizeof(particle), &type));
+    CHECK(MF_TOKEN == 10 && mf_type_find("vec(f32, 3)") == vector);
+    CHECK(mf_type_describe(type)->fields[2].offset == offsetof(particle, mass));
+    REFUSED(mf_type_struct(fields, 3, 21, &type), MF_INVALID_VALUE, "24 bytes, not 21");
+    REFUSED(mf_type_matrix(vector, 2, 2, &type), MF_INVALID_VALUE, "number type");
+
+    mf_context *context = new_context();
+    mf_data *data = NULL;
+    particle values[2] = {{1, {2, 3, 4}, 5}};
+    OK(mf_data_create(context, &(mf_shape){.type = type, .rank = 1, .extents = {2}}, &data));
+    OK(mf_data_fill(mf_root(context), data, &values[0]));
+    OK(mf_data_get(data, values));
+    CHECK(values[1].alive == 1 && values[1].position[2] == 4 && values[1].mass == 5);
+    mf_data_release(data);
+    mf_context_release(context);
+
+    for (size_t k = 0; k < MF_MAX_TYPES; k++) {
+        if (mf_type_matrix((mf_type)(k / 256), 1, 1 + k % 256, &type) != MF_OK)
+            break;
+    }
+    REFUSED(mf_type_vector(MF_F64, 9, &type), MF_UNSUPPORTED, "at most 1024 element types");
+    OK(mf_type_vector(MF_F32, 3, &type));
+}
+
 SCENARIO(scope_tree, "", "keeps the tree of scopes, with and without a head")
 {
     mf_context *context = new_context();

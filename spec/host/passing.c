@@ -138,6 +138,7 @@ static void attempt(const char *name)
 
 ATTEMPT(leftovers, "using what was made before the restriction")
 ATTEMPT(algorithms, "passing its caps through the algorithms, which it may use")
+ATTEMPT(types, "using up the element types, or changing their layouts")
 ATTEMPT(pointers, "reaching a pointer, or memory that is not its own")
 ATTEMPT(stale_memory, "reading what earlier data has left in memory")
 ATTEMPT(memory_cap, "holding more memory than its cap")

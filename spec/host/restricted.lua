@@ -58,6 +58,21 @@ function attempts.algorithms(restrict)
   raises("out_of_memory", ctx.sort, ctx, ctx:data("u8", CAP / 2))
 end
 
+function attempts.types(restrict)
+  restrict(CAP, PASSES)
+  local ctx, Pair = mf.context(), mf.struct { { "a", mf.vec2f }, { "b", "f16" } }
+  raises("forbidden", function() return Pair.ctype end)
+  raises("out_of_memory", ctx.data, ctx, Pair, CAP / 8)
+  rawset(Pair, "size", 1)
+  assert(ctx:zeros(Pair, 2):get()[2].a == mf.vec2f())
+  raises("forbidden", function()
+    for length = 1, 100 do
+      mf.vec("i16", length)
+    end
+  end)
+  assert(mf.vec("i16", 1).size == 2)
+end
+
 function attempts.pointers(restrict)
   restrict(CAP, PASSES)
   local ctx = mf.context()

@@ -165,6 +165,19 @@ fixtures.describe("data of further types", function(_, current)
       ctx:data(d.type, 6):copy(d):get())
   end)
 
+  it("survives eviction", function()
+    local small = mf.context { device = ctx.device, memory_bytes = 2 ^ 22 }
+    finally(function() small:finalize() end)
+    local list = {}
+    for k = 1, 6 do
+      list[k] = small:data(Particle, 50000):fill(particle(k))
+    end
+    for k, d in ipairs(list) do
+      assert.same({ particle(k) }, d:slice(49999, 1):get())
+    end
+    assert.is_true(small:stats().evictions > 0)
+  end)
+
   it("names the place of a wrong value", function()
     local d = ctx:data(Particle, 1)
     raises("invalid_value", "entry %[1%].position must be vec%(f32, 3%), not vec%(f32, 2%)",
@@ -187,6 +200,7 @@ fixtures.describe("data of further types", function(_, current)
     assert.is_true(memory[1].position == vec3f(3, 2, 7))
     local floats = ffi.new("float[4]", 0, 1, 2, 3)
     assert.equal(vec3f(1, 2, 3), ctx:wrap(vec3f, floats + 1, 1, { owner = floats }):get()[1])
+    raises("invalid_value", "24%-byte structs", function() ctx:wrap(vec3f, memory, 1) end)
     raises("invalid_value", "4%-byte floats", function() ctx:wrap(mf.vec2d, floats, 1) end)
   end)
 

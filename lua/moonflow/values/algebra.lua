@@ -2,6 +2,7 @@
 -- Lua that rounds each step as a kernel does.
 
 local cast = require "moonflow.values.cast"
+local fail = require "moonflow.values.fail"
 local operators = require "moonflow.values.operators"
 
 local inner, type_of = operators.inner, operators.type_of
@@ -9,6 +10,7 @@ local inner, type_of = operators.inner, operators.type_of
 local algebra = {}
 
 --- The value's type, if that is of this kind.
+---@return any
 local function type_if(kind, value)
   local T = type_of(value)
   return T and T.kind == kind and T
@@ -22,7 +24,7 @@ end
 function algebra.dot(a, b)
   local T = type_if("vector", a)
   if not T or type_of(b) ~= T then
-    error("moonflow: invalid_value: dot takes two vectors of one type", 2)
+    fail.invalid("dot takes two vectors of one type")
   end
   return inner(T.working_type, T.count, a.parts, 0, 1, b.parts, 0, 1)
 end
@@ -30,7 +32,7 @@ end
 function algebra.cross(left, right)
   local T = type_if("vector", left)
   if not T or type_of(right) ~= T or T.count ~= 3 then
-    error("moonflow: invalid_value: cross takes two vectors of one type, with 3 components", 2)
+    fail.invalid("cross takes two vectors of one type, with 3 components")
   end
   local a, b, parts = left.parts, right.parts, {}
   for k = 0, 2 do
@@ -43,7 +45,7 @@ end
 function algebra.length(value)
   local T = type_of(value)
   if not T or T.kind == "matrix" then
-    error("moonflow: invalid_value: length takes a vector or a complex number", 2)
+    fail.invalid("length takes a vector or a complex number")
   end
   local real = T.working_type == "f32" and "f32" or "f64"
   local square = inner(T.working_type, T.count, value.parts, 0, 1, value.parts, 0, 1)
@@ -57,7 +59,7 @@ end
 function algebra.conjugate(value)
   local T = type_if("complex", value)
   if not T then
-    error("moonflow: invalid_value: conjugate takes a complex number", 2)
+    fail.invalid("conjugate takes a complex number")
   end
   return T.of_parts { [0] = value.parts[0], -value.parts[1] }
 end
@@ -65,7 +67,7 @@ end
 function algebra.transpose(matrix)
   local T = type_if("matrix", matrix)
   if not T then
-    error("moonflow: invalid_value: transpose takes a matrix", 2)
+    fail.invalid("transpose takes a matrix")
   end
   local parts = {}
   for row = 0, T.rows - 1 do
@@ -131,7 +133,7 @@ end
 local function square_type(matrix)
   local T = type_if("matrix", matrix)
   if not T or T.rows ~= T.columns or T.rows > 4 then
-    error("moonflow: invalid_value: expected a square matrix of at most 4 rows", 3)
+    fail.invalid("expected a square matrix of at most 4 rows")
   end
   return T
 end
@@ -144,7 +146,7 @@ end
 function algebra.inverse(matrix)
   local T = square_type(matrix)
   if T.working_type ~= "f32" and T.component ~= "f64" then
-    error("moonflow: invalid_value: inverse takes a matrix of floats", 2)
+    fail.invalid("inverse takes a matrix of floats")
   end
   local n, working, parts = T.rows, T.working_type, {}
   local determinant = determinants[n](working, matrix.parts)

@@ -1,6 +1,7 @@
 -- mf.cast outside a kernel.
 
 local ctypes = require "moonflow.values.ctypes"
+local fail = require "moonflow.values.fail"
 local halves = require "moonflow.values.halves"
 
 local cells = {}
@@ -11,11 +12,11 @@ end
 --- The value as a store to that type would leave it.
 ---@param name string
 ---@param value number|ffi.cdata*
----@return number|ffi.cdata*
+---@return any
 return function(name, value)
   local cell = cells[name]
   if not cell or type(value) ~= "number" and not (type(value) == "cdata" and tonumber(value)) then
-    error("moonflow: invalid_value: cast takes the name of a number type, and a number", 2)
+    fail.invalid("expected a number, and the name of a number type to cast it to")
   elseif name == "f16" or name == "bf16" then
     return halves.round(name, tonumber(value) --[[@as number]])
   end

@@ -3,6 +3,7 @@
 
 local algebra = require "moonflow.values.algebra"
 local cast = require "moonflow.values.cast"
+local fail = require "moonflow.values.fail"
 local halves = require "moonflow.values.halves"
 local layouts = require "moonflow.values.layouts"
 local objects = require "moonflow.values.objects"
@@ -16,6 +17,7 @@ local SUFFIXES = { f = "f32", d = "f64", i = "i32" }
 ---@param _ table the methods of a context
 ---@param native table
 function values.install(mf, _, native)
+  fail.open(native)
   halves.open(native)
   layouts.open(native, objects.define)
   objects.open(native)

@@ -3,6 +3,7 @@
 
 local cast = require "moonflow.values.cast"
 local ctypes = require "moonflow.values.ctypes"
+local fail = require "moonflow.values.fail"
 local layouts = require "moonflow.values.layouts"
 local operators = require "moonflow.values.operators"
 
@@ -71,7 +72,7 @@ local function construct(T, ...)
     count = append_row(parts, count, given[k])
   end
   if count > 1 and count ~= T.count then
-    error("moonflow: invalid_value: a value is made of all its components, or one, or none", 2)
+    fail.invalid("a value is made of all its components, or one, or none")
   end
   for k = count, T.count - 1 do
     parts[k] = count == 1 and T.kind ~= "complex" and parts[0] or 0
@@ -92,7 +93,7 @@ local function struct_constructor(layout, metatable)
     for k = 1, count do
       local T, value = types[k], given and given[names[k]]
       if given and value == nil then
-        error("moonflow: invalid_value: a struct is made of all its fields by name, or none", 2)
+        fail.invalid("a struct is made of all its fields by name, or none")
       elseif type(T) == "string" then
         struct[names[k]] = cast(T, value or 0)
       elseif given then

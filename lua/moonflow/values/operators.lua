@@ -5,6 +5,7 @@
 -- `cast`, which costs a kernel nothing and gives plain Lua the kernel's bits.
 
 local cast = require "moonflow.values.cast"
+local fail = require "moonflow.values.fail"
 
 local operators = {}
 
@@ -21,11 +22,12 @@ local function is_value(value)
 end
 
 --- The type of a vector, a matrix or a complex number, and nil for a number.
+---@return any
 local function type_of(value)
   if is_number(value) then
     return nil
   elseif not is_value(value) then
-    error("moonflow: invalid_value: expected a number, a vector, a matrix or a complex number", 3)
+    fail.invalid("expected a number, a vector, a matrix or a complex number")
   end
   return value.type
 end
@@ -47,7 +49,7 @@ local function parts_of(T, operand)
   if own == T then
     return operand.parts
   elseif own then
-    error("moonflow: invalid_value: the operands differ in type; convert one, as in mf.vec3f(v)", 3)
+    fail.invalid("the operands differ in type; convert one, as in mf.vec3f(v)")
   end
   local parts, number = {}, cast(T.working_type, operand)
   for k = 0, T.count - 1 do
@@ -92,7 +94,7 @@ local function matrix_product(left, right)
   end
   local is_complex = A.kind == "complex" or B.kind == "complex"
   if depth ~= B.rows or A.component ~= B.component or is_complex then
-    error("moonflow: invalid_value: the factors do not match in size or type", 3)
+    fail.invalid("the factors do not match in size or type")
   end
   local parts = {}
   for row = 0, rows - 1 do
@@ -141,7 +143,7 @@ end
 
 local function quotient(T, left, right)
   if T.kind == "matrix" and type_of(right) then
-    error("moonflow: invalid_value: a matrix is no divisor; multiply by mf.inverse(m)", 3)
+    fail.invalid("a matrix is no divisor; multiply by mf.inverse(m)")
   elseif T.kind ~= "complex" then
     return each(T, divide, left, right)
   elseif type_of(right) then
@@ -204,7 +206,7 @@ function operators.define(T, layout)
   local function position_of(key)
     local position = type(key) == "string" and positions[key] or key
     if not (is_number(position) and position >= 0 and position < rows and position % 1 == 0) then
-      error("moonflow: out_of_bounds: the value has no such component", 3)
+      fail.out_of_bounds("the value has no such component")
     end
     return tonumber(position)
   end
@@ -231,7 +233,7 @@ function operators.define(T, layout)
 
   function metatable.__newindex(value, key, number)
     if type(value) ~= "cdata" or kind == "matrix" then
-      error("moonflow: invalid_value: a value cannot be changed; make a new one", 2)
+      fail.invalid("a value cannot be changed; make a new one")
     end
     value.parts[position_of(key)] = number
   end

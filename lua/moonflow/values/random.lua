@@ -3,6 +3,7 @@
 -- at once. Words are held in 64-bit integers, whose products are exact.
 
 local cast = require "moonflow.values.cast"
+local fail = require "moonflow.values.fail"
 
 local band, bxor, rshift = bit.band, bit.bxor, bit.rshift
 
@@ -32,7 +33,8 @@ local function next_word(self)
     refill(self)
   end
   local word = self.a
-  self.a, self.b, self.c, self.left = self.b, self.c, self.d, self.left - 1
+  self.a, self.b, self.c = self.b, self.c, self.d
+  self.left = cast("i32", self.left - 1) -- which keeps it out of doubles in a kernel's loops
   return word
 end
 
@@ -55,7 +57,7 @@ end
 --- Takes two words as a fraction, so that no result is more likely by over one part in 2^32.
 function Generator:integer(count)
   if not (count >= 1 and count <= 2 ^ 32 and count % 1 == 0) then
-    error("moonflow: invalid_value: integer takes a whole number from 1 to 2^32", 2)
+    fail.invalid("integer takes a whole number from 1 to 2^32")
   end
   local wide = cast("u64", count)
   local high = next_word(self) * wide

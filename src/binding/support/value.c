@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/element_types.h"
 #include "binding/support/error.h"
 
 /* What moonflow.cdata's `describe` gives. */
@@ -24,6 +25,7 @@ typedef struct cdata {
     double value;        /* of a REAL */
     double size;         /* of the memory; negative if it is not known */
     size_t element_size; /* 0 unless the memory holds numbers */
+    size_t struct_size;  /* 0 unless it holds structs */
     bool element_is_real;
     bool read_only;
 } cdata;
@@ -42,13 +44,14 @@ static cdata describe(lua_State *L, int index)
     cdata found = {.payload = (void *)lua_topointer(L, index)};
     mf_lua_push_helper(L, MF_LUA_DESCRIBE);
     lua_pushvalue(L, index < 0 ? index - 1 : index);
-    mf_lua_call_holding(L, state, 1, 5);
-    found.kind = (cdata_kind)lua_tointeger(L, -5);
-    found.size = found.value = lua_tonumber(L, -4);
-    found.element_size = (size_t)lua_tointeger(L, -3);
-    found.element_is_real = lua_toboolean(L, -2);
-    found.read_only = lua_toboolean(L, -1);
-    lua_pop(L, 5);
+    mf_lua_call_holding(L, state, 1, 6);
+    found.kind = (cdata_kind)lua_tointeger(L, -6);
+    found.size = found.value = lua_tonumber(L, -5);
+    found.element_size = (size_t)lua_tointeger(L, -4);
+    found.element_is_real = lua_toboolean(L, -3);
+    found.read_only = lua_toboolean(L, -2);
+    found.struct_size = (size_t)lua_tointeger(L, -1);
+    lua_pop(L, 6);
     if (found.kind == POINTER || found.kind == REFERENCE)
         memcpy((void *)&found.payload, found.payload, sizeof found.payload);
     return found;
@@ -190,6 +193,10 @@ bool mf_lua_to_memory(lua_State *L, int index, mf_type type, mf_lua_memory *out)
                     "the memory holds %zu-byte %s, not %s; cast it to void * if that is meant",
                     found.element_size, found.element_is_real ? "floats" : "integers",
                     mf_type_name(type));
+    if (mf_type_is_record(type) && found.struct_size && found.struct_size != mf_type_size(type))
+        mf_lua_fail(L, MF_INVALID_VALUE,
+                    "the memory holds %zu-byte structs, not %s; cast it to void * if that is meant",
+                    found.struct_size, mf_type_name(type));
     uint64_t size = found.size < 0 ? UINT64_MAX : (uint64_t)found.size;
     *out = (mf_lua_memory){found.payload, size, found.read_only};
     return true;
