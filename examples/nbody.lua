@@ -1,5 +1,5 @@
--- Bodies under their own gravity, by leapfrog. Kernels call ordinary Lua functions, loop over all
--- bodies and return several values. Energy and momentum must be conserved.
+-- Bodies under their own gravity, by leapfrog. Each body is a struct of vectors, and kernels call
+-- ordinary Lua functions on those. Energy and momentum must be conserved.
 --
 --     luajit examples/nbody.lua [BODIES [STEPS]]
 package.path = (arg[0]:match("^.*/") or "") .. "?.lua;" .. package.path
@@ -11,39 +11,39 @@ local DT, SOFTENING = 1 / 256, 0.1
 local n, steps = program.count(1, "BODIES", 512, 2), program.count(2, "STEPS", 100, 0)
 local mass = 1 / n
 
-math.randomseed(1)
-local points = {}
-for i = 1, n do
-  points[i] = { 2 * math.random() - 1, 2 * math.random() - 1, 2 * math.random() - 1 }
-end
-
+local vec3, dot = mf.vec3d, mf.dot
 local ctx = program.try(mf.context)
-local x, v = ctx:from("f64", points), ctx:zeros("f64", n, 3)
+local bodies = ctx:zeros(mf.struct { { "position", vec3 }, { "velocity", vec3 } }, n)
+
+ctx:parallel_for(n, function(i)
+  local rng = mf.rng(1, i)
+  bodies[i].position = 2 * vec3(rng:uniform(), rng:uniform(), rng:uniform()) - 1
+end)
 
 ---The vector from body i to body j, and one over its softened length.
 local function separation(i, j)
-  local dx, dy, dz = x[j][0] - x[i][0], x[j][1] - x[i][1], x[j][2] - x[i][2]
-  return dx, dy, dz, 1 / math.sqrt(dx * dx + dy * dy + dz * dz + SOFTENING * SOFTENING)
+  local offset = bodies[j].position - bodies[i].position
+  return offset, 1 / math.sqrt(dot(offset, offset) + SOFTENING * SOFTENING)
 end
 
 local function kick(i)
-  local ax, ay, az = 0, 0, 0
+  local acceleration = vec3()
   for j = 0, n - 1 do
-    local dx, dy, dz, inverse = separation(i, j)
-    local pull = mass * inverse * inverse * inverse
-    ax, ay, az = ax + pull * dx, ay + pull * dy, az + pull * dz
+    local offset, inverse = separation(i, j)
+    acceleration = acceleration + mass * inverse * inverse * inverse * offset
   end
-  v[i][0], v[i][1], v[i][2] = v[i][0] + DT * ax, v[i][1] + DT * ay, v[i][2] + DT * az
+  bodies[i].velocity = bodies[i].velocity + DT * acceleration
 end
 
-local function half_drift(i, axis)
-  x[i][axis] = x[i][axis] + DT / 2 * v[i][axis]
+local function half_drift(i)
+  local body = bodies[i]
+  body.position = body.position + DT / 2 * body.velocity
 end
 
 local function energy_of(i)
-  local energy = mass / 2 * (v[i][0] * v[i][0] + v[i][1] * v[i][1] + v[i][2] * v[i][2])
+  local energy = mass / 2 * dot(bodies[i].velocity, bodies[i].velocity)
   for j = 0, i - 1 do
-    local _, _, _, inverse = separation(i, j)
+    local _, inverse = separation(i, j)
     energy = energy - mass * mass * inverse
   end
   return energy
@@ -58,16 +58,16 @@ end
 
 local before = sum(energy_of)
 ctx:loop(steps, function()
-  ctx:parallel_for(x.shape, half_drift)
+  ctx:parallel_for(n, half_drift)
   ctx:parallel_for(n, kick)
-  ctx:parallel_for(x.shape, half_drift)
+  ctx:parallel_for(n, half_drift)
 end)
 local after = sum(energy_of)
 
 local drift = math.abs(after / before - 1)
 program.check(drift < 1e-3, "the energy went from %g to %g", before, after)
 for axis = 0, 2 do
-  local momentum = sum(function(i, k) return mass * v[i][k] end, axis)
+  local momentum = sum(function(i, k) return mass * bodies[i].velocity[k] end, axis)
   program.check(math.abs(momentum) < 1e-9, "the momentum along axis %d is %g", axis, momentum)
 end
 print("device: " .. ctx.device)

@@ -69,14 +69,7 @@ function plate.report(values, side, steps, path)
   check_wave(values, side, steps, 0, 0)
   check_wave(values, side, steps, 2, 3)
   print(("checksum: %08x"):format(picture.crc32(ffi.cast("uint8_t *", values), 8 * side * side)))
-  local file, problem = io.open(path, "wb")
-  program.check(file, "%s", problem)
-  ---@cast file file*
-  local _, write_problem = file:write(picture.png(values, side))
-  local _, close_problem = file:close()
-  problem = write_problem or close_problem
-  program.check(not problem, "%s: %s", path, problem)
-  print("picture: " .. path)
+  picture.write(picture.png(values, side), path)
 end
 
 return plate
