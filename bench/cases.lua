@@ -249,6 +249,7 @@ local GROUPS = {
   { "kernels", programs.kernels },
   { "algorithms", programs.algorithms },
   { "library", programs.library },
+  { "values", programs.values },
   { "compiles", programs.compiles },
   { "launches", Builder.launch_cases },
   { "arrays", Builder.array_cases },

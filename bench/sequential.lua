@@ -77,6 +77,7 @@ function kernels.summarize(n, data, sketch)
 end
 
 -- ---- Data: its elements are in the FFI array `flat`, and its rows point into that. ----
+-- Structs are in a plain list.
 
 local C_TYPES = { f32 = "float[?]", i32 = "int32_t[?]", u8 = "uint8_t[?]", complex64 = "float[?]" }
 
@@ -100,7 +101,7 @@ local function new_data(element_type, shape)
   for _, size in ipairs(shape) do
     length = length * size
   end
-  local flat = ffi.new(C_TYPES[element_type] or "double[?]",
+  local flat = type(element_type) == "table" and {} or ffi.new(C_TYPES[element_type] or "double[?]",
     element_type == "complex64" and 2 * length or length)
   local fields = { type = element_type, shape = shape, flat = flat }
   local first = entries(flat, length, shape, 1)

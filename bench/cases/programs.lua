@@ -153,6 +153,40 @@ function programs.library(builder)
   end
 end
 
+-- Each is timed beside the same program written out in scalars.
+local REWRITTEN = {
+  { "nbody_vectors", "n-body with vectors", { "nbody", n = 32768 }, 1.03, small = { n = 70 } },
+  { "lbm_tables", "Lattice Boltzmann with tables", { "lbm", n = 2048, steps = 100 }, 1.05,
+    small = { n = 20, steps = 4 } },
+}
+
+local function add_rewritten(builder, entry, rule)
+  local work = work_of(builder, entry)
+  local options = timing(builder, 10, { math = rule == "fast" and rule or nil })
+  local scalars = builder:lua_job(work, options, "values, " .. rule)
+  local rewritten = builder:lua_job(merged(work, { entry[1] }), options, scalars.batch)
+  rewritten.work = scalars.work -- so that their values are compared
+  add_case(builder, entry[1] .. "_" .. rule, entry[2] .. ", " .. rule, entry,
+    { row("written out", scalars), row("Moonflow", rewritten, { target = entry[4] }) })
+end
+
+---@param builder bench.Builder
+function programs.values(builder)
+  for _, entry in ipairs(REWRITTEN) do
+    add_rewritten(builder, entry, "exact")
+    add_rewritten(builder, entry, "fast")
+  end
+  -- Rounding sends a few paths elsewhere.
+  local entry = { [3] = { "tracer", n = 2048, samples = 16 }, small = { n = 12, samples = 4 },
+    tolerance = 0.05 }
+  local work = work_of(builder, entry)
+  local baseline = builder:job("programs", work, timing(builder, 10))
+  baseline.skipped = builder.settings.small and "written for the full sizes" or nil
+  local ours = builder:lua_job(work, timing(builder, 10, { math = "fast" }), "values, fast")
+  add_case(builder, "tracer", "Path tracer, fast", entry,
+    { row("hand-written", baseline), row("Moonflow", ours, { target = 1.15 }) })
+end
+
 ---@param builder bench.Builder
 function programs.on_cpu(builder)
   for _, entry in ipairs(KERNELS) do

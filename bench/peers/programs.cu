@@ -7,6 +7,7 @@
 
 #include "matrix.hpp"
 #include "programs.cuh"
+#include "tracer.cuh"
 
 namespace
 {
@@ -257,6 +258,24 @@ Result argmax(const Job &job)
 #endif
 }
 
+Result trace_paths(const Job &job)
+{
+    int width = job.number("n"), samples = job.number("samples");
+    tracer::Scene scene(32);
+    Array<tracer::Sphere> spheres(scene.spheres);
+    Array<tracer::Box> boxes(scene.boxes);
+    tracer::View view = {spheres, boxes, (int)spheres.count};
+    Floats light(3L * width * width / 2);
+    Contest<float> contest(job, light);
+    for (dim3 block : {dim3(8, 8), dim3(8, 16), dim3(8, 32), dim3(32, 4)}) {
+        contest.enter(std::to_string(block.x) + " x " + std::to_string(block.y), [&] {
+            launch(tracer::render, dim3(width / block.x, width / 2 / block.y), block, view,
+                   (float3 *)(float *)light, width, samples);
+        });
+    }
+    return contest.best;
+}
+
 } // namespace
 
 int main(int count, char **arguments)
@@ -276,5 +295,6 @@ int main(int count, char **arguments)
                   {"spmv", spmv},
                   {"histogram", histogram},
                   {"sum", sum},
+                  {"tracer", trace_paths},
                   {"argmax", argmax}});
 }

@@ -129,6 +129,7 @@ local SECTIONS = {
     { "Program", "One thread, µs", "Exact", "Target", "Fast", "Target" },
   },
   { "The library", { library = true }, pair, PAIR },
+  { "Vectors, structs and tables", { values = true }, pair, PAIR },
   { "Real workloads on the CPU back end", { cpu = true }, pair, PAIR },
   { "Waiting for the compiler", { compiles = true }, pair, PAIR },
   {

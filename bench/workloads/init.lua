@@ -6,15 +6,20 @@ local clock = require "bench.clock"
 
 local workloads = {}
 
-local by_name = {}
 local GROUPS = {
   "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames", "gathers",
-  "library",
+  "library", "values",
 }
-for _, group in ipairs(GROUPS) do
-  for name, workload in pairs(require("bench.workloads." .. group)) do
-    by_name[name] = workload
+
+-- A group is loaded only when it is reached, because an older build cannot load the last.
+local function find(name)
+  for _, group in ipairs(GROUPS) do
+    local workload = require("bench.workloads." .. group)[name]
+    if workload then
+      return workload
+    end
   end
+  error("no workload is called " .. name, 0)
 end
 
 local function read_kernels()
@@ -130,7 +135,7 @@ local COUNTERS = {
 ---@return table<string, number> figures `time` among them
 ---@return number[] values
 function workloads.run(mf, job)
-  local workload = by_name[job.workload] or error("no workload is called " .. job.workload, 0)
+  local workload = find(job.workload)
   local ctx = mf.context { device = job.device, optimize = not job.plain, math = job.math }
   local harness = { mf = mf, ctx = ctx, kernels = shared_kernels(mf), job = job, figures = {} }
   local time, values = workload(setmetatable(harness, Harness), job)
