@@ -15,16 +15,21 @@ local function is_container(value)
     or type(value) == "cdata" and not tonumber(value)
 end
 
+local function is_operand(value)
+  return type(value) == "number" or type(value) == "cdata" and tonumber(value)
+    or type(value) == "table" and layouts.of(getmetatable(value))
+end
+
 -- The keys lead to the element, and `count` values follow them.
 local function update(combine, count, array, ...)
   local last, key = select("#", ...) - count, 1
   while key < last and is_container(array[(select(key, ...))]) do
     array, key = array[(select(key, ...))], key + 1
   end
-  local index, value = select(key, ...)
+  local index, value, second = select(key, ...)
   local old = array[index]
-  assert(type(value) ~= "string" and value ~= nil)
-  array[index] = combine(old, select(key + 1, ...))
+  assert(is_operand(value) and (count == 1 or is_operand(second)))
+  array[index] = combine(old, value, second)
   return old
 end
 
@@ -61,7 +66,7 @@ local ATOMICS = {
     return value
   end,
   atomic_cas = function(old, expected, value)
-    return old == expected and assert(value) or old
+    return old == expected and value or old
   end,
   atomic_and = bitwise(bit and bit.band),
   atomic_or = bitwise(bit and bit.bor),

@@ -244,6 +244,12 @@ support.describe("random functions", function(device)
     assert.is_true(runs < 40 or strays > 0 and strays < runs)
   end)
 
+  it("give the same bits with tables, shared locals, iterators, arrays and conversions", function()
+    local features = { "views", "values", "values", "values" }
+    assert.equal(0, (check_all(ctx, { share = 1 / 4, offset = 4e6, features = features,
+      batch = 4 })))
+  end)
+
   it("give the same bits where constant loops index tables", function()
     local features = { "views", "tables", "tables", "tables", "tables", "tables" }
     assert.equal(0, (check_all(ctx, { share = 1 / 6, offset = 3e6, features = features })))

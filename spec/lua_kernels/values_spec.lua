@@ -1,5 +1,6 @@
 -- Tables, inner functions and iterators give the same results in kernels and in plain Lua. All the
 -- cases share one kernel, since a compile costs more than the rest.
+local random_functions = require "spec.support.random_functions"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
@@ -145,6 +146,63 @@ support.describe("values in kernels", function(device)
       assert.same(expected, out:get())
     end)
   end
+
+  it("are as in plain Lua, or refused, however variables come to share tables", function()
+    local statements = { "<t>.v = <t>.v * 3 + [[i|1]]", "<t>.v = <t>.v + 1", "[[p|q|r]] = <t>",
+      "[[p|q|r]] = { v = <t>.v + 2 }", "p, q = q, p", "box.inner = <t>", "<s> <s>", "<s> <s> <s>",
+      "if <c> then <s> [[|else <s>]] end", "for _ = 1, i % 3 do <s> [[|if <c> then break end]] end",
+      "bump(<t>)", "do local function f() <s> end f() if <c> then f() end end",
+      "extra = [[nil|false|<t>|<c> and <t>]]", "if extra then extra.v = extra.v + 5 end",
+      "n = n * 2 + ([[<t> == <t>|extra]] and 1 or 0)" }
+    local texts, first, drawn = {}, random_functions.first_seed(), 0
+    local function load(bodies, ...)
+      return assert(loadstring("local out = ... return function(i) " .. bodies .. " end"))(...)
+    end
+    local function check()
+      local found, plain = ctx:zeros("f64", #texts, COUNT), {}
+      ctx:parallel_for(COUNT, load(table.concat(texts), found))
+      local rows = found:get()
+      for k, text in ipairs(texts) do
+        plain[k - 1] = {}
+        local fn = load(text, plain)
+        for i = 0, COUNT - 1 do
+          fn(i)
+          assert.equal(plain[k - 1][i], rows[k][i + 1], text)
+        end
+      end
+      texts, drawn = {}, drawn + #texts
+    end
+    local room = ctx:data("f64", 32, COUNT)
+    for seed = first, first + random_functions.case_count(60) - 1 do
+      local generator = random_functions.generator(seed)
+      function generator:t()
+        return self:pick { "p", "q", "r", "box.inner" }
+      end
+      function generator:c()
+        return self:expand("[[i % 2 == 0|i > 5|<t>.v % 2 == 1]]", 1)
+      end
+      function generator:s(depth)
+        local form = statements[1 + self:below(depth > 0 and #statements or 6)]
+        return "do " .. self:expand(form, depth) .. " end"
+      end
+      local text = generator:expand("do local p, q, r, box, n, extra = { v = 1 }, { v = 2 }, "
+        .. "{ v = i }, { inner = { v = 4 } }, 0 local function bump(t) if i > 3 then t.v = -t.v "
+        .. "end end <s> <s> <s> out[" .. #texts .. "][i] = n + <t>.v + 100 * <t>.v end ", 3)
+      local compiled, message = pcall(mf.explain, load(text, room), mf.box { 0, COUNT })
+      if not compiled then
+        assert.is_truthy(message:find("cannot be changed") or message:find("comparing"), text
+          .. message)
+      end
+      texts[#texts + 1] = compiled and text or nil
+      if #texts == 32 then
+        check()
+      end
+    end
+    if texts[1] then
+      check()
+    end
+    assert.is_true(drawn > 0)
+  end)
 
   it("follow a captured table's fields, keys and metatable from call to call", function()
     local t, other = { 1, 2 }, { 5, 6 }

@@ -23,6 +23,14 @@ local function find(array, limit)
   for j = 0, n - 1 do if array[j] > limit then return j, array[j] end end
   return -1, limit
 end
+local Pair = {}
+Pair.__index = Pair
+local function pair(p, q) return setmetatable({ p = p, rest = { q } }, Pair) end
+function Pair.__add(u, v) return pair(u.p + v.rest[1], u.rest[1] - v.p) end
+function Pair:total() return self.p + self.rest[1] end
+local origin, primes = pair(0.5, -2), { 2, 3, 5, 7 }
+local function pair_if(c, v) if c then return v end end
+local function upto(last) return function(_, j) if j < last then return j + 1 end end, nil, 0 end
 ]]
 
 local Generator = {}
@@ -180,6 +188,32 @@ local FEATURES = {
   },
 }
 
+-- Tables, shared locals, iterators, arrays and conversions. Inner functions see outer variables.
+FEATURES.values = {
+  pair = { "origin", "pair(tonumber(<real>), tonumber(<real>))", "pair(i, 1) + origin" },
+  real = { "<pair>.p", "<pair>:total()", "(<truth> and tile.f64[0] or tile.f64[i])[i % 3]",
+    "(pair_if(<truth>, <pair>) or origin).p" },
+  whole = { "primes[i % 4 + 1]", "mf.cast('[[i8|u16|i32]]', x.[[i32|i64|u8]][i])",
+    "mf.bitcast('i32', i / 3)", "select([[1|2]], i, k)" },
+  single = { "mf.cast('[[f16|bf16]]', x.[[f32|f64]][i])" },
+  statements = {
+    { "local $c = <pair> + <pair>", declares = "pair" },
+    { "local $c = <pair> for _ = 1, i % 4 do if <truth> then $c = $c + <pair> end end",
+      declares = "pair" },
+    { "local $c do local $b = { p = 0, q = { 1 } } for $a = 0, i % 4 do $b.p = $b.q[1] do <body> "
+      .. "end if <truth> then $b.q[1] = tonumber(<real>) end end $c = $b.p end",
+      exits = { "break" }, counter = "count", declares = "real" },
+    { "local $c do local $b = mf.array('i16', 4) for $a = 0, i % 7 do $b[$a % 4] = $b[i % 4] + "
+      .. "<small> do <body> end end $c = $b[k % 1] + $b[3] end",
+      exits = { "break" }, counter = "count", declares = "whole" },
+    { "local $c do local $b for $a = 0, i % 4 do if <truth> then $b = <pair> end do <body> end end "
+      .. "$c = $b or origin end", exits = { "break" }, counter = "count", declares = "pair" },
+    loop("for $a in upto([[2|i % 4]]) do", "end", "fuel"),
+    loop("for _, $a in ipairs { i, 2 } do", "end", "fuel"),
+    { "<call>" },
+  },
+}
+
 local KINDS = { "whole", "whole", "real", "real", "single", "signed", "unsigned", "truth" }
 
 -- One of `list`, or of what the generator's features add to it under `key`.
@@ -293,7 +327,8 @@ function Generator:close(lines, kept)
   while #self.variables > kept do
     local variable = table.remove(self.variables)
     local wide = variable.kind == "signed" or variable.kind == "unsigned"
-    lines[#lines + 1] = ("out.%s[ROW][i] = %s"):format(wide and "u64" or "f64", variable.name)
+    lines[#lines + 1] = ("out.%s[ROW][i] = %s%s"):format(wide and "u64" or "f64", variable.name,
+      variable.kind == "pair" and ":total()" or "")
   end
   return "\n" .. table.concat(lines, ";\n") .. "\n"
 end
@@ -331,7 +366,7 @@ function Generator:call(depth)
   local variables, exits, name = self.variables, self.exits, self:fresh_name()
   local p, q, r, s = self:pick(KINDS), self:pick(KINDS), self:pick(KINDS), self:pick(KINDS)
   local results = ("return <%s>, <%s>"):format(r, s)
-  self.variables, self.exits = {}, {}
+  self.variables, self.exits = self.shares and { unpack(variables) } or {}, {}
   local head = ("local function %s(%s, %s)"):format(name, self:declare(p), self:declare(q))
   local text = ("%s do %s end %s end"):format(head, self:body(depth, nil, { results }),
     self:expand(results, 2))
@@ -363,6 +398,7 @@ function random_functions.body(seed, first_row, features, result)
   local generator, stores = random_functions.generator(seed), 0
   local leave = "return " .. (result or "")
   generator.features = features or {}
+  generator.shares = table.concat(generator.features):find("values")
   generator.exits = { { leave } }
   local lines = { generator:assignment(), generator:assignment() }
   lines[3] = generator:compound(2)

@@ -315,7 +315,7 @@ end
 
 --- Has the kernel serve only calls in which a table has the numbers that it has now.
 ---@param container mf.compiler.Value
-function Captures:freeze_contents(container)
+function Captures.freeze_contents(_, container)
   if container.slot.expect == "table" then
     container.slot.expect, container.slot.constant = "contents", values.copy(container.slot.object)
   end

@@ -167,6 +167,9 @@ end
 function library.select(self, which, ...)
   local list = { ... }
   if which and which.text == "#" then
+    if self:resolve(list[#list]).may_be_nil then
+      self:refuse("the number of these values may depend on the path; test the last one first")
+    end
     return { self.program:constant(#list, self.program.integer_type) }
   end
   local first = check_count(self, which, "select")
