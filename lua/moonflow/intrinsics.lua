@@ -28,7 +28,7 @@ local function update(combine, count, array, ...)
   end
   local index, value, second = select(key, ...)
   local old = array[index]
-  assert(is_operand(value) and (count == 1 or is_operand(second)))
+  assert(is_operand(old) and is_operand(value) and (count == 1 or is_operand(second)))
   array[index] = combine(old, value, second)
   return old
 end

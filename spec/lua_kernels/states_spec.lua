@@ -146,6 +146,18 @@ support.describe("a restricted state", function(device)
       assert(x:get() == 3)]])
   end)
 
+  it("has checked arrays, bounded counts, and no way to forge a value from bits", function()
+    run(state, [[
+      for tag = 0, 31 do
+        local wide = mf.bitcast("f64", -1ULL - tag * 2 ^ 47)
+        local narrow = mf.bitcast("f32", 2 ^ 32 - 1 - tag * 2 ^ 18)
+        assert(type(wide) == "number" and type(narrow) == "number" and narrow ~= narrow)
+      end]])
+    raises("out_of_bounds", "ctx:parallel_for(1, function() mf.array('u8', 2)[x[0] + 2] = 1 end) "
+      .. "ctx:sync()")
+    raises("forbidden", "ctx:parallel_for(ctx:scalar('i64', 2 ^ 40), function() end) ctx:sync()")
+  end)
+
   it("caps the data of all its contexts together, and takes back what is dropped", function()
     run(state, "kept = mf.context({ device = 'cpu' }):zeros('u8', 600000)")
     raises("out_of_memory", "ctx:data('u8', 600000)")

@@ -195,7 +195,7 @@ FEATURES.values = {
     "(pair_if(<truth>, <pair>) or origin).p" },
   whole = { "primes[i % 4 + 1]", "mf.cast('[[i8|u16|i32]]', x.[[i32|i64|u8]][i])",
     "mf.bitcast('i32', i / 3)", "select([[1|2]], i, k)" },
-  single = { "mf.cast('[[f16|bf16]]', x.[[f32|f64]][i])" },
+  single = { "mf.cast('[[f16|bf16]]', tame(x.f64[i]))" },
   statements = {
     { "local $c = <pair> + <pair>", declares = "pair" },
     { "local $c = <pair> for _ = 1, i % 4 do if <truth> then $c = $c + <pair> end end",

@@ -19,6 +19,12 @@ for name, declaration in pairs(ctypes.numbers) do
 end
 local cell = ctypes.typeof("union { " .. table.concat(members) .. " }")()
 
+-- LuaJIT keeps its other values in the bits of NaNs, so the FFI must never load a chosen one.
+local function holds_nan(name)
+  return name == "f32" and cell.u32 % 2 ^ 31 > 0x7f800000
+    or name == "f64" and cell.u64 % 0x8000000000000000ULL > 0x7ff0000000000000ULL
+end
+
 ---@param name string
 ---@param value number|ffi.cdata*
 ---@param from? string
@@ -32,6 +38,9 @@ function bitcast.plain(name, value, from)
   end
   value = cast(from, value)
   cell[from] = HALVES[from] and halves.to_bits(from, value --[[@as number]]) or value
+  if holds_nan(name) then
+    return 0 / 0
+  end
   return HALVES[name] and halves.from_bits(name, cell[name]) or cell[name]
 end
 
