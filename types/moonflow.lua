@@ -240,6 +240,12 @@ function mf.atomic_xor(x, i, ...) end
 ---@return any
 function mf.array(type, length) end
 
+--- The value as a store to that type would leave it.
+---@param type moonflow.Type
+---@param value moonflow.Number
+---@return any
+function mf.cast(type, value) end
+
 --- The bits of a number as another type of the same size.
 ---@param type moonflow.Type
 ---@param value moonflow.Number

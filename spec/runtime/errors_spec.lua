@@ -26,6 +26,7 @@ local function public_calls(ctx)
   local line = ctx:zeros("f64", 2)
   local graph, set, source = ctx:record(body), ctx:streams(1), "__global__ void k() {}"
   local scope, registry = ctx:launchable_scope(), mf.resources()
+  local vector, matrix = mf.vec3f(1), mf.mat("f32", 1, 1)(1)
   scope:launch()
   return {
     { mf, "context", { device = "cpu" } }, { mf, "devices" }, { mf, "resources", {} },
@@ -49,6 +50,11 @@ local function public_calls(ctx)
     { mf, "atomic_cas", { 0 }, 1, 0, 1 }, { mf, "atomic_and", { 0 }, 1, 1 },
     { mf, "atomic_or", { 0 }, 1, 1 }, { mf, "atomic_xor", { 0 }, 1, 1 },
     { mf, "array", "f32", 1 }, { mf, "bitcast", "u32", 1, "f32" },
+    { mf, "vec", "f32", 2 }, { mf, "mat", "f32", 1, 1 }, { mf, "struct", { { "a", "u8" } } },
+    { mf, "cast", "u8", 1 }, { mf, "rng", 1, 1, 1 }, { mf, "conjugate", mf.complex64() },
+    { mf, "dot", vector, vector }, { mf, "cross", vector, vector }, { mf, "length", vector },
+    { mf, "normalize", vector }, { mf, "transpose", matrix }, { mf, "determinant", matrix },
+    { mf, "inverse", matrix },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },
     { ctx, "pop_prologue" }, { ctx, "pop_prologue_shared" }, { ctx, "pop_epilogue", {} },
     { ctx, "record", body }, { ctx, "launchable_scope", body }, { ctx, "section", "s", body },
@@ -84,7 +90,8 @@ end
 local TAKES_MORE = {
   atomic_add = true, atomic_max = true, atomic_min = true, f32 = true, fma = true,
   atomic_exchange = true, atomic_cas = true, atomic_and = true, atomic_or = true, atomic_xor = true,
-  array = true, bitcast = true,
+  array = true, bitcast = true, cast = true, rng = true, conjugate = true, cross = true,
+  length = true, normalize = true, transpose = true, determinant = true, inverse = true,
   explain = true, parallel_for = true, reduce = true, scan = true, offsets = true, select = true,
 }
 
@@ -221,7 +228,8 @@ fixtures.describe("errors", function(device, current)
         end
         arguments[position] = io.stdout
         local took_file = attempt(call, arguments, math.max(count, position))
-        assert(not took_file or position > count and TAKES_MORE[call[2]], call[2] .. " took a file")
+        assert(not took_file or position > count and (TAKES_MORE[call[2]] or call[1][call[2]] == mf.dot),
+          call[2] .. " took a file")
       end
     end
     assert.same({ 1, 1, 1, 1 }, x:fill(1):get())

@@ -4,6 +4,9 @@ local ctypes = require "moonflow.values.ctypes"
 local fail = require "moonflow.values.fail"
 local halves = require "moonflow.values.halves"
 
+local istype = require("ffi").istype
+local int64, uint64 = ctypes.typeof "int64_t", ctypes.typeof "uint64_t"
+
 local cells = {}
 for name, declaration in pairs(ctypes.numbers) do
   cells[name] = ctypes.typeof(declaration .. "[1]")()
@@ -20,6 +23,6 @@ return function(name, value)
   elseif name == "f16" or name == "bf16" then
     return halves.round(name, tonumber(value) --[[@as number]])
   end
-  cell[0] = value
+  cell[0] = (istype(int64, value) or istype(uint64, value)) and value or tonumber(value)
   return cell[0]
 end

@@ -16,9 +16,16 @@ local function is_number(value)
   return type(value) == "number" or type(value) == "cdata" and tonumber(value) ~= nil
 end
 
+local function parts_field(value)
+  return value.parts
+end
+
+-- The FFI raises for a field that is not there. A kernel's only cdata are numbers.
 local function is_value(value)
-  return (type(value) == "table" or type(value) == "cdata") and not is_number(value)
-    and value.parts ~= nil
+  if type(value) == "table" then
+    return rawget(value, "parts") ~= nil
+  end
+  return type(value) == "cdata" and not is_number(value) and (pcall(parts_field, value))
 end
 
 --- The type of a vector, a matrix or a complex number, and nil for a number.
