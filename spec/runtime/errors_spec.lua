@@ -55,6 +55,8 @@ local function public_calls(ctx)
     { mf, "dot", vector, vector }, { mf, "cross", vector, vector }, { mf, "length", vector },
     { mf, "normalize", vector }, { mf, "transpose", matrix }, { mf, "determinant", matrix },
     { mf, "inverse", matrix },
+    { ctx, "save", "", {} }, { ctx, "profile", body }, { ctx, "from_dlpack", 0 },
+    { x, "to_dlpack" },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },
     { ctx, "pop_prologue" }, { ctx, "pop_prologue_shared" }, { ctx, "pop_epilogue", {} },
     { ctx, "record", body }, { ctx, "launchable_scope", body }, { ctx, "section", "s", body },

@@ -3,6 +3,7 @@
 
 local cast = require "moonflow.values.cast"
 local ctypes = require "moonflow.values.ctypes"
+local fail = require "moonflow.values.fail"
 local halves = require "moonflow.values.halves"
 local layouts = require "moonflow.values.layouts"
 
@@ -34,7 +35,7 @@ function bitcast.plain(name, value, from)
   from = from or is_wide and name or bitcast.SOURCES[name]
   if not (ctypes.numbers[name] and ctypes.numbers[from])
     or layouts.of(name).size ~= layouts.of(from).size then
-    error("moonflow: invalid_value: bitcast takes number types of one size, by name", 2)
+    fail.invalid("bitcast takes number types of one size, by name")
   end
   value = cast(from, value)
   cell[from] = HALVES[from] and halves.to_bits(from, value --[[@as number]]) or value
