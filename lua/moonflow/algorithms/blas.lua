@@ -67,10 +67,14 @@ local function is_double(product)
   return product.c.type == "f64" or product.c.type == "complex128"
 end
 
---- alpha and beta in memory, each followed by an imaginary part of zero.
+-- cuBLAS reads a complex factor with instructions that need cuDoubleComplex's alignment.
+local DoubleFactor = ffi.typeof("struct __attribute__((aligned(16))) { double real, imaginary; }")
+local FloatFactor = ffi.typeof("struct __attribute__((aligned(16))) { float real, imaginary; }")
+
+--- alpha and beta in memory.
 local function factors_of(product)
-  local pair = is_double(product) and "double[2]" or "float[2]"
-  return ffi.new(pair, product.alpha, 0), ffi.new(pair, product.beta, 0)
+  local Factor = is_double(product) and DoubleFactor or FloatFactor
+  return ffi.new(Factor, product.alpha, 0), ffi.new(Factor, product.beta, 0)
 end
 
 local function address(pointer, matrices, batch, matrix)
