@@ -23,7 +23,7 @@ end
 local script_index = counted.index
 
 local function take_count(_, taken, count)
-  taken[0] = min(max(tonumber(count[0]), 0), MAX_COUNT)
+  taken[0] = min(max(tonumber(count[0]) --[[@as number]], 0), MAX_COUNT)
 end
 
 -- The first index of a worker, the last that it may take, and its step. The count is an

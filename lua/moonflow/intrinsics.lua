@@ -136,10 +136,10 @@ local function array(element_type, length)
     return length
   end
   return typed_place(entries, function(key)
-    local index = type(key) ~= "string" and tonumber(key)
-    if not (index and index > -1 and index < length) then
+    local index = type(key) ~= "string" and tonumber(key) or 0 / 0
+    if not (index > -1 and index < length) then
       native.fail("out_of_bounds", string.format("an array: index %s is outside [0, %d)",
-        tostring(index or key), length))
+        tostring(key), length))
     end
     return math.floor(math.abs(index)), layout
   end, proxy, metatable)

@@ -208,7 +208,7 @@ function ir.each(list, visit)
       for _, region in ipairs(value.regions) do
         ir.each(region, visit)
       end
-      ir.each(repeats and NONE or value.phis, visit)
+      ir.each(not repeats and value.phis or NONE, visit)
     end
   end
 end

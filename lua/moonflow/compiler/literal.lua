@@ -15,7 +15,7 @@ local function double(number)
   return string.find(text, "[.e]") and text or text .. ".0"
 end
 
----@param value mf.compiler.Value
+---@param value table a value, or only its `constant` and `type`
 ---@return string
 return function(value)
   local constant, type_name = value.constant, value.type

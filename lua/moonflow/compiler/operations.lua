@@ -20,7 +20,7 @@
 ---@field effect? boolean it must run even if its value is unused
 ---@field access? "load"|"store"|"atomic" its operands are the indices, and then any values. It has
 --- the `element` type of the number that it reaches, and in a record that number's `offset`
----@field private? boolean only the thread of its own index may run it
+---@field public private? boolean only the thread of its own index may run it
 ---@field needs_integers? boolean its data may not be of floats
 ---@field values? integer those of an atomic operation
 ---@field merge? string the reduction that joins the results of threads that each fold with it

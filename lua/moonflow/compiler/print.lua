@@ -29,6 +29,7 @@ local MAX_INDENT = 16
 ---@field depth integer
 ---@field declared table<mf.compiler.Value, boolean> ahead of their region
 ---@field leave string the statement that ends the index
+---@field counts? boolean the iterations of its loops
 ---@field owned? boolean
 local Printer = {}
 Printer.__index = Printer
@@ -139,7 +140,7 @@ function Printer:expression(value)
   elseif not text and row.infix then
     return concat(names, " " .. row.infix .. " ")
   end
-  return (string.gsub(text or "mf_" .. value.op .. "($*)", "%$(.)", function(mark)
+  return (string.gsub(text or format("mf_%s($*)", value.op), "%$(.)", function(mark)
     return mark == "*" and concat(names, ", ") or mark == "T" and value.type
       or names[tonumber(mark)]
   end))

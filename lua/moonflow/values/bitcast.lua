@@ -26,9 +26,9 @@ local function holds_nan(name)
     or name == "f64" and cell.u64 % 0x8000000000000000ULL > 0x7ff0000000000000ULL
 end
 
----@param name string
+---@param name any the name of a number type, as is `from`
 ---@param value number|ffi.cdata*
----@param from? string
+---@param from? any
 ---@return number|ffi.cdata*
 function bitcast.plain(name, value, from)
   local is_wide = type(value) == "cdata" and (name == "i64" or name == "u64")

@@ -39,12 +39,13 @@ end
 
 -- A record is too large to pass to the threads that may share a loop.
 local function is_record_in_loop(program, slot)
-  return slot.layout.kind ~= "number" and ir.holds_any({ regions = { program.body }, phis = {} },
-    function(loop)
-      return loop.op == "for" and ir.holds_any(loop, function(value)
-        return value.slot == slot
-      end)
+  local found = false
+  ir.each(slot.layout.kind ~= "number" and program.body or {}, function(loop)
+    found = found or loop.op == "for" and ir.holds_any(loop, function(value)
+      return value.slot == slot
     end)
+  end)
+  return found
 end
 
 local function is_element(slot, rank, intervals)

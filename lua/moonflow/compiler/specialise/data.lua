@@ -57,10 +57,11 @@ function Data:descend(data, key)
     row[#row + 1] = self:number(key, "an index of " .. data.name)
     return row
   end
-  local field = rank_left(data) == 0 and data.layout.fields and data.layout.fields_by_name[key.text]
+  local fields = rank_left(data) == 0 and data.layout.fields_by_name or {}
+  local field = fields[key.text]
   if not field then
     self:refuse("%s has no field %s in a kernel", refuse.describe(data),
-      refuse.printable(key.text or "that is " .. refuse.describe(key)))
+      refuse.printable(key.text or ("that is " .. refuse.describe(key))))
   end
   return part_of(data, field.layout, field.offset)
 end

@@ -20,7 +20,7 @@ local MAX_TRIALS = 64
 ---@field instruction? mf.compiler.Instruction the one that runs
 ---@field site table what earlier runs of this call have found, by statement
 ---@field depth integer
----@field registers? table by number, with the path's "heap" and a call's "results"; none once the
+---@field registers any by number, with the path's "heap" and a call's "results"; none once the
 --- path has ended. One that an inner function may change holds an object with its `value`
 ---@field varargs? mf.compiler.Value
 ---@field arrivals table<mf.compiler.Label, table[]> the exits so far to each label that is open

@@ -16,7 +16,7 @@ local describe = refuse.describe
 ---@class mf.compiler.Operators
 ---@field program mf.compiler.Program
 ---@field captures mf.compiler.Captures
----@field frame mf.compiler.Frame the call that runs
+---@field frame any the mf.compiler.Frame of the call that runs
 local Operators = {}
 Operators.__index = Operators
 
@@ -47,6 +47,7 @@ end
 ---@return mf.compiler.Value
 function Operators:apply(op, ...)
   local row, constants = operations[op], {}
+  ---@type any
   local value = { op = op, kind = row.type == "comparison" and "boolean" or "number", ... }
   for k, operand in ipairs(value) do
     constants[k] = operand.constant
@@ -134,8 +135,8 @@ end
 function Operators:concatenate(...)
   local text = { kind = "text", pieces = { "" }, formats = {} }
   local pieces = text.pieces
-  for _, value in ipairs { ... } do
-    value = self:resolve(value)
+  for _, given in ipairs { ... } do
+    local value = self:resolve(given) --[[@as table]]
     if value.kind == "number" and not value.constant then
       value = { pieces = { "", "" }, formats = {}, value }
     elseif value.kind ~= "text" and value.kind ~= "string" and value.kind ~= "number" then
@@ -209,9 +210,12 @@ function Operators:compare(test, a, b)
     return self:equal(a, b)
   end
   local result = self:compare_tables("__" .. test, a, b)
-  local opposite = not result and test == "le" and self:compare_tables("__lt", b, a)
-  if result or opposite then
-    return result or self:apply("not", opposite)
+  if result then
+    return result
+  end
+  local opposite = test == "le" and self:compare_tables("__lt", b, a)
+  if opposite then
+    return self:apply("not", opposite)
   end
   a = self:number(a, "a comparison")
   return self:apply(test, a, self:number(b, "a comparison"))

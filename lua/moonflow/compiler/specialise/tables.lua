@@ -109,8 +109,9 @@ function Tables:known_key(key)
   end
   local numbers, slots = self.captures:peek { key }
   for slot in pairs(slots) do
-    numbers = slot.source ~= "argument" and slot.source ~= "upvalue" and type(slot.key) ~= "string"
-      and numbers
+    if slot.source == "argument" or slot.source == "upvalue" or type(slot.key) == "string" then
+      return nil
+    end
   end
   return numbers and self.captures:freeze({ key })[1] or nil
 end

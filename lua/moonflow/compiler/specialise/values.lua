@@ -45,7 +45,7 @@ function values.of(program, constant)
   if type(constant) == "string" then
     return { kind = "string", text = constant }
   end
-  return constant == nil and values.NIL or program:constant(constant)
+  return constant == nil and values.NIL or program:constant(constant --[[@as number|boolean]])
 end
 
 --- The number, boolean or string that a value is known to be.
