@@ -3,7 +3,9 @@
 
 local mf = require "moonflow"
 local program = require "bench.workloads.program"
-local tracer = require "examples.common.tracer"
+
+local FOLDER = debug.getinfo(1, "S").source:match("^@(.*)/")
+local tracer = dofile(FOLDER .. "/../../examples/common/tracer.lua")
 
 local vec3, dot, sqrt = mf.vec3f, mf.dot, math.sqrt
 

@@ -209,7 +209,7 @@ function Communicator:allreduce(data, operation, ...)
   if type(element) == "table" then
     folds = { name = element.name, unit = element.component, units = element.count }
   elseif folds.unit ~= element then
-    folds = { unit = element }
+    folds = { unit = folds.name }
   end
   if element.kind == "struct" or element.kind == "complex" and (operation or "sum") ~= "sum" then
     native.fail("invalid_value", ("allreduce has no %s of %s"):format(operation or "sum", element))

@@ -230,8 +230,8 @@ fixtures.describe("errors", function(device, current)
         end
         arguments[position] = io.stdout
         local took_file = attempt(call, arguments, math.max(count, position))
-        assert(not took_file or position > count and (TAKES_MORE[call[2]] or call[1][call[2]] == mf.dot),
-          call[2] .. " took a file")
+        local takes_more = TAKES_MORE[call[2]] or call[1][call[2]] == mf.dot
+        assert(not took_file or position > count and takes_more, call[2] .. " took a file")
       end
     end
     assert.same({ 1, 1, 1, 1 }, x:fill(1):get())

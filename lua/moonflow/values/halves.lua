@@ -10,21 +10,21 @@ function halves.open(natives)
 end
 
 --- The bits of the nearest value, with ties to even.
----@param name "f16"|"bf16"
+---@param name string "f16" or "bf16"
 ---@param number number
 ---@return integer
 function halves.to_bits(name, number)
   return native.half_to_bits(name, number)
 end
 
----@param name "f16"|"bf16"
+---@param name string "f16" or "bf16"
 ---@param bits integer
 ---@return number
 function halves.from_bits(name, bits)
   return native.half_from_bits(name, bits)
 end
 
----@param name "f16"|"bf16"
+---@param name string "f16" or "bf16"
 ---@param number number
 ---@return number
 function halves.round(name, number)
