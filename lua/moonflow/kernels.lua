@@ -125,7 +125,9 @@ function kernels.install(mf, Context, natives)
   end
   mf.box, mf.fast, mf.exact = native.box, native.fast, native.exact
   mf.explain = explain
-  native.compiler_host.builtins = name_builtins(intrinsics)
+  local builtins = name_builtins(intrinsics)
+  builtins[mf.vec], builtins[mf.mat] = "mf.vec", "mf.mat"
+  native.compiler_host.builtins = builtins
 end
 
 --- Submits a one-thread kernel that stores what `fn` returns, as 0 or 1, in the scalar `out`.

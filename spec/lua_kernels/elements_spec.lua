@@ -39,11 +39,11 @@ support.describe("elements in kernels", function(device)
   end)
 
   it("compute with vectors, matrices, complex and random numbers as plain Lua does", function()
-    local Matrix, seed = mf.mat("f64", 2, 2), 7
+    local seed = 7
     local function compute(i)
       local rng, v = mf.rng(seed, i), mf.vec2d(0)
       for _ = 0, i do
-        v = v + Matrix(1, 2, 3, i) * mf.vec2d(rng:uniform(), rng:integer(10))
+        v = v + mf.mat("f64", 2, 2)(1, 2, 3, i) * mf.vec2d(rng:uniform(), rng:integer(10))
       end
       return mf.normalize(v), mf.complex128(v[i % 2], 1) * mf.complex128(2, i)
     end
@@ -170,6 +170,7 @@ support.describe("elements in kernels", function(device)
       ["all its components"] = function(i) vectors[i] = mf.vec3f(1, 2) end,
       ["cannot change a f32"] = function(i) mf.atomic_or(x, i, 1) end,
       ["16384 bytes in all"] = function(i) x[i] = mf.array("f64", 4096)[i] end,
+      ["mf.vec needs the name"] = function(i) x[i] = mf.vec("f33", 2)().x end,
       ["needs a constant"] = function(i) x[i] = mf.array("f64", i + 1)[0] end,
       ["no fixed form"] = function(i)
         local old = mf.array("f32", 2)

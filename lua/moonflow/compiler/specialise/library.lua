@@ -4,6 +4,7 @@
 local bitcast = require "moonflow.values.bitcast"
 local elements = require "moonflow.compiler.elements"
 local layouts = require "moonflow.values.layouts"
+local objects = require "moonflow.values.objects"
 local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local values = require "moonflow.compiler.specialise.values"
@@ -98,6 +99,21 @@ library["mf.bitcast"] = function(self, name, number, from)
   end
   return { self.program:add { op = "bitcast", kind = "number", element = name, from = source,
     is_default = not from, number } }
+end
+
+-- A type that is named in a kernel is made when the kernel is compiled.
+for name, make in pairs { ["mf.vec"] = objects.vector, ["mf.mat"] = objects.matrix } do
+  library[name] = function(self, component, ...)
+    local sizes = {}
+    for k, size in ipairs { ... } do
+      sizes[k] = check_count(self, size, name)
+    end
+    local made, result = pcall(make, check_type(self, component, name).name, unpack(sizes))
+    if not made then
+      self:refuse("%s", (string.gsub(tostring(result), "^.*moonflow: [%l_]+: ", "")))
+    end
+    return { self.captures:constant(result, tostring(result)) }
+  end
 end
 
 library["mf.array"] = function(self, element_type, length)
