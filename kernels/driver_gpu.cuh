@@ -227,12 +227,7 @@ template <class Work, class Tail, int Words>
 MF_INLINE void mf_drive(mf_words<Words> words)
 {
 #if defined MF_PTX && __CUDA_ARCH__ >= 900
-    // On an overlapped edge: wait for the kernel before, then let the next one get ready. A test
-    // that never holds first brings the arguments into the constant cache, a line at a time.
-    u64 touched = words.w[MF_WORD_SITES];
-    MF_UNROLL for (int k = 6; k < Words && k < 64; k += 8) touched &= words.w[k];
-    if (touched == ~u64(0))
-        return;
+    // On an overlapped edge: wait for the kernel before, then let the next one get ready.
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
 #endif

@@ -10,11 +10,14 @@ enum {
     MF_WORD_WORKSPACE, /* likewise */
     MF_WORD_GATE,      /* 0, or the address of an i64 that is 0 if the kernel is to do nothing */
     MF_WORD_SITES,
-    MF_WORD_MAPPING,   /* for the runtime: the task's mf_mapping */
-    MF_WORD_CONSTANTS, /* likewise: bit k is set if word MF_WORD_TOTAL + k may be compiled in */
     MF_WORD_TOTAL,
     MF_WORD_RANGE, /* per dimension: first, count, and (2^64 - 1) / count */
-    MF_WORDS_PER_DIMENSION = 3
+    MF_WORDS_PER_DIMENSION = 3,
+
+    /* What a recorded task keeps in the words that its launch fills in. Words of their own would
+     * cost small kernels one more miss of the constant cache. */
+    MF_WORD_MAPPING = MF_WORD_FAULT,      /* its mf_mapping */
+    MF_WORD_CONSTANTS = MF_WORD_WORKSPACE /* bit k: word MF_WORD_TOTAL + k may be compiled in */
 };
 
 /* A workspace has a count of the blocks that are done and each block's reductions. Where blocks

@@ -123,7 +123,7 @@ local function find_difference(expected, actual, tolerance)
   local found, found_type = fetch(actual, "the actual value")
   local rounding = not (wanted_type and found_type) and (wanted_type or found_type)
   local function round(number)
-    return NARROW_FLOATS[rounding] and mf.cast(rounding, number) or number
+    return NARROW_FLOATS[rounding] and mf.cast(rounding --[[@as "f32"]], number) or number
   end
   local path, total, differing, first = {}, 0, 0, nil
   local function describe(a, b)

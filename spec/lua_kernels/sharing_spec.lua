@@ -65,7 +65,7 @@ local CASES = {
       for i = n - 1, 0, -1 do y[j] = y[j] + a[i][j] end
     end)
     return y]] },
-  { "finds a maximum as one thread would, past NaN and -0", "layout = 5.*mf_any_order<false>%(phis", [[
+  { "finds the serial maximum, past NaN and -0", "layout = 5.*mf_any_order<false>%(phis", [[
     local n, m = 6, 300
     local a, y = array({ n, m }, function(k)
       return k % 701 == 350 and 0 / 0 or k > 1500 and (k % 2 - 0.5) * 0 or math.sin(k) / (1 + k % m)

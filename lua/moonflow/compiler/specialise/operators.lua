@@ -50,6 +50,7 @@ function Operators:apply(op, ...)
   ---@type any
   local value = { op = op, kind = row.type == "comparison" and "boolean" or "number", ... }
   for k, operand in ipairs(value) do
+    ---@cast operand mf.compiler.Value
     constants[k] = operand.constant
     if not (row.fold and is_constant(operand)) then
       return self.program:add(value)
