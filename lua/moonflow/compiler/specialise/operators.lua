@@ -49,8 +49,7 @@ function Operators:apply(op, ...)
   local row, constants = operations[op], {}
   ---@type any
   local value = { op = op, kind = row.type == "comparison" and "boolean" or "number", ... }
-  for k, operand in ipairs(value) do
-    ---@cast operand mf.compiler.Value
+  for k, operand in ipairs { ... } do
     constants[k] = operand.constant
     if not (row.fold and is_constant(operand)) then
       return self.program:add(value)
