@@ -56,7 +56,8 @@ support.describe("the example", function(device)
     return ("%s/%s.mtx"):format(programs.matrices, name)
   end
 
-  local elsewhere = { ["pagerank.lua"] = true, ["cholesky.lua"] = true, ["heat_mpi.lua"] = true }
+  local elsewhere = { ["pagerank.lua"] = true, ["cholesky.lua"] = true, ["heat_mpi.lua"] = true,
+    ["llm.lua"] = true }
   for _, name in ipairs(programs.list("examples", "%.lua$")) do
     if not elsewhere[name] then
       it(name .. " finds its own answer right", function()
