@@ -139,7 +139,8 @@ function Llama:record(tokens, known)
     turns[t][d] = mf.complex64(math.cos(angle), math.sin(angle))
   end))
   local x, hidden = ctx:data("f32", width), ctx:data("f32", inner)
-  local scores, mixed = ctx:data("f32", heads, length), ctx:data("f32", heads, size)
+  local scores = ctx:data("f32", kv_heads, group, length)
+  local mixed = ctx:data("f32", kv_heads, group, size)
   local joined, best, ended = mixed:reshape(#mixed), ctx:scalar("i32"), ctx:scalar("i32")
 
   -- Two rows of weights times x, after its RMS norm.
@@ -161,20 +162,18 @@ function Llama:record(tokens, known)
       local z = turn * pair
       cache[l][t][h][d], cache[l][t][h][d + half] = z.re, z.im
     end)
-    ctx:parallel_for(scores.shape, function(h, t)
+    ctx:parallel_for(scores.shape, function(h, g, t)
       local past = cache[layer[0]]
-      scores[h][t] = scale * dot(past[position[0]][h], past[t][heads + math.floor(h / group)])
+      scores[h][g][t] = scale * dot(past[position[0]][h * group + g], past[t][heads + h])
     end)
-    ctx:parallel_for(mixed.shape, function(h, d)
-      local past, last = cache[layer[0]], position[0]
-      local values = heads + kv_heads + math.floor(h / group)
-      local top, sum, total = -math.huge, 0, 0
-      for t = 0, last do top = math.max(top, scores[h][t]) end
+    ctx:parallel_for(mixed.shape, function(h, g, d)
+      local past, last, top, sum, total = cache[layer[0]], position[0], -math.huge, 0, 0
+      for t = 0, last do top = math.max(top, scores[h][g][t]) end
       for t = 0, last do
-        local weight = math.exp(scores[h][t] - top)
-        sum, total = sum + weight * past[t][values][d], total + weight
+        local weight = math.exp(scores[h][g][t] - top)
+        sum, total = sum + weight * past[t][heads + kv_heads + h][d], total + weight
       end
-      mixed[h][d] = sum / total
+      mixed[h][g][d] = sum / total
     end)
     ctx:parallel_for(width, function(i) x[i] = x[i] + dot(w.output[layer[0]][i], joined) end)
   end
