@@ -27,21 +27,20 @@ tidy/kernels/lua.cuh: TIDY_OPTIONS = \
 lint: lint-format lint-layers lint-lua lint-types lint-tidy
 
 lint-format:
-	@$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_FILES)
+	$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_FILES)
 
 lint-layers: $(OBJECTS)
-	@tools/check-layers $(BUILD)/obj $^
+	tools/check-layers $(BUILD)/obj $^
 
 lint-tidy: $(TIDIED:%=tidy/%)
 
-# The report is shown only on failure: a clean run still counts the warnings in system headers.
 tidy/%: FORCE
-	@report=$$($(CLANG_TIDY) --quiet $(TIDY_OPTIONS) $* -- $(TIDY_FLAGS) 2>&1) || \
-		{ printf '%s\n' "$$report"; exit 1; }
+	$(call say,TIDY,$*)
+	CLANG_TIDY=$(CLANG_TIDY) tools/tidy $* $(call quote,$(TIDY_OPTIONS)) $(TIDY_FLAGS)
 
 lint-lua:
-	@$(LUACHECK) --quiet .
+	$(LUACHECK) --quiet .
 
 lint-types:
-	@$(LUALS) --check=. --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
+	$(LUALS) --check=. --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
 		--logpath=$(abspath $(BUILD))/luals/log --metapath=$(abspath $(BUILD))/luals/meta
