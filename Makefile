@@ -12,6 +12,15 @@ SONAME := libmoonflow.so.$(firstword $(subst ., ,$(VERSION)))
 # One word for the shell, whatever the text holds.
 quote = '$(subst ','\'',$(1))'
 
+# A recipe prints one short line, or its commands under `V=1`, or nothing under `make -s`.
+ifneq ($(V),1)
+.SILENT:
+say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,$(info $(1) $(2)))
+endif
+
+# Starts the recipe of a file: names the step, and makes the file's folder.
+making = $(call say,$(1),$@)@mkdir -p $(@D)
+
 # ---- What this machine has ----
 
 ifndef CUDA_HOME
@@ -76,7 +85,7 @@ $(BUILD)/sources: FORCE
 	@$(call remember,$(SOURCES) $(EMBEDDED))
 
 $(BUILD)/obj/%.o: src/%.c $(BUILD)/flags
-	@mkdir -p $(@D)
+	$(call making,CC)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
 # Link-time optimisation cannot see the table, which is written in assembly.
@@ -86,9 +95,11 @@ $(BUILD)/obj/base/embedded.o tidy/src/base/embedded.c: private MF_CFLAGS += -fno
 	-DMF_EMBEDDED_PATHS='"$(subst $() ,$(comma),$(EMBEDDED))"'
 
 $(BUILD)/moonflow.so: $(WEAK_OBJECTS)
+	$(call making,LD)
 	$(LINK_SHARED) $^ $(MF_LIBS) -o $@
 
 $(BUILD)/libmoonflow.a: $(OBJECTS)
+	$(call making,AR)
 	rm -f $@
 	$(AR) rcs $@ $^
 
@@ -100,6 +111,7 @@ $(BUILD)/obj/weak/%.o: $(BUILD)/obj/binding/%.o
 		-W '!luaopen_moonflow*' $< $@
 
 $(BUILD)/$(SONAME): $(WEAK_OBJECTS)
+	$(call making,LD)
 	$(LINK_SHARED) -Wl,-soname,$(SONAME) $^ $(MF_LIBS) -o $@
 
 $(BUILD)/libmoonflow.so: $(BUILD)/$(SONAME)
@@ -114,7 +126,7 @@ deps:
 	@CC=$(call quote,$(CC)) LUAJIT=$(LUAJIT) LUAJIT_INCDIR=$(LUAJIT_INCDIR) tools/deps
 
 run: $(BUILD)/moonflow.so
-	@$(LUAJIT) examples/cg.lua $(if $(MATRIX),$(call quote,$(MATRIX)))
+	$(LUAJIT) examples/cg.lua $(if $(MATRIX),$(call quote,$(MATRIX)))
 
 clean:
 	rm -rf $(BUILD)

@@ -26,7 +26,7 @@ $(BUILD)/bench/driver_start: BENCH_NVCC_FLAGS = -x c++ -cudart none
 $(BUILD)/bench/cudastf: BENCH_NVCC_FLAGS = -I$(BENCH_CCCL) --expt-relaxed-constexpr --extended-lambda
 
 $(BUILD)/bench/%: bench/peers/%.cu $(BENCH_HEADERS)
-	@mkdir -p $(@D)
+	$(call making,NVCC)
 	$(NVCC) -std=c++17 -O3 -DNDEBUG -arch=$(BENCH_ARCH) $< $(BENCH_NVCC_FLAGS) \
 		-L$(CUDA_HOME)/lib64/stubs -lcuda -Xlinker -s -o $@
 
@@ -37,13 +37,13 @@ $(BUILD)/bench/openmp_fast: BENCH_MATH = -ffast-math -fno-finite-math-only
 $(BUILD)/bench/openmp: bench/peers/openmp.cpp
 $(BUILD)/bench/openmp_exact $(BUILD)/bench/openmp_fast: bench/peers/openmp_programs.cpp
 $(BENCH_OPENMP:%=$(BUILD)/bench/%): $(BENCH_HEADERS)
-	@mkdir -p $(@D)
+	$(call making,CXX)
 	$(CXX) -std=c++17 -O3 -march=native -fopenmp -Wall -Wextra $(BENCH_MATH) $(filter %.cpp,$^) -o $@
 
 # A worker found in BENCH_PREBUILT is copied instead of compiled.
 BENCH_COPIED := $(notdir $(if $(BENCH_PREBUILT),$(wildcard $(BENCH_PREBUILT)/*)))
 $(BENCH_COPIED:%=$(BUILD)/bench/%): $(BUILD)/bench/%: $(BENCH_PREBUILT)/%
-	@mkdir -p $(@D)
+	$(call making,COPY)
 	install -m 755 $< $@
 
 .PHONY: bench bench-workers
@@ -54,5 +54,5 @@ bench-workers: $(addprefix $(BUILD)/bench/,$(sort $(BENCH_WORKERS) $(BENCH_COPIE
 bench: $(BUILD)/moonflow.so
 	-@$(MAKE) --no-print-directory --keep-going bench-workers
 	@mkdir -p $(call quote,$(BENCH_OUT))
-	@$(LUAJIT) bench/run.lua --programs=$(BUILD)/bench --out=$(call quote,$(BENCH_OUT)) \
+	$(LUAJIT) bench/run.lua --programs=$(BUILD)/bench --out=$(call quote,$(BENCH_OUT)) \
 		--python=$(call quote,$(PYTHON)) $(BENCH_FLAGS) $(foreach case,$(CASES),$(call quote,$(case)))

@@ -20,10 +20,11 @@ test-programs: sanitized-address sanitized-thread
 endif
 
 $(BUILD)/obj/spec/%.o: spec/%.c $(BUILD)/flags
-	@mkdir -p $(@D)
+	$(call making,CC)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
 $(BUILD)/host: $(HOST_OBJECTS) $(BUILD)/libmoonflow.a
+	$(call making,LD)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LUAJIT_LIBS) $(MF_LIBS) -o $@
 
 # variant(FOLDER, MORE FLAGS, FILES)

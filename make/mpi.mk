@@ -38,16 +38,17 @@ $(BUILD)/mpi/flags: $(BUILD)/flags FORCE
 # `-z nodelete` keeps the handlers that run at exit and in MPI_Finalize.
 $(MPI_MODULE): $(wildcard src/mpi/*.[ch]) src/binding/objects/foreign_task.h \
 		src/moonflow.h src/base/element_types.h kernels/layout.h $(BUILD)/mpi/flags
-	@mkdir -p $(@D)
+	$(call making,MPICC)
 	$(MPI_COMPILE) -shared -Wl,-z,nodelete $(filter %.c,$^) -o $@
 
 install-mpi: $(MPI_MODULE)
+	$(call installing,$(MODULEDIR)/moonflow/$(<F))
 	install -D -m 755 -t $(call staged,$(MODULEDIR)/moonflow) $<
 
 test-programs: $(BUILD)/mpi/host
 
 $(BUILD)/mpi/host: spec/mpi/host.c $(BUILD)/mpi/flags
-	@mkdir -p $(@D)
+	$(call making,MPICC)
 	$(MPI_COMPILE) $< $(LUAJIT_LIBS) -o $@
 
 MPI_PEERS := $(addprefix $(BUILD)/mpi/halo_,cpu.so $(if $(HAVE_CUDA),cuda.so))
@@ -55,7 +56,7 @@ MPI_PEERS := $(addprefix $(BUILD)/mpi/halo_,cpu.so $(if $(HAVE_CUDA),cuda.so))
 $(BUILD)/mpi/halo_cuda.so: MPI_PEER_LIBS = -L$(CUDA_HOME)/lib64/stubs -lcuda
 
 $(BUILD)/mpi/halo_%.so: bench/mpi/halo_%.c bench/mpi/halo.h $(BUILD)/mpi/flags
-	@mkdir -p $(@D)
+	$(call making,MPICC)
 	$(MPI_COMPILE) -O3 -march=native -shared $< $(MPI_PEER_LIBS) -o $@
 
 # Open MPI's variables, which other MPIs ignore: containers run as root, and count cores badly.

@@ -4,7 +4,7 @@
 .PHONY: test test-programs embed
 
 test: all test-programs
-	@$(LUAJIT) spec/support/runner.lua $(SPECS)
+	$(LUAJIT) spec/support/runner.lua $(SPECS)
 
 test-programs: $(BUILD)/examples/embed
 
@@ -16,12 +16,12 @@ tidy/spec/support/stand_in_driver.c: ;
 endif
 
 $(BUILD)/stand-in/libcuda.so.1: spec/support/stand_in_driver.c $(BUILD)/flags
-	@mkdir -p $(@D)
+	$(call making,CC)
 	$(COMPILE) $(LDFLAGS) -fvisibility=default -shared $< -o $@
 
 embed: $(BUILD)/examples/embed
-	@$< examples/embed
+	$< examples/embed
 
 $(BUILD)/examples/embed: $(wildcard examples/embed/*.[ch]) $(BUILD)/libmoonflow.a
-	@mkdir -p $(@D)
+	$(call making,CC)
 	$(COMPILE) $(LDFLAGS) $(filter %.c %.a,$^) $(LUAJIT_LIBS) $(MF_LIBS) -o $@
