@@ -75,9 +75,16 @@ struct bf16 {
     {
     }
 
+    // With a shift, NVRTC widens each load by itself, and no longer joins neighbouring ones.
     MF_INLINE operator f32() const
     {
+#ifdef MF_PTX
+        f32 x;
+        asm("mov.b32 %0, {0, %1};" : "=f"(x) : "h"(bits));
+        return x;
+#else
         return mf_bits<f32>(u32(bits) << 16);
+#endif
     }
 };
 
