@@ -98,6 +98,21 @@ support.describe("an index out of range", function(device)
     assert.same({ 5, 0, 0, 2 }, y:get())
   end)
 
+  it("is found before a loop that does not change it, unless the loop is empty", function()
+    local a = ctx:from("f64", { { 1, 2, 3 }, { 4, 5, 6 } })
+    local function add_up(i, rows, lasts)
+      local row, sum = rows[i], 0
+      for k = 0, lasts[i] do sum = sum + a[row][k] end
+      for k = lasts[i], 0, -2 do sum = sum + a[row][0] * k end
+      x[i] = sum
+    end
+    local rows, lasts = ctx:from("i32", { 1, 0, 2, -1 }), ctx:from("i32", { 2, 1, -1, -1 })
+    ctx:parallel_for(4, add_up, rows, lasts)
+    assert.same({ 23, 4, 0, 0 }, x:get())
+    assert.not_matches("probe", (mf.explain(add_up, mf.box { 0, 4 }, rows, lasts)))
+    fails_at_the_wait(add_up, 2, "dimension 1 of a: index 2 ", rows, lasts:set { 2, 1, 0, -1 })
+  end)
+
   it("is found in an atomic, in a scalar and in a read whose value is not used", function()
     local s, where = ctx:scalar("f64"), ctx:from("i32", { 0, 0, 0, 4 })
     fails_at_the_wait(function(i)

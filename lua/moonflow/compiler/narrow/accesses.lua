@@ -146,18 +146,22 @@ local function refute_all(program, range, intervals)
   end)
 end
 
--- Moves the checks of `x[k]` ahead of a loop over k. Returns whether the loop is then known to be
--- no longer than some data.
-local function hoist(loop)
-  local bounded = false
+-- Moves ahead of a loop the checks of indices that it does not change, and with a step of 1 or -1
+-- those of its counter. Returns whether the loop is then known to be no longer than some data.
+local function hoist(loop, step)
+  local counter, inside, bounded = math.abs(step) == 1 and loop.counter, {}, false
+  ir.each({ loop }, function(value)
+    inside[value] = true
+  end)
   ir.each_certain(loop.regions[1], function(access)
     for k = access.checks and #access.checks or 0, 1, -1 do
-      if access[access.checks[k].dimension] == loop.counter then
+      local index = access[access.checks[k].dimension]
+      if index == counter or not inside[index.owner or index] then
         table.insert(loop.hoisted, table.remove(access.checks, k))
       end
     end
     for dimension in ipairs(access.extents or {}) do
-      bounded = bounded or access[dimension] == loop.counter
+      bounded = bounded or access[dimension] == counter
     end
   end)
   return bounded
@@ -183,8 +187,8 @@ local function lighten(loop, intervals)
   local step = select(3, ir.bounds(loop)).constant or 0
   loop.hoisted, loop.deferred = {}, {}
   loop.regular = loop.counter.integer and step ~= 0 and #loop.edges > 1 and not ir.escapes(loop)
-  if loop.regular and (math.abs(step) == 1 and hoist(loop)
-    or integers.are_narrow(intervals, loop.counter.interval)) then
+  if loop.regular
+    and (hoist(loop, step) or integers.are_narrow(intervals, loop.counter.interval)) then
     defer(loop)
   end
 end

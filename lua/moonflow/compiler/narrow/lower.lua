@@ -193,7 +193,17 @@ function Lowering:bounds(loop)
     numbers:as(step, type_name)
 end
 
-function Lowering:check_ahead(loop, check, start, step)
+-- An index that a loop does not change matters only if the loop runs.
+function Lowering:check_invariant(check, start, stop, step)
+  local builder, extent = self.builder, self:extent(check)
+  local index, up = self.numbers:index(check.access[check.dimension]), step.constant > 0
+  local is_empty = builder:apply("le", "bool", up and stop or start, up and start or stop)
+  builder:add { op = "check", site = site_of(check),
+    builder:apply("or", "bool", is_empty, builder:apply("inside", "bool", index, extent)), index,
+    extent }
+end
+
+function Lowering:check_counter(loop, check, start, step)
   local builder, extent, up = self.builder, self:extent(check), step.constant > 0
   local first, last = builder:cast(start, "i64"), self:last(select(2, ir.bounds(loop)), up)
   local culprit = builder:apply("select", "i64", builder:apply("inside", "bool", start, extent),
@@ -224,7 +234,11 @@ Lowering["for"] = function(self, loop)
   loop.counter.narrow = start.type == "i32"
   made.span = loop.regular and intervals:apply("sub", last.interval, first.interval)
   for _, check in ipairs(loop.hoisted) do
-    self:check_ahead(loop, check, start, step)
+    if check.access[check.dimension] == loop.counter then
+      self:check_counter(loop, check, start, step)
+    else
+      self:check_invariant(check, start, stop, step)
+    end
   end
   if self.request.loop_passes and loop.regular then
     self:count_iterations(loop, builder:apply("trips", "i64", start, stop, step))
