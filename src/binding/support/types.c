@@ -61,7 +61,9 @@ void mf_lua_push_type(lua_State *L, mf_type type)
         lua_pushstring(L, mf_type_name(type));
 }
 
-mf_type mf_lua_type_of_value(lua_State *L, int index)
+/* The type of a vector, a matrix, a complex number, or a struct that its type has made. MF_TOKEN
+ * for any other value. */
+static mf_type type_of_value(lua_State *L, int index)
 {
     if (!lua_istable(L, index) || !lua_getmetatable(L, index))
         return MF_TOKEN;
@@ -116,7 +118,7 @@ void mf_lua_push_element(lua_State *L, mf_type type, const void *element)
 static mf_status mismatch(lua_State *L, const char *expected)
 {
     char found[MF_LUA_DESCRIPTION_SIZE];
-    mf_type type = mf_lua_type_of_value(L, -1);
+    mf_type type = type_of_value(L, -1);
     return mf_fail(MF_INVALID_VALUE, " must be %.200s, not %.200s", expected,
                    type == MF_TOKEN ? mf_lua_describe(L, -1, found) : mf_type_name(type));
 }
@@ -158,7 +160,7 @@ static mf_status to_components(lua_State *L, mf_type type, char *element)
     const mf_type_info *info = mf_type_describe(type);
     int rows = (int)info->rows;
     int columns = (int)info->columns;
-    const mf_type_info *own = mf_type_describe(mf_lua_type_of_value(L, -1));
+    const mf_type_info *own = mf_type_describe(type_of_value(L, -1));
     if (own->kind == info->kind && own->rows == info->rows && own->columns == info->columns) {
         push_field(L, "parts");
         mf_status status = lua_istable(L, -1)
@@ -223,7 +225,7 @@ mf_status mf_lua_pop_element(lua_State *L, mf_type type, void *element)
 /* bytes_of(value) gives a userdata. */
 static int bytes_of(lua_State *L)
 {
-    mf_type type = mf_lua_type_of_value(L, 1);
+    mf_type type = type_of_value(L, 1);
     if (type == MF_TOKEN)
         mf_lua_wrong(L, 1, "the value", "a vector, a matrix, a complex number or a struct");
     void *element = lua_newuserdata(L, mf_type_size(type));
@@ -236,7 +238,7 @@ static int bytes_of(lua_State *L)
 
 bool mf_lua_value_to_argument(lua_State *L, int index, mf_arg *out)
 {
-    if (mf_lua_type_of_value(L, index) == MF_TOKEN)
+    if (type_of_value(L, index) == MF_TOKEN)
         return false;
     mf_lua_push_helper(L, MF_LUA_BYTES_OF);
     lua_pushvalue(L, index);

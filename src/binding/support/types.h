@@ -10,10 +10,6 @@ mf_type mf_lua_check_type(lua_State *L, int index, const char *what);
 
 void mf_lua_push_type(lua_State *L, mf_type type);
 
-/* The type of a vector, a matrix, a complex number, or a struct that its type has made. MF_TOKEN
- * for any other value. */
-mf_type mf_lua_type_of_value(lua_State *L, int index);
-
 void mf_lua_push_element(lua_State *L, mf_type type, const void *element);
 
 /* Converts the value on top of the stack, and pops it. After a failure, mf_last_error() is to
