@@ -16,6 +16,7 @@
 #include "base/hash.h"
 #include "cpu/build_directory.h"
 #include "cpu/cpu.h"
+#include "cpu/instructions.h"
 #include "cpu/machine.h"
 #include "cpu/object.h"
 #include "cpu/options.h"
@@ -25,7 +26,7 @@
 #define DIGITS(value) QUOTED(value)
 
 #define COMMON_FLAGS                                                                               \
-    "-std=c++17 -march=native -fno-math-errno -fPIC -fno-exceptions -fno-rtti -pipe -w "           \
+    "-std=c++17 -fno-math-errno -fPIC -fno-exceptions -fno-rtti -pipe -w "                         \
     "-fdiagnostics-color=never "
 #define GENERATED_FLAGS                                                                            \
     COMMON_FLAGS "-DMF_CPU -O3 -ffp-contract=off -fno-trapping-math -fopenmp-simd "
@@ -126,6 +127,13 @@ static mf_status write_text(const mf_cpu_build_directory *directory, const char 
     return status;
 }
 
+/* Code is for this processor, unless the compiler's command names another. */
+static void add_architecture(mf_text *arguments, const mf_cpu_build_directory *directory)
+{
+    if (!memmem(directory->compiler.items, directory->compiler.count, "-march=", strlen("-march=")))
+        mf_cpu_add_words(arguments, "-march=native");
+}
+
 /* Frees the arguments, and appends the product to `out`. */
 static mf_status make(const mf_cpu_build_directory *directory, mf_text *arguments,
                       const char *product, mf_text *out)
@@ -178,8 +186,10 @@ static mf_status write_source(const mf_cpu_build_directory *directory, const mf_
         mf_text_put(&text, "\n");
     }
     mf_text_put(&text, source->text);
-    if (!listing)
+    if (!listing) {
         put_kernel_table(&text, source->kernels);
+        mf_cpu_write_instructions(&text);
+    }
     return write_text(directory, "kernel.cu", &text);
 }
 
@@ -214,6 +224,7 @@ static mf_status run_compiler(const mf_cpu_build_directory *directory, const mf_
                               const char *stage_flags, const char *own_flags, mf_text *object)
 {
     mf_text arguments = {0};
+    add_architecture(&arguments, directory);
     mf_cpu_add_words(&arguments, CUDA_FLAGS);
     mf_cpu_add_words(&arguments, stage_flags);
     mf_cpu_add_words(&arguments, own_flags);
@@ -312,9 +323,12 @@ static mf_status compile_generated(const mf_cpu_build_directory *directory, cons
         emulated.flags = (const char *const[]){"--fmad=false", NULL};
         return compile_cuda(directory, &emulated, out);
     }
-    MF_TRY(mf_cpu_build_directory_write(directory, "generated.cc", source->text,
-                                        strlen(source->text)));
+    mf_text text = {0};
+    mf_text_put(&text, source->text);
+    mf_cpu_write_instructions(&text);
+    MF_TRY(write_text(directory, "generated.cc", &text));
     mf_text arguments = {0};
+    add_architecture(&arguments, directory);
     mf_cpu_add_file(&arguments, directory, "generated.cc");
     mf_cpu_add_words(&arguments, GENERATED_FLAGS LINK_FLAGS);
     MF_TRY(make(directory, &arguments, "kernel.so", out));

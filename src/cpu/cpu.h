@@ -53,6 +53,10 @@ void mf_cpu_unload(mf_device *device, mf_image *image);
 const mf_symbols *mf_cpu_symbols(const mf_image *image);
 mf_status mf_cpu_image_function(mf_device *device, mf_image *image, size_t index, mf_function *out,
                                 const uint64_t **codes, size_t *code_count);
+mf_status mf_cpu_extract(mf_device *device, const mf_text *binary, bool foreign, mf_code *out);
+mf_status mf_cpu_load_saved(mf_device *device, const mf_code *code, mf_image **out);
+mf_status mf_cpu_function_named(mf_device *device, mf_image *image, const char *name,
+                                const mf_parameter *parameters, size_t count, mf_function *out);
 
 /* For streams and graphs: refuses a shape that the function cannot run. */
 mf_status mf_cpu_check_call(const mf_kernel_call *call);

@@ -14,6 +14,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static uint64_t capacity;
 static uint64_t features;
 static char model[128] = "CPU";
+static char extensions[8192];
 
 unsigned mf_cpu_cores(void)
 {
@@ -59,6 +60,8 @@ static void note_processor_line(const char *line)
             features = mf_hash_bytes(features, line, strlen(line));
     }
     sscanf(line, "model name : %127[^\n]", model);
+    sscanf(line, "flags : %8191[^\n]", extensions);
+    sscanf(line, "Features : %8191[^\n]", extensions);
 }
 
 static void read_facts(void)
@@ -89,6 +92,12 @@ uint64_t mf_cpu_features(void)
 {
     pthread_once(&once, read_facts);
     return features;
+}
+
+const char *mf_cpu_extensions(void)
+{
+    pthread_once(&once, read_facts);
+    return extensions;
 }
 
 void mf_cpu_reset_arithmetic(void)

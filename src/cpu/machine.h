@@ -14,6 +14,9 @@ uint64_t mf_cpu_capacity(void);
 const char *mf_cpu_model(void);
 uint64_t mf_cpu_features(void);
 
+/* Linux's names for what the processor can do, with spaces between them. */
+const char *mf_cpu_extensions(void);
+
 /* Gives the thread IEEE arithmetic, whatever mode it inherited from the host's thread. */
 void mf_cpu_reset_arithmetic(void);
 

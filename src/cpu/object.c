@@ -88,7 +88,9 @@ static mf_status name_sections(const mf_elf *elf, mf_symbols *out)
             return MF_OUT_OF_MEMORY;
         free(entry->name);
         entry->name = copy;
-        entry->kind = type == STT_FUNC ? MF_SYMBOL_CODE : kind_of_variable(section_name, &section);
+        bool ours = strncmp(name, "mf_cpu_", strlen("mf_cpu_")) == 0;
+        entry->kind =
+            type == STT_FUNC || ours ? MF_SYMBOL_CODE : kind_of_variable(section_name, &section);
     }
     return MF_OK;
 }
@@ -116,6 +118,23 @@ mf_status mf_cpu_read_symbols(const char *object, size_t size, mf_symbols *out)
     for (uint64_t i = 0; mf_elf_section(&elf, i, &section); i++) {
         if (section.sh_type == SHT_RELA && section.sh_info < out->count)
             MF_TRY(read_references(&elf, &section, out));
+    }
+    return MF_OK;
+}
+
+mf_status mf_cpu_read_variables(const char *library, size_t size, mf_symbols *out)
+{
+    mf_elf elf;
+    Elf64_Sym symbol;
+    Elf64_Shdr section;
+    const char *name;
+    MF_TRY(open_file(&elf, library, size));
+    for (uint64_t i = 0; (name = mf_elf_symbol(&elf, i, &symbol)); i++) {
+        const char *section_name = mf_elf_section(&elf, symbol.st_shndx, &section);
+        if (section_name && symbol.st_shndx != SHN_UNDEF &&
+            ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
+            MF_TRY(
+                mf_symbols_add(out, name, strlen(name), kind_of_variable(section_name, &section)));
     }
     return MF_OK;
 }

@@ -20,6 +20,9 @@ mf_status mf_cpu_global_variables(const mf_text *object, mf_text *out);
  * has a section of its own. Any reference may be a write, since a relocation does not tell. */
 mf_status mf_cpu_read_symbols(const char *object, size_t size, mf_symbols *out);
 
+/* Fills `out` with the variables of a shared object, and no references. */
+mf_status mf_cpu_read_variables(const char *library, size_t size, mf_symbols *out);
+
 /* Gives the symbols their addresses in the shared object that is loaded at `base`. */
 mf_status mf_cpu_locate_symbols(const char *library, size_t size, uintptr_t base,
                                 mf_symbols *symbols);

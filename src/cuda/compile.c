@@ -117,8 +117,8 @@ static mf_status create_program(job *job)
     return status;
 }
 
-/* The newest architecture that NVRTC knows and the device can run. */
-static mf_status choose_architecture(const mf_device *device, int *chosen)
+/* The newest, or the oldest, architecture that NVRTC knows and the device can run. */
+static mf_status choose_architecture(const mf_device *device, bool oldest, int *chosen)
 {
     int count = 0;
     int *known;
@@ -127,7 +127,8 @@ static mf_status choose_architecture(const mf_device *device, int *chosen)
     mf_status status = check(mf_nvrtc.GetSupportedArchs(known));
     *chosen = 0;
     for (int i = 0; i < count; i++) {
-        if (known[i] > *chosen && known[i] <= (int)device->info.capability)
+        bool better = !*chosen || (oldest ? known[i] < *chosen : known[i] > *chosen);
+        if (better && known[i] >= MF_LEAST_CAPABILITY && known[i] <= (int)device->info.capability)
             *chosen = known[i];
     }
     free(known);
@@ -167,7 +168,7 @@ static mf_status write_options(const mf_device *device, const job *job, mf_text 
     const mf_toolkit *toolkit;
     int architecture;
     MF_TRY(mf_toolkit_find(&toolkit));
-    MF_TRY(choose_architecture(device, &architecture));
+    MF_TRY(choose_architecture(device, source->form == MF_OLDEST_PTX, &architecture));
     bool native = !job->wants_ptx && architecture == (int)device->info.capability;
     if (!has_flag(source, "-arch", "--gpu-architecture"))
         mf_text_format(options, "-arch=%s_%d%c", native ? "sm" : "compute", architecture, '\0');
@@ -363,8 +364,9 @@ mf_status mf_cuda_compile(mf_device *device, const mf_source *source, mf_text *o
 {
     const mf_toolkit *toolkit;
     MF_TRY(mf_toolkit_find(&toolkit));
-    job job = {.source = source};
-    const char *end = source->generated ? strstr(source->text, MF_END_OF_PRELUDE) : NULL;
+    job job = {.source = source, .wants_ptx = source->form != 0};
+    const char *end =
+        source->generated && !job.wants_ptx ? strstr(source->text, MF_END_OF_PRELUDE) : NULL;
     if (end && toolkit->version >= QUICK_VERSION)
         mf_prelude_begin(source->text, (size_t)(end - source->text), device->info.capability,
                          &job.prelude);

@@ -66,6 +66,7 @@ mf_status mf_cuda_open(mf_device *device)
 {
     mf_gpu gpu;
     int major;
+    int under_mps;
     MF_TRY(mf_driver_open());
     MF_TRY(MF_DRIVER_PLAIN(DeviceGet, &gpu.handle, (int)device->ordinal));
     MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
@@ -74,10 +75,14 @@ mf_status mf_cuda_open(mf_device *device)
     MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &gpu.has_clusters));
     MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH,
                          &gpu.has_cooperative_launch));
+    MF_TRY(get_attribute(gpu.handle, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, &under_mps));
     MF_TRY(MF_DRIVER_PLAIN(DevicePrimaryCtxRetain, &gpu.context, gpu.handle));
     join_opened(device->ordinal, &gpu);
     device->state = &opened[device->ordinal];
     device->overlaps_launches = major >= 9;
+    device->shared_bytes = (uint32_t)gpu.shared_bytes;
+    device->has_clusters = gpu.has_clusters;
+    device->has_grid_barriers = gpu.has_cooperative_launch && major >= 7 && !under_mps;
     return MF_OK;
 }
 

@@ -210,6 +210,7 @@ static mf_status prepare(mf_device *device, const mf_image *image, CUkernel kern
     MF_TRY(mf_prepare_clusters(device, kernel, out->cluster));
     const char *name = "";
     MF_TRY(MF_DRIVER(device, KernelGetName, &name, kernel));
+    out->name = name;
     out->symbols = &image->symbols;
     out->symbol = mf_symbols_find(out->symbols, name, strlen(name));
     if (out->symbol == MF_NO_SYMBOL)

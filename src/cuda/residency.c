@@ -86,8 +86,8 @@ static mf_status count_blocks(mf_device *device, mf_green *green, CUfunction fun
     return MF_OK;
 }
 
-mf_status mf_cuda_check_residency(mf_device *device, mf_green *green, const mf_function *function,
-                                  const mf_launch_shape *shape)
+mf_status mf_cuda_count_resident(mf_device *device, mf_green *green, const mf_function *function,
+                                 const mf_launch_shape *shape, uint64_t *blocks)
 {
     const mf_gpu *gpu = mf_gpu_of(device);
     const mf_entry_point *entry = function->handle;
@@ -97,16 +97,23 @@ mf_status mf_cuda_check_residency(mf_device *device, mf_green *green, const mf_f
         return mf_fail(MF_UNSUPPORTED, "%s has no cooperative launches", device->info.model);
     CUcontext context;
     uint64_t in_clusters = UINT64_MAX;
-    uint64_t most;
     MF_TRY(mf_context_for(device, green, &context));
     if (shape->cluster[0])
         MF_TRY(count_in_clusters(device, context, entry->kernel, *shape, &in_clusters));
-    if (!shape->cooperative)
-        return MF_OK;
-    MF_TRY(count_blocks(device, green, entry->function, shape, &most));
-    most = mf_min(most, in_clusters);
+    *blocks = UINT64_MAX;
+    if (shape->cooperative || !shape->cluster[0])
+        MF_TRY(count_blocks(device, green, entry->function, shape, blocks));
+    *blocks = mf_min(*blocks, in_clusters);
+    return MF_OK;
+}
+
+mf_status mf_cuda_check_residency(mf_device *device, mf_green *green, const mf_function *function,
+                                  const mf_launch_shape *shape)
+{
+    uint64_t most;
+    MF_TRY(mf_cuda_count_resident(device, green, function, shape, &most));
     uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
-    if (blocks > most)
+    if (shape->cooperative && blocks > most)
         return mf_fail(MF_INVALID_VALUE,
                        "a cooperative grid of %" PRIu64
                        " blocks cannot be resident: at most %" PRIu64 " such blocks can",

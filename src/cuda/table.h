@@ -8,6 +8,13 @@
 /* Declares mf_cuda_<entry> with the type of the table's entry. */
 #define MF_ENTRY(entry) __typeof__(*mf_cuda_backend.entry) mf_cuda_##entry
 
+/* The portable forms of code: PTX for the device's architecture, and for the oldest that NVRTC
+ * knows and Moonflow runs on. */
+enum {
+    MF_OWN_PTX = 1,
+    MF_OLDEST_PTX
+};
+
 /* device.c */
 MF_ENTRY(count);
 MF_ENTRY(describe);
@@ -54,8 +61,13 @@ MF_ENTRY(function);
 MF_ENTRY(load_foreign);
 MF_ENTRY(function_named);
 
+/* saved.c */
+MF_ENTRY(extract);
+MF_ENTRY(load_saved);
+
 /* residency.c */
 MF_ENTRY(check_residency);
+MF_ENTRY(count_resident);
 
 /* graph.c */
 MF_ENTRY(dag_create);

@@ -25,7 +25,6 @@
 #endif
 
 enum {
-    LEAST_CAPABILITY = 60,
     LEAST_CAPABILITY_OF_13 = 75, /* CUDA 13 has dropped Maxwell, Pascal and Volta */
     NAMED_ROOTS = 6,
     MOST_ROOTS = 32
@@ -68,7 +67,7 @@ static bool builtins_path(char path[PATH_MAX], const char *library, int version)
 
 static unsigned least_capability(int version)
 {
-    return version >= 13000 ? LEAST_CAPABILITY_OF_13 : LEAST_CAPABILITY;
+    return version >= 13000 ? LEAST_CAPABILITY_OF_13 : MF_LEAST_CAPABILITY;
 }
 
 /* ---- The library ---- */
@@ -265,7 +264,7 @@ static unsigned oldest_capability(void)
     unsigned oldest = UINT_MAX;
     for (unsigned i = 0; i < mf_driver.device_count; i++) {
         mf_device_info info;
-        if (mf_cuda_describe(i, &info) == MF_OK && info.capability >= LEAST_CAPABILITY)
+        if (mf_cuda_describe(i, &info) == MF_OK && info.capability >= MF_LEAST_CAPABILITY)
             oldest = (unsigned)mf_min(oldest, info.capability);
     }
     return oldest;
@@ -307,7 +306,7 @@ mf_status mf_toolkit_find(const mf_toolkit **out)
 mf_status mf_toolkit_check(const mf_device_info *gpu)
 {
     const mf_toolkit *found;
-    if (gpu->capability < LEAST_CAPABILITY)
+    if (gpu->capability < MF_LEAST_CAPABILITY)
         return mf_fail(MF_UNSUPPORTED,
                        "%s has compute capability %u.%u; Moonflow needs 6.0 or later", gpu->model,
                        gpu->capability / 10, gpu->capability % 10);

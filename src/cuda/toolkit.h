@@ -8,6 +8,10 @@
 
 #include "base/error.h"
 
+enum {
+    MF_LEAST_CAPABILITY = 60
+};
+
 typedef struct mf_toolkit {
     char library[PATH_MAX];
     char headers[PATH_MAX]; /* empty if there are none */

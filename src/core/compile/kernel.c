@@ -37,6 +37,7 @@ static void destroy(void *self)
         free_function(kernel->functions[i]);
     mf_release(kernel->variables);
     mf_release(kernel->unit);
+    free(kernel->linkage.sites.items);
     free(kernel->parameters);
     free(kernel->name);
     free(kernel);
@@ -104,6 +105,28 @@ mf_status mf_kernel_of_unit(mf_unit *unit, size_t index, const char *name, const
     mf_status status = initialise(kernel, unit, index, name);
     if (status == MF_OK && signature)
         status = mf_signature_from_text(kernel, signature);
+    if (status == MF_OK)
+        status = load(kernel, device, true, &function);
+    if (status == MF_OK)
+        *out = kernel;
+    else
+        destroy(kernel);
+    return status;
+}
+
+mf_status mf_kernel_of_saved(mf_unit *unit, const char *name, const mf_parameter *parameters,
+                             size_t count, mf_device *device, mf_kernel **out)
+{
+    mf_kernel *kernel;
+    const mf_function *function;
+    MF_TRY(MF_NEW(kernel, 1));
+    mf_status status = initialise(kernel, unit, 0, name);
+    if (status == MF_OK)
+        status = MF_NEW(kernel->parameters, count);
+    for (size_t i = 0; status == MF_OK && i < count; i++) {
+        kernel->parameters[kernel->parameter_count++] = parameters[i];
+        kernel->argument_bytes = parameters[i].offset + parameters[i].size;
+    }
     if (status == MF_OK)
         status = load(kernel, device, true, &function);
     if (status == MF_OK)

@@ -5,6 +5,18 @@
 
 #include "core/compile/unit.h"
 
+/* What a body tells of a generated kernel, for one that comes from a saved graph and has no body.
+ * It is all zero for any other kernel. Positions count the arguments' 64-bit words, from 1. */
+typedef struct mf_linkage {
+    uint64_t causes;          /* of the failures that it may report; see state/failure.h */
+    uint16_t fault;           /* where it takes the fault record, or 0 */
+    uint16_t condition;       /* where it takes the condition that it sets, or 0 */
+    bool overlaps;            /* it may be at either end of an overlapped edge */
+    bool loops;               /* it runs a device loop, which a failure ends */
+    bool shrinks;             /* see mf_grid_may_shrink */
+    MF_ARRAY(uint16_t) sites; /* owned: where it takes the number of a table of sites */
+} mf_linkage;
+
 struct mf_kernel {
     mf_object object;
     char *name;               /* owned */
@@ -15,6 +27,7 @@ struct mf_kernel {
     size_t index;                        /* in the unit */
     struct mf_variable_table *variables; /* retained: its module's; NULL for a generated kernel */
     _Atomic(uint64_t) known_number;      /* the latest that mf_kernel_mentions has found */
+    mf_linkage linkage;
     _Atomic(const mf_function *) functions[MF_MAX_DEVICES];
 };
 
@@ -54,6 +67,12 @@ static inline bool mf_kernel_has_failed(const mf_kernel *kernel, const mf_device
     return work && work->state == MF_WORK_FAILED && !kernel->unit->images[device->index];
 }
 
+/* A generated kernel whose blocks wait for each other gives the same bits with fewer of them. */
+static inline bool mf_grid_may_shrink(const mf_kernel *kernel)
+{
+    return kernel->unit->program->generated || kernel->linkage.shrinks;
+}
+
 /* Whether the number, which is not 0, is written out in the kernel's source or its defines. */
 bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number);
 
@@ -61,6 +80,11 @@ bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number);
  * While one is alive, equal source gives that same kernel. */
 mf_status mf_kernel_generate(const char *source, const char *name, uint32_t argument_bytes,
                              mf_kernel **out);
+
+/* The kernel called `name` in a unit of saved code, loaded on `device`. It copies the parameters.
+ */
+mf_status mf_kernel_of_saved(mf_unit *unit, const char *name, const mf_parameter *parameters,
+                             size_t count, mf_device *device, mf_kernel **out);
 
 /* Kernel `index` of the unit, loaded on `device`, which gives it its signature. In a compiled file
  * it is the one called `name`, with the parameters that `signature` lists. */

@@ -31,6 +31,23 @@ const char *const *mf_strings_list(const mf_strings *strings)
     return strings->count ? (const char *const *)strings->items : none;
 }
 
+mf_status mf_codes_add(mf_codes *codes, mf_code **out)
+{
+    MF_TRY(MF_PUSH(*codes, (mf_code){0}));
+    *out = &codes->items[codes->count - 1];
+    return MF_OK;
+}
+
+void mf_codes_free(mf_codes *codes)
+{
+    for (size_t i = 0; i < codes->count; i++) {
+        mf_text_free(&codes->items[i].target);
+        mf_text_free(&codes->items[i].bytes);
+    }
+    free(codes->items);
+    *codes = (mf_codes){0};
+}
+
 static mf_status make_absolute(const char *path, mf_text *out)
 {
     char folder[PATH_MAX];
@@ -112,6 +129,7 @@ static void destroy(void *self)
     mf_strings_free(&program->defines);
     mf_strings_free(&program->include_dirs);
     mf_strings_free(&program->flags);
+    mf_codes_free(&program->saved);
     free(program);
 }
 
@@ -165,4 +183,6 @@ void mf_source_key(const mf_source *source, mf_text *key)
     put_list(key, "folder ", source->include_dirs);
     put_list(key, "flag ", source->flags);
     put_list(key, "kernel ", source->kernels);
+    if (source->form)
+        mf_text_format(key, "form %u", source->form);
 }

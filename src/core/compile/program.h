@@ -15,6 +15,13 @@ void mf_strings_free(mf_strings *strings);
 /* Never NULL. */
 const char *const *mf_strings_list(const mf_strings *strings);
 
+/* Owned: one unit's code for several kinds of device, the fastest first. */
+typedef MF_ARRAY(mf_code) mf_codes;
+
+/* Appends an empty one. */
+mf_status mf_codes_add(mf_codes *codes, mf_code **out);
+void mf_codes_free(mf_codes *codes);
+
 typedef struct mf_program {
     mf_object object;
     mf_text text; /* or the bytes of a compiled file */
@@ -23,7 +30,9 @@ typedef struct mf_program {
     mf_strings include_dirs;
     mf_strings flags; /* without -D and -I, which have moved to the lists above */
     bool generated;
-    bool compiled; /* PTX, a cubin or a fatbin */
+    bool compiled;                   /* PTX, a cubin or a fatbin, or saved code */
+    mf_codes saved;                  /* in place of `text` */
+    const mf_backend *saved_backend; /* NULL unless it is saved code */
 } mf_program;
 
 /* `path` and `options` may be NULL. */

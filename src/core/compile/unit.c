@@ -95,14 +95,33 @@ static mf_status load_file(const mf_program *program, mf_device *device, mf_imag
                            : mf_fail(status, "%s: %s", program->path.items, mf_last_error());
 }
 
+/* The first form that loads. The last serves the most devices, so its failure is reported. */
+static mf_status load_saved(const mf_program *program, mf_device *device, mf_image **out)
+{
+    if (device->backend != program->saved_backend)
+        return mf_fail(MF_UNSUPPORTED, "code that was saved for %s cannot run on %s",
+                       program->saved_backend->name, device->info.name);
+    mf_status status = mf_fail(MF_UNSUPPORTED, "the saved code is for no device");
+    for (size_t i = 0; i < program->saved.count && status != MF_OK; i++)
+        status = MF_CALL(device, load_saved, &program->saved.items[i], out);
+    return status;
+}
+
 bool mf_compiler_has_worked(const mf_device *device)
 {
     return compiler_has_worked[device->index];
 }
 
-static mf_status compile(const mf_unit *unit, mf_device *device, mf_text *binary)
+static mf_source source_of(const mf_unit *unit)
 {
     mf_source source = mf_program_source(unit->program, &unit->kernels);
+    source.form = unit->form;
+    return source;
+}
+
+static mf_status compile(const mf_unit *unit, mf_device *device, mf_text *binary)
+{
+    mf_source source = source_of(unit);
     return run_cached(device, &source, "code", device->backend->compile, binary);
 }
 
@@ -125,7 +144,7 @@ static void free_compilation(mf_work *work)
 
 static bool read_cached(const mf_unit *unit, mf_device *device, mf_text *binary)
 {
-    mf_source source = mf_program_source(unit->program, &unit->kernels);
+    mf_source source = source_of(unit);
     mf_text key = {0};
     bool found = make_key(device, &source, "code", &key) && mf_disk_cache_read(&key, binary);
     mf_text_free(&key);
@@ -176,13 +195,17 @@ static bool take_requested(const mf_unit *unit, const mf_device *device, mf_text
     return true;
 }
 
+mf_status mf_unit_binary(mf_unit *unit, mf_device *device, mf_text *out)
+{
+    return take_requested(unit, device, out) ? MF_OK : compile(unit, device, out);
+}
+
 /* An interrupted wait leaves its work to go on, so it must not stop a compile that it has begun. */
-static mf_status load_source(const mf_unit *unit, mf_device *device, mf_image **out)
+static mf_status load_source(mf_unit *unit, mf_device *device, mf_image **out)
 {
     mf_text binary = {0};
     mf_interrupt_test test = mf_interrupt_watch(NULL);
-    mf_status status =
-        take_requested(unit, device, &binary) ? MF_OK : compile(unit, device, &binary);
+    mf_status status = mf_unit_binary(unit, device, &binary);
     mf_interrupt_watch(test);
     if (status == MF_OK)
         status = MF_CALL(device, load, binary.items, binary.count, out);
@@ -196,8 +219,9 @@ mf_status mf_unit_image(mf_unit *unit, mf_device *device, mf_image **out)
     if (*out)
         return MF_OK;
     mf_image *image = NULL;
-    MF_TRY(unit->program->compiled ? load_file(unit->program, device, &image)
-                                   : load_source(unit, device, &image));
+    MF_TRY(unit->program->saved_backend ? load_saved(unit->program, device, &image)
+           : unit->program->compiled    ? load_file(unit->program, device, &image)
+                                        : load_source(unit, device, &image));
     if (atomic_compare_exchange_strong(&unit->images[device->index], out, image)) {
         unit->devices[device->index] = device;
         *out = image;

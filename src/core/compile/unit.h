@@ -10,6 +10,7 @@ typedef struct mf_unit {
     mf_object object;
     mf_program *program; /* retained */
     mf_strings kernels;
+    unsigned form; /* see mf_source; one that is not 0 is never loaded */
     _Atomic(mf_image *) images[MF_MAX_DEVICES];
     mf_device *devices[MF_MAX_DEVICES];              /* set by whoever set the image */
     _Atomic(mf_work *) compilations[MF_MAX_DEVICES]; /* owned; see mf_unit_request */
@@ -21,6 +22,9 @@ mf_status mf_unit_create(mf_program *program, const char *const *kernels, mf_uni
 
 /* Compiles, or reads from the disk cache, and loads, unless that has been done. */
 mf_status mf_unit_image(mf_unit *unit, mf_device *device, mf_image **out);
+
+/* Fills `out` with what the back end's `compile` makes of the unit. */
+mf_status mf_unit_binary(mf_unit *unit, mf_device *device, mf_text *out);
 
 /* Reads the unit's code from the disk cache, or else starts to compile it in the background, so
  * that mf_unit_image has only to load it. Fails if there is no compiler. Other failures are left

@@ -13,7 +13,8 @@
 
 enum {
     MF_DEVICES_PER_BACKEND = 16,
-    MF_MAX_DEVICES = 2 * MF_DEVICES_PER_BACKEND
+    MF_MAX_DEVICES = 2 * MF_DEVICES_PER_BACKEND,
+    MF_MAX_NODE_BYTES = 16 << 10 /* the arguments of a generated kernel in a graph */
 };
 
 /* Opaque to the core. On CUDA a stream is a CUstream, so that users' streams pass for one. */
@@ -33,7 +34,11 @@ typedef struct mf_device {
     unsigned ordinal; /* within the back end */
     unsigned index;   /* within the process, under MF_MAX_DEVICES */
     mf_device_info info;
-    bool overlaps_launches; /* has programmatic dependent launch; set by `open` */
+    /* These four are set by `open`. */
+    uint32_t shared_bytes;  /* the most that a block can opt in to; 0 on the CPU */
+    bool overlaps_launches; /* has programmatic dependent launch */
+    bool has_clusters;
+    bool has_grid_barriers; /* generated kernels may be cooperative */
     atomic_bool lost;       /* set by the back end when it first gives MF_DEVICE_LOST */
     void *state;            /* the back end's */
 } mf_device;
@@ -56,7 +61,8 @@ typedef struct mf_parameter {
 } mf_parameter;
 
 typedef struct mf_function {
-    void *handle; /* the back end's; lives as long as the image */
+    void *handle;     /* the back end's; lives as long as the image */
+    const char *name; /* by which `function_named` finds it; the image's */
     uint32_t max_threads;
     uint32_t max_shared_bytes; /* dynamic */
     uint8_t cluster[3];        /* what __cluster_dims__ asks for, or zeros */
@@ -101,7 +107,15 @@ typedef struct mf_source {
      *     void mf_generated(const void *arguments, uint64_t block, uint64_t block_count);
      * called once for each block of grid[0]. */
     bool generated;
+    unsigned form; /* 0 for the device's own code; else one of the back end's `portable_forms` */
 } mf_source;
+
+/* Machine code as a saved graph carries it: in a standard format, with the words that say which
+ * devices can run it. docs/saved-graphs.md lists them. */
+typedef struct mf_code {
+    mf_text target;
+    mf_text bytes;
+} mf_code;
 
 #define MF_GENERATED_NAME "mf_generated"
 
@@ -206,9 +220,17 @@ struct mf_backend {
     mf_status (*function)(mf_device *device, mf_image *image, size_t index, mf_function *out,
                           const uint64_t **codes, size_t *code_count);
 
-    /* Optional: PTX, cubin and fatbin files. `function_named` compares the parameters' layout with
-     * the kernel's own. */
+    /* Optional: PTX, cubin and fatbin files. */
     mf_status (*load_foreign)(mf_device *device, const void *binary, size_t size, mf_image **out);
+
+    /* Saved code. `extract` takes what `compile` made, or with `foreign` such a file. `load_saved`
+     * gives MF_UNSUPPORTED if the device is not of the code's target. */
+    unsigned portable_forms; /* how many forms serve other devices; each serves more of them */
+    mf_status (*extract)(mf_device *device, const mf_text *binary, bool foreign, mf_code *out);
+    mf_status (*load_saved)(mf_device *device, const mf_code *code, mf_image **out);
+
+    /* A kernel of foreign or saved code. On CUDA the parameters' layout is compared with the
+     * kernel's own. */
     mf_status (*function_named)(mf_device *device, mf_image *image, const char *name,
                                 const mf_parameter *parameters, size_t count, mf_function *out);
 
@@ -216,6 +238,10 @@ struct mf_backend {
      * at once. `green` may be NULL. */
     mf_status (*check_residency)(mf_device *device, mf_green *green, const mf_function *function,
                                  const mf_launch_shape *shape);
+
+    /* With `check_residency`: the most blocks of the shape that can be resident at once. */
+    mf_status (*count_resident)(mf_device *device, mf_green *green, const mf_function *function,
+                                const mf_launch_shape *shape, uint64_t *blocks);
 
     /* Graphs. `body` is NULL at the top level; `after` holds distinct nodes of the same body. With
      * `overlapped`, the node and its only predecessor are generated kernels. A conditional node

@@ -9,7 +9,7 @@
 #include "core/execute/issue.h"
 #include "core/state/lock.h"
 #include "core/streams/fault.h"
-#include "core/tasks/body.h"
+#include "core/tasks/linkage.h"
 #include "core/tasks/task_objects.h"
 
 /* Estimates of what the driver keeps for an instantiated graph, on the host and the device. A path
@@ -119,18 +119,17 @@ static mf_node_spec spec_of(const mf_exec *exec, const mf_node *node, const mf_e
     return spec;
 }
 
-/* Writes the condition handles into the arguments: a task that sets a condition takes it as its
- * last word. */
+/* Writes the condition handles into the arguments. */
 static void insert_conditions(const mf_exec *exec, const mf_plan *plan, const mf_list *list,
                               const mf_node *node, char *arguments)
 {
     size_t next = node->condition;
     for (size_t i = 0; i < node->task_count; i++) {
         const mf_task *task = &list->tasks.items[node->first_task + i];
+        if (mf_sets_condition(task))
+            memcpy(arguments + mf_condition_word(task) * sizeof(uint64_t),
+                   &exec->conditions[plan->conditions.items[next++]], sizeof(uint64_t));
         arguments += task->byte_count;
-        if (task->body && task->body->sets_condition)
-            memcpy(arguments - sizeof(uint64_t), &exec->conditions[plan->conditions.items[next++]],
-                   sizeof(uint64_t));
     }
 }
 
@@ -141,11 +140,13 @@ static void compose_node(const mf_context *context, const mf_exec *exec, const m
     char *at = (char *)words;
     for (size_t i = 0; i < node->task_count; at += tasks[i++].byte_count)
         mf_compose(context, list, &tasks[i], at);
-    if (!tasks->body)
-        return;
-    words[MF_WORD_FAULT] = plan->checks ? (uintptr_t)exec->device_state->fault : 0;
-    words[MF_WORD_WORKSPACE] =
-        node->gathers ? (uintptr_t)(exec->workspace->memory + node->workspace) : 0;
+    if (tasks->body) {
+        words[MF_WORD_FAULT] = plan->checks ? (uintptr_t)exec->device_state->fault : 0;
+        words[MF_WORD_WORKSPACE] =
+            node->gathers ? (uintptr_t)(exec->workspace->memory + node->workspace) : 0;
+    } else if (node->kernel && node->kernel->linkage.fault) {
+        words[node->kernel->linkage.fault - 1] = (uintptr_t)exec->device_state->fault;
+    }
     if (plan->condition_count)
         insert_conditions(exec, plan, list, node, (char *)words);
 }
@@ -164,24 +165,46 @@ static mf_status renew_invocation(mf_context *context, mf_exec *exec, const mf_n
     return MF_OK;
 }
 
-static mf_status check_shape(const mf_exec *exec, const mf_node *node, const mf_launch_shape *old,
-                             const mf_launch_shape *shape)
+/* Lowers a cooperative grid, or a grid that is one cluster, until all its blocks are resident. */
+static mf_status shrink(mf_device *device, mf_green *green, const mf_function *function,
+                        mf_launch_shape *shape)
 {
-    if (exec->dag && (old->cooperative != shape->cooperative ||
-                      memcmp(old->cluster, shape->cluster, sizeof old->cluster) != 0))
+    uint64_t most;
+    mf_status status = MF_CALL(device, count_resident, green, function, shape, &most);
+    while (status == MF_INVALID_VALUE && shape->cluster[0] > 1) {
+        shape->grid[0] = --shape->cluster[0];
+        status = MF_CALL(device, count_resident, green, function, shape, &most);
+    }
+    if (status == MF_OK && !shape->cluster[0])
+        shape->grid[0] = (uint32_t)mf_max(mf_min(shape->grid[0], most), 1);
+    return status;
+}
+
+/* Gives the node a shape. It was chosen for a device that may have more multiprocessors than the
+ * executable's place. */
+static mf_status set_shape(const mf_exec *exec, const mf_node *node, mf_exec_node *state,
+                           const mf_launch_shape *wanted)
+{
+    if (exec->dag && (state->wanted.cooperative != wanted->cooperative ||
+                      memcmp(state->wanted.cluster, wanted->cluster, sizeof wanted->cluster) != 0))
         return mf_fail(MF_UNSUPPORTED, "a graph cannot change how a kernel's blocks cooperate");
-    if (!exec->green || !mf_needs_residency(shape))
+    state->shape = state->wanted = *wanted;
+    if (node->kind != MF_NODE_KERNEL || !mf_needs_residency(wanted))
         return MF_OK;
-    /* The launch was checked for its own place, which may have more multiprocessors. */
     mf_device *device = exec->plan->device;
-    return MF_CALL(device, check_residency, exec->green->pool->green,
-                   mf_kernel_loaded(node->kernel, device), shape);
+    mf_green *green = exec->green ? exec->green->pool->green : NULL;
+    const mf_function *function = mf_kernel_loaded(node->kernel, device);
+    if (mf_grid_may_shrink(node->kernel))
+        MF_TRY(shrink(device, green, function, &state->shape));
+    else if (!green)
+        return MF_OK;
+    return MF_CALL(device, check_residency, green, function, &state->shape);
 }
 
 mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan,
                          const mf_list *list)
 {
-    uint64_t words[MF_MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
+    uint64_t words[MF_MAX_NODE_BYTES / sizeof(uint64_t)];
     for (size_t i = 0; i < plan->nodes.count; i++) {
         const mf_node *node = &plan->nodes.items[i];
         mf_exec_node *state = &exec->nodes[i];
@@ -191,12 +214,11 @@ mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan
         const mf_launch_shape *shape =
             node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
         char *held = exec->arguments + node->first_byte;
-        if (memcmp(held, words, node->byte_count) == 0 &&
-            memcmp(&state->shape, shape, sizeof *shape) == 0)
+        if (memcmp(&state->wanted, shape, sizeof *shape) != 0)
+            MF_TRY(set_shape(exec, node, state, shape));
+        else if (memcmp(held, words, node->byte_count) == 0)
             continue;
-        MF_TRY(check_shape(exec, node, &state->shape, shape));
         memcpy(held, words, node->byte_count);
-        state->shape = *shape;
         if (node->kind == MF_NODE_HOST)
             MF_TRY(renew_invocation(context, exec, node, state));
         if (!exec->dag)

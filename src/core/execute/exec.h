@@ -9,7 +9,8 @@ typedef struct mf_exec_node {
     mf_dag_node *handle;
     mf_subgraph *inside;
     mf_object *invocation; /* retained: a host node's */
-    mf_launch_shape shape;
+    mf_launch_shape wanted;
+    mf_launch_shape shape; /* the same, unless the grid had to shrink */
 } mf_exec_node;
 
 typedef struct mf_exec {

@@ -5,9 +5,11 @@
  * before it ends, which keeps the order of whatever follows. */
 #include "core/lower/overlap.h"
 
+#include "core/tasks/linkage.h"
+
 static bool is_generated(const mf_list *list, const mf_node *node)
 {
-    return node->kind == MF_NODE_KERNEL && list->tasks.items[node->first_task].body;
+    return node->kind == MF_NODE_KERNEL && mf_may_overlap(&list->tasks.items[node->first_task]);
 }
 
 void mf_overlap(mf_plan *plan, const mf_list *list)

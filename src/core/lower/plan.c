@@ -12,7 +12,7 @@
 #include "core/lower/spacers.h"
 #include "core/lower/temps.h"
 #include "core/state/lock.h"
-#include "core/tasks/body.h"
+#include "core/tasks/linkage.h"
 #include "core/tasks/seal.h"
 #include "core/tasks/task_objects.h"
 
@@ -76,14 +76,14 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
                           .kind = kinds[task->kind],
                           .gathers = task->body &&
                                      mf_needs_workspace(task->body, mf_task_words(list, task))};
-        plan->checks |= (task->body && task->body->checks) || task->kind == MF_TASK_WHILE;
+        plan->checks |= mf_task_reports(task) || task->kind == MF_TASK_WHILE;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
         if (mf_opens_bracket(task)) {
             step->condition = plan->condition_count++;
             bracket = i;
         } else if (task->kind == MF_TASK_END) {
             bracket = steps->items[bracket].parent;
-        } else if (task->body && task->body->sets_condition) {
+        } else if (mf_sets_condition(task)) {
             MF_TRY(MF_PUSH(plan->conditions, !mf_opens_bracket(task + 1)
                                                  ? steps->items[bracket].condition
                                                  : plan->condition_count));

@@ -7,7 +7,7 @@
 #include "core/tasks/cut.h"
 
 #include "core/device/place.h"
-#include "core/tasks/body.h"
+#include "core/tasks/linkage.h"
 #include "core/tasks/seal.h"
 
 enum {
@@ -17,9 +17,8 @@ enum {
 /* Peers stay together, and so do a bracket and the step before it. */
 static size_t unit_end(const mf_list *list, size_t task)
 {
-    const mf_body *body = list->tasks.items[task].body;
-    return body && body->sets_condition ? mf_list_bracket_end(list, task + 1) + 1
-                                        : mf_list_peers_end(list, task);
+    return mf_sets_condition(&list->tasks.items[task]) ? mf_list_bracket_end(list, task + 1) + 1
+                                                       : mf_list_peers_end(list, task);
 }
 
 static bool is_executor_task(const mf_list *list, size_t task)
@@ -66,7 +65,9 @@ static mf_status add_part(mf_list *list, size_t first, size_t end, bool alone)
     MF_TRY(mf_list_create(&part));
     list->parts.items[list->parts.count++] = part;
     MF_TRY(mf_list_extend(part, list, first, end - first, 0));
-    part->direct = alone && part->tasks.items[0].kind <= MF_TASK_HOST;
+    const mf_task *task = part->tasks.items;
+    bool needs_graph = task->kernel && task->kernel->linkage.fault; /* only that links it */
+    part->direct = alone && task->kind <= MF_TASK_HOST && !needs_graph;
     if (part->direct)
         MF_TRY(mf_list_load_kernels(part));
     return mf_list_seal(part, false);

@@ -132,6 +132,8 @@ uint64_t mf_task_causes(const mf_task *task)
 {
     if (task->body)
         return task->body->checks ? mf_kernel_cause(task->body->sites) : 0;
+    if (task->kernel)
+        return task->kernel->linkage.causes;
     return task->kind == MF_TASK_HOST ? MF_CAUSE_HOST : 0;
 }
 
@@ -172,6 +174,7 @@ static inline mf_detail *add_task(mf_list *list, const mf_task *model, const mf_
             detail->place->device != list->place->device || mf_place_pool(detail->place);
     }
     list->has_key_words |= task->body != NULL;
+    list->has_loop |= task->kernel && task->kernel->linkage.loops;
     list->causes |= mf_task_causes(task);
     if (task->kind != MF_TASK_KERNEL)
         note_special(list, task, detail);
