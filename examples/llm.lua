@@ -1,6 +1,7 @@
 -- Greedy decoding of a language model such as HuggingFaceTB/SmolLM2-135M-Instruct, from its own
 -- config.json and model.safetensors. The whole generation is one loop on the device, whose kernels
 -- are in common/llama.lua. It prints the new token ids: N of them, or fewer if the text ends.
+-- It needs dkjson (Debian's lua-dkjson).
 --
 --     luajit examples/llm.lua [--tokens=N] FOLDER IDS...
 --     luajit examples/llm.lua [--tokens=N] --random       that model's shape, with random weights

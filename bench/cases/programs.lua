@@ -137,6 +137,24 @@ local LIBRARY = {
   1.15 },
 }
 
+-- Plain Lua cannot run this one. PyTorch rounds its activations to bf16, hence the tolerance.
+local function add_language_model(builder)
+  local work = { "llm", n = 64 }
+  local ours = builder:lua_job(work, timing(builder, 10, { math = "fast" }), "llm")
+  local peer = { label = "`torch.compile`", optional = true, jobs = {} }
+  for k, products in ipairs { "cublas", "fused" } do
+    peer.jobs[k] = builder:job("torch", work, timing(builder, 10, { products = products }))
+    peer.jobs[k].precompiled = true
+  end
+  for _, job in ipairs { ours, unpack(peer.jobs) } do
+    job.skipped = builder.settings.small and "written for the full sizes" or nil
+  end
+  builder:add {
+    name = "llm", title = "A token of a 135M language model", unit = "us", sketched = true,
+    tolerance = 0.05, rows = { peer, row("Moonflow", ours, { limit = 1200 }) },
+  }
+end
+
 ---@param builder bench.Builder
 function programs.library(builder)
   for _, entry in ipairs(LIBRARY) do
@@ -151,6 +169,7 @@ function programs.library(builder)
         { target = entry[5] }),
     })
   end
+  add_language_model(builder)
 end
 
 -- Each is timed beside the same program written out in scalars.

@@ -6,6 +6,7 @@ from programs import CX, CY, NOT_INSTALLED, WEIGHTS, seconds_per_call, serve, un
 
 try:
     import torch
+    from llama import Llama
 
     if not torch.cuda.is_available():
         raise ImportError("this build of PyTorch has no CUDA")
@@ -60,7 +61,24 @@ def layernorm(x, gain, bias):
     return torch.nn.functional.layer_norm(x, gain.shape, gain, bias)
 
 
+def run_language_model(job):
+    model, graph = Llama(job["n"], job["products"], "cuda"), torch.cuda.CUDAGraph()
+    model.step()
+    with torch.cuda.graph(graph):
+        state = model.step()
+
+    def generate():
+        model.position.zero_()
+        for _ in range(job["n"]):
+            graph.replay()
+
+    seconds = seconds_per_call(job, generate, torch.cuda.synchronize)
+    return seconds / job["n"], state.float().cpu().numpy()
+
+
 def run(job):
+    if job["workload"] == "llm":
+        return run_language_model(job)
     n, m, steps = job["n"], job.get("m"), job.get("steps", 1)
     square, rows, line = ((n, n), 0, 1), ((n, m), -4, 5), (n, 0, 1)
     # A function, and the shape and the bounds of each input.

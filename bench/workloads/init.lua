@@ -8,7 +8,7 @@ local workloads = {}
 
 local GROUPS = {
   "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames", "gathers",
-  "library", "values",
+  "library", "values", "llm",
 }
 
 -- A group is loaded only when it is reached, because an older build cannot load the last.

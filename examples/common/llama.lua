@@ -1,6 +1,6 @@
 -- Greedy decoding of a Llama model, one token at a time. The weights are bf16 and all else is f32.
 -- A weight of every layer is in one array, so a device loop runs the layers with six kernels.
-local json = require "moonflow.file.json"
+local json = require "dkjson"
 local mf = require "moonflow"
 
 ---@class examples.Llama
@@ -15,6 +15,9 @@ Llama.SMOLLM2 = { vocab_size = 49152, hidden_size = 576, intermediate_size = 153
   num_hidden_layers = 30, num_attention_heads = 9, num_key_value_heads = 3, head_dim = 64,
   rms_norm_eps = 1e-5, rope_theta = 1e5, tie_word_embeddings = true }
 
+Llama.WEIGHTS = { "head", "embedding", "attention_norm", "qkv", "output", "mlp_norm", "gate", "up",
+  "down", "final_norm" }
+
 local function check(condition, format, ...)
   return condition or error(format:format(...), 0)
 end
@@ -22,12 +25,9 @@ end
 local function read_config(path)
   local file, problem = io.open(path, "rb")
   local text = check(file, "%s", problem):read("*a") or ""
-  local config, reason = json.decode((text:gsub("^\239\187\191", "")))
+  local config, _, reason = json.decode(text)
   assert(file):close()
-  config = check(config, "%s is not JSON: %s", path, reason)
-  for key, value in pairs(config) do
-    config[key] = value ~= json.null and value or nil
-  end
+  check(type(config) == "table", "%s is not JSON: %s", path, reason or "no object")
   local rope = config.rope_parameters or config.rope_scaling or { rope_type = "default" }
   check(config.model_type == "llama" and config.hidden_act == "silu" and rope.rope_type == "default"
     and not config.attention_bias and not config.mlp_bias,
@@ -101,12 +101,10 @@ end
 ---@param config table
 ---@return examples.Llama
 function Llama.random(ctx, config)
-  local model, seed = new(ctx, config, function() end), 0
-  for _, name in ipairs { "embedding", "attention_norm", "qkv", "output", "mlp_norm", "gate", "up",
-    "down", "final_norm", "head" } do
+  local model = new(ctx, config, function() end)
+  for seed, name in ipairs(Llama.WEIGHTS) do
     local flat = model.weights[name]:reshape(#model.weights[name])
     local mean = name:find("norm") and 1 or 0
-    seed = seed + 1
     ctx:parallel_for(#flat, function(i) flat[i] = mean + (mf.rng(seed, i):uniform() - 0.5) / 4 end)
   end
   return model
@@ -118,12 +116,13 @@ local function dot(a, b)
   return sum
 end
 
----Records the generation. The graph keeps the first `known[0]` of `tokens` and appends to them,
----until the text ends or `tokens` is full. `known` is then the new length.
+---Makes the function that submits a generation. That keeps the first `known[0]` of `tokens` and
+---appends to them, until the text ends or `tokens` is full. `known` is then the new length.
 ---@param tokens moonflow.Data of i32
 ---@param known moonflow.Data an i32 scalar
----@return moonflow.Graph
-function Llama:record(tokens, known)
+---@return function
+---@return moonflow.Data state what the layers made of the last token that they read
+function Llama:generator(tokens, known)
   local ctx, config, w, length = self.ctx, self.config, self.weights, #tokens
   local width, inner, size = config.hidden_size, config.intermediate_size, config.head_dim
   local heads, kv_heads, half = config.num_attention_heads, config.num_key_value_heads, size / 2
@@ -210,7 +209,15 @@ function Llama:record(tokens, known)
     end)
   end
 
-  return ctx:record(function() ctx:loop_until(step, ended, { max = length - 1 }) end)
+  return function() ctx:loop_until(step, ended, { max = length - 1 }) end, x
+end
+
+---The generator as a graph.
+---@param tokens moonflow.Data
+---@param known moonflow.Data
+---@return moonflow.Graph
+function Llama:record(tokens, known)
+  return self.ctx:record((self:generator(tokens, known)))
 end
 
 return Llama
