@@ -129,8 +129,9 @@ struct mf_sharing {
         {
             int at = position<Count>(k);
             if (!Full)
-                at = own.trips % pack ? mf_min(at, last)
-                                      : mf_min(at / pack, last / pack) * pack + k % pack;
+                at = own.trips % pack
+                         ? mf_min(at, last)
+                         : mf_min(k / pack * lanes + lane, last / pack) * pack + k % pack;
             loaded[k] = loop.load(Loop::after(first, at), own.state);
         }
     }

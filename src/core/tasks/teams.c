@@ -112,6 +112,15 @@ static uint64_t choose_batch(const mf_body_traits *traits, uint64_t each)
     return traits->sharing == MF_RAGGED ? batch : mf_min(batch, mf_power_above(each));
 }
 
+/* A thread waits for memory once in each round, so a row of under two batches takes a single one.
+ */
+static bool takes_one_round(const mf_body_traits *traits, team chosen, uint64_t each)
+{
+    return traits->sharing == MF_ALONG && !traits->ordered && traits->cost <= HEAVY &&
+           chosen.lanes >= MF_WARP && each > BATCH && each < (uint64_t)2 * BATCH &&
+           each * traits->load_bytes <= (uint64_t)2 * BATCH_BYTES;
+}
+
 /* The blocks that a multiprocessor should have registers for, or 0 to leave it to the compiler. */
 static unsigned choose_resident(const mf_body_traits *traits, uint64_t threads)
 {
@@ -134,14 +143,16 @@ bool mf_try_team(mf_mapping *mapping, const mf_piece *piece, uint64_t length,
     if (!threads || (threads + 4 * chosen.rows) * widest > TILE_BYTES ||
         chosen.rows * (traits->state_bytes + ROW_OVERHEAD + 8) > ROWS_BYTES)
         return false;
-    uint64_t batch = choose_batch(traits, mf_divide_up(length, chosen.lanes));
+    uint64_t each = mf_divide_up(length, chosen.lanes);
+    bool at_once = takes_one_round(traits, chosen, each);
+    uint64_t batch = at_once ? mf_round_up(each, 4) : choose_batch(traits, each);
     mapping->layout = traits->sharing;
     mapping->width = batch >= 4 && length % 4 == 0 && traits->sharing != MF_RAGGED ? 4 : 1;
     mapping->unroll = batch / mapping->width;
     mapping->threads = mf_log2_down(threads);
     mapping->side = mf_log2_down(chosen.rows);
     mapping->blocks = mf_log2_down(chosen.blocks);
-    mapping->resident = choose_resident(traits, threads);
+    mapping->resident = at_once ? 1 : choose_resident(traits, threads);
     return true;
 }
 
