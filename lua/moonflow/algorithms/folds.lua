@@ -120,15 +120,16 @@ function folds.key(element, reversed)
     return "local key = " .. (element == "u64" and "bit.bxor(cast('i64', v), " .. LEAST_I64 .. ")"
       or element == "u32" and "v - 2 ^ 31" or "v") .. reverse
   end
+  -- These few instructions decide the speed of an argmax on a GPU.
   return template.fill([[
-    local key = bitcast('$integer', cast('$real', v) + 0)
-    key = bit.bxor(key, bit.rshift(bit.arshift(key, $sign), 1)) $reverse
-    if v ~= v then key = $most end]], {
+    local key = bit.band(bitcast('$integer', cast('$real', v)), $magnitude)
+    if key > $nan then key = $nan end
+    if v $comparison 0 then key = bit.bnot(key) end]], {
     integer = wide and "i64" or "i32",
     real = wide and "f64" or "f32",
-    sign = wide and 63 or 31,
-    most = wide and "0x7fffffffffffffffLL" or "0x7fffffff",
-    reverse = reverse,
+    magnitude = wide and "0x7fffffffffffffffLL" or "0x7fffffff",
+    nan = wide and "0x7ff0000000000001LL" or "0x7f800001",
+    comparison = reversed and ">" or "<",
   })
 end
 
@@ -142,7 +143,7 @@ function folds.position(op, element, length)
   local key = folds.key(element, op == "argmin")
   if runtime.NUMBERS[element].bits <= 32 and length <= 2 ^ 32 then
     return { carriers = { "i64" }, start = LEAST_I64, load = "%s", step = STEPS.max,
-      take = key .. " local x = bit.bor(bit.lshift(0LL + key, 32), 0xffffffff - j)",
+      take = key .. " local x = bit.bor(bit.lshift(0LL + key, 32), cast('u32', bit.bnot(j)))",
       result = "0xffffffff - bit.band(s, 0xffffffffLL)" }
   end
   return { carriers = { "i64", "i64" }, start = LEAST_I64 .. ", 0LL", load = "%s",
