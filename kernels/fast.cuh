@@ -11,6 +11,7 @@
 
 MF_APPROXIMATE(sqrt, "sqrt")
 MF_APPROXIMATE(rsqrt, "rsqrt")
+MF_APPROXIMATE(reciprocal, "rcp")
 MF_APPROXIMATE(sin, "sin")
 MF_APPROXIMATE(cos, "cos")
 MF_APPROXIMATE(exp2, "ex2")
@@ -86,6 +87,11 @@ MF_INLINE f32 mf_fast_log(f32 x)
 MF_INLINE f32 mf_fast_div(f32 a, f32 b)
 {
     return a / b;
+}
+
+MF_INLINE f32 mf_fast_reciprocal(f32 x)
+{
+    return 1 / x;
 }
 
 MF_INLINE f32 mf_fast_rsqrt(f32 x)

@@ -153,6 +153,18 @@ MF_INLINE void mf_fail_assert(const mf_guard &guard, u32 site, Indices... indice
     guard.fail(site, sizeof...(indices), -3);
 }
 
+// True, though a GPU's assembler cannot tell. A way out of nested branches costs an instruction for
+// each of them, where it starts. So a failed check in a `while` loop seems able to continue the
+// loop, and those instructions then run only once it has failed.
+MF_INLINE bool mf_surely()
+{
+    u32 warps = 1;
+#ifdef MF_PTX
+    asm volatile("mov.u32 %0, %%nwarpid;" : "=r"(warps));
+#endif
+    return warps != 0;
+}
+
 template <class Array>
 MF_INLINE void mf_clear(Array &array)
 {
@@ -323,6 +335,34 @@ template <class T>
 MF_INLINE T mf_max(T a, T b)
 {
     return mf_compared(b) < a ? a : b;
+}
+
+// These skip a NaN and put -0 below 0, as a GPU's own instructions do. The host's fmin leaves the
+// order of zeros open.
+template <class T>
+MF_INLINE T mf_fmin(T a, T b)
+{
+    if constexpr (T(0.5) == 0)
+        return a < b ? a : b;
+    else
+#ifdef MF_PTX
+        return fmin(a, b);
+#else
+        return (a < b) | (b != b) | ((a == b) & (mf_copysign(T(1), a) < 0)) ? a : b;
+#endif
+}
+
+template <class T>
+MF_INLINE T mf_fmax(T a, T b)
+{
+    if constexpr (T(0.5) == 0)
+        return b < a ? a : b;
+    else
+#ifdef MF_PTX
+        return fmax(a, b);
+#else
+        return -mf_fmin(-a, -b);
+#endif
 }
 
 MF_INLINE i32 mf_abs(i32 x)

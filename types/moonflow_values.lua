@@ -78,6 +78,20 @@ function mf.length(value) end
 ---@return moonflow.Value
 function mf.normalize(value) end
 
+--- The least of some numbers or vectors, component by component. It skips NaN, and -0 is below 0.
+---@param a moonflow.Value|moonflow.Number
+---@param b moonflow.Value|moonflow.Number
+---@param ... moonflow.Value|moonflow.Number
+---@return any
+function mf.fmin(a, b, ...) end
+
+--- The greatest, likewise.
+---@param a moonflow.Value|moonflow.Number
+---@param b moonflow.Value|moonflow.Number
+---@param ... moonflow.Value|moonflow.Number
+---@return any
+function mf.fmax(a, b, ...) end
+
 ---@param value moonflow.Value
 ---@return moonflow.Value
 function mf.conjugate(value) end

@@ -3,7 +3,7 @@
 local mf = require "moonflow"
 
 local vec3, dot, f32 = mf.vec3f, mf.dot, mf.f32
-local min, max, sqrt = math.min, math.max, math.sqrt
+local min, max, sqrt = mf.fmin, mf.fmax, math.sqrt
 
 local FAR, NEAR, BOUNCES, GROUND = 1e30, 1e-3, 6, -1
 
@@ -19,10 +19,6 @@ local tracer = {
 ---@field spheres moonflow.Data
 ---@field boxes moonflow.Data
 
-local function each_axis(choose, a, b)
-  return vec3(choose(a.x, b.x), choose(a.y, b.y), choose(a.z, b.z))
-end
-
 ---Splits the spheres in halves, along x and z in turn.
 local function build(spheres, axis, node, boxes, leaves)
   if #spheres == 1 then
@@ -35,8 +31,7 @@ local function build(spheres, axis, node, boxes, leaves)
   build({ unpack(spheres, 1, #spheres / 2) }, 2 - axis, 2 * node, boxes, leaves)
   build({ unpack(spheres, #spheres / 2 + 1) }, 2 - axis, 2 * node + 1, boxes, leaves)
   local left, right = boxes[2 * node + 1], boxes[2 * node + 2]
-  boxes[node + 1] =
-    { low = each_axis(min, left.low, right.low), high = each_axis(max, left.high, right.high) }
+  boxes[node + 1] = { low = min(left.low, right.low), high = max(left.high, right.high) }
 end
 
 ---@param ctx moonflow.Context
@@ -72,7 +67,7 @@ end
 
 local function meets(box, origin, inverse, limit)
   local a, b = (box.low - origin) * inverse, (box.high - origin) * inverse
-  local enter, leave = each_axis(min, a, b), each_axis(max, a, b)
+  local enter, leave = min(a, b), max(a, b)
   return max(enter.x, enter.y, enter.z, 0) <= min(leave.x, leave.y, leave.z, limit)
 end
 
@@ -81,7 +76,7 @@ function tracer.nearest(scene, origin, direction, limit)
   local stack, depth, found, inverse = mf.array("i32", 32), 1, GROUND, 1 / direction
   stack[0] = 1
   while depth > 0 do
-    depth = mf.cast("i32", depth - 1) -- else a double, since nothing bounds it
+    depth = depth - 1
     local node = stack[depth]
     if node >= scene.count then
       local distance = tracer.distance(scene.spheres[node - scene.count], origin, direction)

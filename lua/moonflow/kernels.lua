@@ -3,6 +3,7 @@
 -- first use.
 
 local counted = require "moonflow.counted"
+local extremes = require "moonflow.values.extremes"
 local fail = require "moonflow.values.fail"
 
 local kernels = {}
@@ -96,6 +97,7 @@ end
 -- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
 local function name_builtins(intrinsics)
   local builtins = { [counted.index] = "the script's index" }
+  builtins[extremes.fmin], builtins[extremes.fmax] = "fmin of numbers", "fmax of numbers"
   builtins[fail.invalid], builtins[fail.out_of_bounds] = "error", "error"
   for name, value in pairs(BASE_FUNCTIONS) do
     builtins[value] = name

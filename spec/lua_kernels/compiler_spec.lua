@@ -78,6 +78,20 @@ describe("the Lua compiler", function()
     assert.is_nil(source:find("f64 v%d+;"), source)
   end)
 
+  it("takes a check that has passed to bound its index", function()
+    local source = mf.explain(function(i)
+      local stack, depth = mf.array("i32", 8), 1
+      while depth > 0 do
+        depth = depth - 1
+        if stack[depth] < i then
+          stack[depth], depth = stack[depth] + 1, depth + 2
+        end
+      end
+    end, mf.box { 0, 4 })
+    assert.equal(1, select(2, source:gsub("guard.fail", "")))
+    assert.is_nil(source:find("f64 v"))
+  end)
+
   it("puts none of the script's names in the source", function()
     local fields = { ["*/ #error\n"] = x }
     local source = mf.explain(function(i)

@@ -4,6 +4,7 @@
 -- selects the one that a launch runs. $MOONFLOW_FUZZ is the number of functions in the first spec,
 -- and the others grow with it. MOONFLOW_SEED=s MOONFLOW_FUZZ=1 runs one function alone.
 local ffi = require "ffi"
+local printed = require "spec.support.printed"
 local random_functions = require "spec.support.random_functions"
 local support = require "spec.support.backends"
 local twins = require "spec.support.twins"
@@ -60,13 +61,76 @@ local function new_arrays(ctx)
   for _, name in ipairs(TYPES) do
     add("x", name, { LENGTH })
     add("out", name, { ROWS, LENGTH }, 0)
-    add("bins", name, { 3, LENGTH }, 50)
+    add("bins", name, { 6, LENGTH }, 50)
   end
   for _, name in ipairs { "i16", "i64", "f32", "f64" } do
     add("tile", name, { LENGTH, 3 })
   end
   add("cube", nil, { LENGTH, 2, 3 })
   return arrays
+end
+
+local Thing = mf.struct(random_functions.thing_fields(mf))
+local THINGS = { given = Thing, own = Thing, spots = mf.vec3f, sums = mf.vec3f }
+
+-- Plain Lua holds records in the arrays of mf.array.
+local function add_things(ctx, arrays)
+  arrays.kernel.things, arrays.plain.things = {}, {}
+  for name, element_type in pairs(THINGS) do
+    arrays.kernel.things[name] = ctx:data(element_type, LENGTH)
+    arrays.plain.things[name] = mf.array(element_type, LENGTH)
+  end
+end
+
+local function random_thing(generator)
+  local function reals(count)
+    local list = {}
+    for k = 1, count do
+      list[k] = generator:below(8) > 0 and generator:below(64) / 7 - 4 or generator:pick(REALS)
+    end
+    return list
+  end
+  return Thing { tag = generator:below(256), place = reals(3), half = reals(1)[1], wave = reals(2),
+    inner = { count = generator:pick(WHOLES), cell = { generator:below(2 ^ 31), -7 } },
+    turn = reals(9) }
+end
+
+local function reset_things(arrays, generator)
+  for _, name in ipairs { "given", "own", "spots", "sums" } do
+    local list = {}
+    for k = 1, LENGTH do
+      local thing = random_thing(generator)
+      list[k] = name == "sums" and mf.vec3f() or name == "spots" and thing.place or thing
+      arrays.plain.things[name][k - 1] = list[k]
+    end
+    arrays.kernel.things[name]:set(list)
+  end
+end
+
+-- Describes the first number of a record that is not as expected.
+local function record_difference(got, want, path)
+  if type(got) ~= "table" then
+    return not twins.identical(got, want)
+      and ("%s is %s, not %s"):format(path, twins.show(got), twins.show(want))
+  end
+  for key, part in pairs(got) do
+    local difference = record_difference(part, want[key], path .. "." .. key)
+    if difference then
+      return difference
+    end
+  end
+end
+
+local function things_difference(arrays)
+  for name, data in pairs(arrays.kernel.things or {}) do
+    for k, got in ipairs(data:get()) do
+      local difference = record_difference(got, arrays.plain.things[name][k - 1],
+        ("things.%s[%d]"):format(name, k - 1))
+      if difference then
+        return difference
+      end
+    end
+  end
 end
 
 local function reset(arrays, seed)
@@ -77,10 +141,14 @@ local function reset(arrays, seed)
       return array.initial or real and generator:pick(REALS) or 0LL + generator:pick(WHOLES)
     end)
   end
+  if arrays.kernel.things then
+    reset_things(arrays, generator)
+  end
 end
 
 local HEAD = [[
-local mf, arrays, selected, n, k, a, weights, yes, no = ...
+local mf, arrays, selected, n, k, a, weights, yes, no, Thing, failure = ...
+local things, print = arrays.things, arrays.print or print
 local x, out, bins, tile, cube = arrays.x, arrays.out, arrays.bins, arrays.tile, arrays.cube
 ]] .. random_functions.PRELUDE
 
@@ -96,17 +164,18 @@ local function instantiate(cases, rounding, arrays, selected, numbers)
   -- The interpreter is the reference: traces differ from it, and between builds, on NaN and -0.
   jit.off(chunk, true)
   local library = rounding == "" and mf or twins.plain_mf
-  return chunk(library, arrays, selected, LENGTH, numbers.k, numbers.a, WEIGHTS, true, false)
+  return chunk(library, arrays, selected, LENGTH, numbers.k, numbers.a, WEIGHTS, true, false, Thing,
+    random_functions.FAILURE)
 end
 
--- Returns the set of the indices that strayed, and the fold of the results.
+-- Returns the set of the indices that strayed or failed, and the fold of the results.
 local function run_plain(fn, reduction)
   local strayed, total = {}, nil
   local cell = reduction and ffi.new(twins.C_TYPES[reduction[2]] .. "[1]")
   for i = 0, LENGTH - 1 do
     local ok, result = pcall(fn, i)
     if not ok then
-      assert(result == twins.STRAY, result)
+      assert(result == twins.STRAY or result:find(random_functions.FAILURE), result)
       strayed[i] = true
     elseif reduction then
       cell[0] = result
@@ -120,26 +189,33 @@ end
 local function check(batch, cases, position, numbers)
   local ctx, arrays, reduction = batch.ctx, batch.arrays, batch.reduction
   reset(arrays, cases[position].seed)
+  local expected = printed.new()
+  arrays.plain.print = expected.print
   local plain = instantiate({ cases[position] }, "mf.f32", arrays.plain, nil, numbers)
   local strayed, total = run_plain(plain, reduction)
   local strays = next(strayed) ~= nil
 
   local kernel = instantiate(cases, "", arrays.kernel, ctx:scalar("i32", position), numbers)
   local result = reduction and ctx:scalar(reduction[2])
-  local launched, failure = pcall(function()
-    if reduction then
-      ctx:reduce(result, reduction[1], LENGTH, kernel)
-    else
-      ctx:parallel_for(LENGTH, kernel)
+  local range = batch.is_counted and ctx:scalar("i32", LENGTH) or LENGTH
+  local launched, ok, failure
+  local output = printed.capture(function()
+    launched, failure = pcall(function()
+      if reduction then
+        ctx:reduce(result, reduction[1], range, kernel)
+      else
+        ctx:parallel_for(range, kernel)
+      end
+    end)
+    if launched then
+      ok, failure = pcall(ctx.sync, ctx)
     end
   end)
-  local ok = launched
-  if launched then
-    ok, failure = pcall(ctx.sync, ctx)
-  end
+  local failed = not ok and failure:match(random_functions.FAILURE .. " %(at index (%d+)%)")
   if ok and strays then
-    return ("index %d is out of range, but nothing was raised"):format(next(strayed))
-  elseif not ok and not (strays and failure:find("moonflow: out_of_bounds: ")) then
+    return ("index %d fails in plain Lua, but nothing was raised"):format(next(strayed))
+  elseif not ok and not (strayed[tonumber(failed)] or strays and failure:find(": out_of_bounds: "))
+  then
     return failure
   elseif not launched then
     -- Only a function that runs alone is sure to reach its bad index.
@@ -160,7 +236,7 @@ local function check(batch, cases, position, numbers)
     return ("the %s in %s is %s, not %s"):format(reduction[1], reduction[2],
       twins.show(result:get()), twins.show(total))
   end
-  return nil, strays
+  return things_difference(arrays) or expected:difference(output), strays
 end
 
 local function report(batch, case, numbers, problem)
@@ -193,12 +269,16 @@ end
 local function check_all(ctx, suite)
   local arrays, size = new_arrays(ctx), suite.batch or BATCH
   local seed, strays, runs = random_functions.first_seed(), 0, 0
+  if suite.has_things then
+    add_things(ctx, arrays)
+  end
   local last = seed + math.ceil(suite.share * random_functions.case_count(FUNCTIONS)) - 1
   while seed <= last do
     -- All about a function follows from its seed, wherever the run starts.
     local turn, cases = math.floor((seed - 1) / size), {}
     local reduction = suite.reduces and REDUCTIONS[turn % #REDUCTIONS + 1]
-    local batch = { ctx = ctx, arrays = arrays, reduction = reduction }
+    local batch = { ctx = ctx, arrays = arrays, reduction = reduction,
+      is_counted = suite.counts and turn % 3 == 2 }
     while seed <= math.min(last, (turn + 1) * size) do
       local body = random_functions.body(seed + suite.offset, 0, suite.features,
         reduction and reduction[3])
@@ -248,6 +328,19 @@ support.describe("random functions", function(device)
     local features = { "views", "values", "values", "values" }
     assert.equal(0, (check_all(ctx, { share = 1 / 4, offset = 4e6, features = features,
       batch = 4 })))
+  end)
+
+  it("give the same bits with structs, vectors, matrices, complex and random numbers", function()
+    local features = { "records", "records", "records" }
+    assert.equal(0, (check_all(ctx, { share = 1 / 16, offset = 5e6, features = features,
+      batch = 2, has_things = true, counts = true })))
+  end)
+
+  it("give the same atomics, lines and failures, with a count on the device too", function()
+    local features = { "atomics", "output", "atomics", "output" }
+    local failures, runs = check_all(ctx, { share = 1 / 8, offset = 6e6, features = features,
+      batch = 4, counts = true })
+    assert.is_true(runs < 20 or failures > 0 and failures < runs)
   end)
 
   it("give the same bits where constant loops index tables", function()

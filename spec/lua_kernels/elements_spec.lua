@@ -56,6 +56,27 @@ support.describe("elements in kernels", function(device)
     end
   end)
 
+  it("have a least and a greatest that skip NaN and order zeros", function()
+    local zero = -1 / math.huge
+    local a, b = mf.vec4f(0 / 0, 1, 0, zero), mf.vec4f(2, 0 / 0, zero, 0)
+    local given, found = ctx:from(mf.vec4f, { a, b }), ctx:data(mf.vec4f, 2, 2)
+    ctx:parallel_for(2, function(i)
+      found[i][0], found[i][1] = mf.fmin(given[i], given[1 - i]), mf.fmax(given[i], given[1 - i])
+    end)
+    for _, pair in ipairs { { mf.fmin(a, b, 5), mf.fmax(b, a) }, unpack(found:get()) } do
+      assert.equal(mf.vec4f(0.5, 1, -math.huge, -math.huge), 1 / pair[1])
+      assert.equal(mf.vec4f(0.5, 1, math.huge, math.huge), 1 / pair[2])
+    end
+  end)
+
+  it("take a captured number as an f32, however large or small", function()
+    local x = ctx:scalar("f32", 1)
+    for _, number in ipairs { 0.1, -1e300, 1e-40, 1e-300 } do
+      ctx:parallel_for(1, function() x[0] = mf.f32(1) * number end)
+      assert.equal(mf.f32(number), x:get())
+    end
+  end)
+
   it("keep arrays, long tables and conversions as plain Lua does", function()
     local squares = {}
     for k = 1, 300 do

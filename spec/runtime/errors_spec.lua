@@ -54,7 +54,7 @@ local function public_calls(ctx)
     { mf, "cast", "u8", 1 }, { mf, "rng", 1, 1, 1 }, { mf, "conjugate", mf.complex64() },
     { mf, "dot", vector, vector }, { mf, "cross", vector, vector }, { mf, "length", vector },
     { mf, "normalize", vector }, { mf, "transpose", matrix }, { mf, "determinant", matrix },
-    { mf, "inverse", matrix },
+    { mf, "inverse", matrix }, { mf, "fmin", vector, 1 }, { mf, "fmax", 1, 2 },
     { ctx, "save", "", {} }, { ctx, "profile", body }, { ctx, "from_dlpack", 0 },
     { x, "to_dlpack" },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },

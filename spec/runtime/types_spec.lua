@@ -103,6 +103,7 @@ describe("a value in plain Lua", function()
 end)
 
 describe("mf.rng", function()
+  -- The lines for "philox4x32 10" in tests/kat_vectors of Random123 1.14.0, by D. E. Shaw Research.
   it("gives Random123's known answers for Philox4x32-10", function()
     for _, case in ipairs {
       { 0, 0, 0, { 0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8 } },

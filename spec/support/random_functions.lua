@@ -151,7 +151,7 @@ local STORES = {
 }
 
 local FEATURES = {
-  -- `tile.f64` and so on have n rows of 3, and `cube` has n by 2 by 3. Each of the three rows of
+  -- `tile.f64` and so on have n rows of 3, and `cube` has n by 2 by 3. Each of the six rows of
   -- `bins.f64` and so on takes one atomic operation, so the order of the indices does not matter.
   views = {
     whole = { "tile.i16[<index>][<column>]", "cube[<index>][i % 2][<column>]",
@@ -172,7 +172,16 @@ local FEATURES = {
       "out.<type>[ROW][<truth> and i or [[n|-1|i + n|2^32 + i]] ] = 1",
       "mf.atomic_add(bins.<type>[0], <stray>, 1)" },
     statements = { loop("for $a = [[i, i + 2|i, i - 2, -1|0, x.u8[i] % 20|1, n]] do "
-      .. "out.f64[ROW][i] = x.<type>[$a]", "end", "count") },
+      .. "out.f64[ROW][i] = x.<type>[$a]", "end", "count"),
+      -- What follows a check may rely on it, unless its failure waits for the end of a loop.
+      { "local $c = x.[[i8|u8|i32]][i] do <body> end out.f64[ROW][i] = x.f64[$c] "
+        .. "+ x.u8[$c [[|+ 1|- 1|* 2]] ] + cube[0][0][ [[0|$c]] ]", exits = { "do end" },
+        declares = "whole" },
+      { "local $c = 0 for $a = 0, 2 do local $b = x.[[i8|u8]][$a] % 20 "
+        .. "$c = $c + x.i16[$b] + x.u8[$b] end", declares = "whole" },
+      { "local $c = i while $c > 0 and $c % 5 > 0 do $c = $c [[+|-]] 1 local $a = x.u8[$c] "
+        .. "do <block> end if $a > 200 then break end end", declares = "whole" },
+    },
   },
   -- Tables that only a loop's constant counter can index. `weights` has four numbers.
   tables = {
@@ -212,6 +221,73 @@ FEATURES.values = {
     loop("for _, $a in ipairs { i, 2 } do", "end", "fuel"),
     { "<call>" },
   },
+}
+
+--- The fields of the struct that the `records` feature draws.
+function random_functions.thing_fields(mf)
+  return { { "tag", "u8" }, { "place", mf.vec3f }, { "half", "f16" }, { "wave", mf.complex64 },
+    { "inner", mf.struct { { "count", "i64" }, { "cell", mf.vec2i } } },
+    { "turn", mf.mat("f32", 3, 3) } }
+end
+
+-- `things.given` and `things.own` have n structs, and `things.spots` and `things.sums` n vectors.
+-- An index stores only to its own element, and `sums` only takes whole numbers.
+FEATURES.records = {
+  thing = { "things.given[<index>]", "things.own[i]", "things.own[i]",
+    "(<truth> and things.given[<index>] or things.given[0])" },
+  vector = { "<thing>.place", "things.spots[i]", "mf.vec3f(<single>, 1, i)", "mf.vec3f(a)",
+    "<thing>.turn[i % 3]" },
+  complex = { "<thing>.wave", "mf.complex64(<real>, -1)" },
+  single = { "<vector>[[.x|.z|[1] |[i % 3] ]]", "<thing>.half", "<complex>.[[re|im]]" },
+  whole = { "<thing>.tag", "<thing>.inner.cell.y", "(<thing>.inner.cell * 3 - 1).x" },
+  signed = { "<thing>.inner.count" },
+  truth = { "<vector> == <vector>" },
+  stores = { "things.spots[i] = <vector>", "things.own[i].place = <vector>",
+    "things.own[i].[[half|wave]] = <single>", "things.own[i].wave = <complex>",
+    "things.own[i].tag = tame(<whole>)", "things.own[i] = <thing>",
+    "things.own[i].inner = { count = <signed>, cell = mf.vec2i(<small>, i) }",
+    "things.own[i].turn = mf.[[transpose|inverse]](<thing>.turn) [[*|+]] <thing>.turn",
+    "mf.atomic_add(things.sums, <index>, mf.vec3f(<small>, 1, -i))",
+    "out.f32[ROW][i] = [[mf.dot(<vector>, <vector>)|mf.length(<complex>)]]",
+    "out.f32[ROW][i] = [[mf.determinant(<thing>.turn)|mf.fmin(<single>, <single>)]]",
+    "out.f64[ROW][i] = mf.[[fmin|fmax]]([[<real>, <real>|<whole>, <whole>]])" },
+  statements = {
+    { "local $c = <vector>", declares = "vector" },
+    { "local $c = <vector> for $a = 0, i do $c = $c * 0.5 + <vector> do <body> end end",
+      exits = { "break" }, counter = "index", declares = "vector" },
+    { "for $a = 0, i do things.spots[i] = things.own[i].place + things.given[$a].place end" },
+    { "do local $b = things.own[i] do <block> end $b.place = $b.place - <vector> end" },
+    { "do local $b = mf.array(Thing, 2) $b[i % 2] = <thing> do <block> end $b[0].tag = i "
+      .. "things.own[i] = $b[k == 3 and 1 or 0] end" },
+    { "local $c = 0 do local $b = mf.rng(<signed>, i, <small>) for $a = 0, i % 6 do "
+      .. "$c = $c + $b:[[uniform()|bits()|integer(n)]] do <body> end end end",
+      exits = { "break" }, counter = "count", declares = "real" },
+  },
+}
+FORMS.vector = { "(<vector> [[+|-|*|/]] [[<vector>|<real>|<single>]])", "(- <vector>)",
+  "mf.[[cross|fmin|fmax]](<vector>, <vector>)", "mf.normalize(<vector>)",
+  "(<truth> and <vector> or <vector>)", "(<thing>.turn * <vector>)" }
+FORMS.complex = { "(<complex> [[+|-|*|/]] [[<complex>|<real>]])", "mf.conjugate(<complex>)" }
+
+-- Atomics that only an index's own element sees, and ones whose order does not matter.
+FEATURES.atomics = {
+  stores = { "out.f64[ROW][i] = mf.atomic_[[exchange|add|max]](out.<type>, ROW, i, <small>)",
+    "out.f64[ROW][i] = mf.atomic_cas(out.<type>, ROW, i, [[0|<small>]], <small>)",
+    "out.u64[ROW][i] = mf.atomic_[[and|or|xor]](out.[[i8|u16|i32|u32|i64|u64]], ROW, i, "
+      .. "[[<small>|<signed>]])",
+    "out.f32[ROW][i] = mf.atomic_exchange(out.f32[ROW], i, <real>)",
+    "mf.atomic_[[and(bins.u8, 3|or(bins.i64, 4|xor(bins.i16, 5]], <index>, <small>)" },
+}
+
+-- What `error` and `assert` raise in the `output` feature, whose lines start with their index.
+random_functions.FAILURE = "the function gives up"
+
+FEATURES.output = {
+  stores = { "print(i, [[<real>|<whole>|<single>|<signed>|<unsigned>]], <truth>)",
+    "print(i .. ' has ' .. <whole>, nil, mf.vec2f(<single>, 1))",
+    "print(i, string.format('[[%d|%7.2f|%.3e|%g]] %s', tame(<real>), <real>))",
+    "assert(<truth> or <truth> or i > 9, failure)",
+    "if i > 11 and <truth> then error(failure) end" },
 }
 
 local KINDS = { "whole", "whole", "real", "real", "single", "signed", "unsigned", "truth" }
@@ -322,13 +398,15 @@ function Generator:statement(depth)
   return choice < 8 and self:assignment() or self:expand(self:choose(STORES, "stores"), 2)
 end
 
+local SUMMARIES = { pair = "%s:total()", vector = "mf.dot(%s, mf.vec3f(1, 3, -5))" }
+
 -- Stores and forgets all variables but the first `kept`, so that none of them goes unchecked.
 function Generator:close(lines, kept)
   while #self.variables > kept do
     local variable = table.remove(self.variables)
     local wide = variable.kind == "signed" or variable.kind == "unsigned"
-    lines[#lines + 1] = ("out.%s[ROW][i] = %s%s"):format(wide and "u64" or "f64", variable.name,
-      variable.kind == "pair" and ":total()" or "")
+    lines[#lines + 1] = ("out.%s[ROW][i] = %s"):format(wide and "u64" or "f64",
+      (SUMMARIES[variable.kind] or "%s"):format(variable.name))
   end
   return "\n" .. table.concat(lines, ";\n") .. "\n"
 end

@@ -134,9 +134,9 @@ end
 
 --- The `mf` of plain Lua. The real atomics would turn a checked array's error into their own.
 twins.plain_mf = setmetatable({
-  atomic_add = function(array, index, value)
+  atomic_add = function(array, index, ...)
     local _ = array[index]
-    return mf.atomic_add(array, index, value)
+    return mf.atomic_add(array, index, ...)
   end,
 }, { __index = mf })
 

@@ -25,6 +25,8 @@
 ---@field values? integer those of an atomic operation
 ---@field merge? string the reduction that joins the results of threads that each fold with it
 
+local extremes = require "moonflow.values.extremes"
+
 local floor, abs = math.floor, math.abs
 
 -- LuaJIT's builds agree on the bit operations of such numbers only.
@@ -151,6 +153,10 @@ return {
     merge = "min", fold = function(a, b) return a < b and a or b end }),
   max = library("math.max", 2, { interval = "max", closed = true, negative_zero = "any",
     merge = "max", fold = function(a, b) return b < a and a or b end }),
+  fmin = library("fmin of numbers", 2, { type = "joined", interval = "min", closed = true,
+    negative_zero = "any", fold = extremes.fmin }),
+  fmax = library("fmax of numbers", 2, { type = "joined", interval = "max", closed = true,
+    negative_zero = "any", fold = extremes.fmax }),
   floor = library("math.floor", 1, { type = "rounded", interval = "floor", rounds = true,
     negative_zero = "always", lower = "round", fold = floor }),
   ceil = library("math.ceil", 1, { type = "rounded", interval = "ceil", rounds = true,
@@ -213,6 +219,7 @@ return {
   floor_mod = { arity = 2, pinned = true, cost = 20 },
   wrap = { arity = 2, cost = 3 },
   rsqrt = { arity = 1, c = "mf_fast_rsqrt($1)" },
+  reciprocal = { arity = 1, c = "mf_fast_reciprocal($1)" },
   is_unordered = { arity = 1 },
   inside = { arity = 2 },
   all_inside = { arity = 3 },

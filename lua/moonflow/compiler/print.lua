@@ -29,6 +29,7 @@ local MAX_INDENT = 16
 ---@field depth integer
 ---@field declared table<mf.compiler.Value, boolean> ahead of their region
 ---@field leave string the statement that ends the index
+---@field in_while? boolean the nearest loop of this function is a `loop`
 ---@field counts? boolean the iterations of its loops
 ---@field owned? boolean
 local Printer = {}
@@ -154,10 +155,15 @@ function Printer:define(value, text)
     self:name(value), text)
 end
 
+-- The statement after a failed check.
+function Printer:abandon()
+  return self.in_while and format("if (mf_surely()) %s continue;", self.leave) or self.leave
+end
+
 function Printer:failure(value, condition, index, extent)
   self.sites[#self.sites + 1] = value.site
   self:line("if (%s) { guard.fail(%d, f64(%s), %s); %s}", condition, #self.sites - 1, index, extent,
-    value.goes_on and "" or self.leave .. " ")
+    value.goes_on and "" or self:abandon() .. " ")
 end
 
 -- The instructions that are no expression.
@@ -168,7 +174,7 @@ function statements.check(self, check)
     local names = self:names(check)
     self.sites[#self.sites + 1] = check.site
     return self:line("if (!%s) { mf_fail_%s(%s); %s }", names[1], check.failure,
-      concat({ "guard", #self.sites - 1, unpack(names, 2) }, ", "), self.leave)
+      concat({ "guard", #self.sites - 1, unpack(names, 2) }, ", "), self:abandon())
   end
   local condition, index, extent = unpack(self:names(check))
   self:failure(check, "!" .. condition, index, extent)
@@ -409,13 +415,16 @@ end
 -- ---- The function ----
 
 function Printer:region(region)
+  local in_while = self.in_while
   for _, value in ipairs(region) do
+    self.in_while = value.op == "loop" or in_while and value.op ~= "for" and not value.exports
     if statements[value.op] then
       statements[value.op](self, value)
     else
       self:define(value, self:expression(value))
     end
   end
+  self.in_while = in_while
 end
 
 function Printer:signature(program, result)

@@ -2,10 +2,11 @@
 -- Lua that rounds each step as a kernel does.
 
 local cast = require "moonflow.values.cast"
+local extremes = require "moonflow.values.extremes"
 local fail = require "moonflow.values.fail"
 local operators = require "moonflow.values.operators"
 
-local inner, type_of = operators.inner, operators.type_of
+local each, inner, type_of = operators.each, operators.inner, operators.type_of
 
 local algebra = {}
 
@@ -54,6 +55,30 @@ end
 
 function algebra.normalize(value)
   return value / algebra.length(value)
+end
+
+--- Folds numbers or values, component by component.
+local function extreme(choose, result, ...)
+  local others = { ... }
+  for k = 1, math.max(select("#", ...), 1) do
+    local A, B = type_of(result), type_of(others[k])
+    if not (A or B) then
+      result = choose(result, others[k])
+    elseif (A or B).kind == "complex" then
+      fail.invalid("complex numbers have no order")
+    else
+      result = each(A or B, choose, result, others[k])
+    end
+  end
+  return result
+end
+
+function algebra.fmin(...)
+  return (extreme(extremes.fmin, ...))
+end
+
+function algebra.fmax(...)
+  return (extreme(extremes.fmax, ...))
 end
 
 function algebra.conjugate(value)

@@ -7,6 +7,8 @@
 local cast = require "moonflow.values.cast"
 local fail = require "moonflow.values.fail"
 
+local istype, ffi_complex = require("ffi").istype, require("ffi").typeof "complex"
+
 local operators = {}
 
 local AXES = { x = 0, y = 1, z = 2, w = 3 }
@@ -14,6 +16,7 @@ local COMPLEX_PARTS = { re = 0, im = 1 }
 
 local function is_number(value)
   return type(value) == "number" or type(value) == "cdata" and tonumber(value) ~= nil
+    and not istype(ffi_complex, value)
 end
 
 local function parts_field(value)
@@ -72,6 +75,7 @@ local function each(T, operation, left, right)
   end
   return T.of_parts(parts)
 end
+operators.each = each
 
 local function add(a, b)
   return a + b

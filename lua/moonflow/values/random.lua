@@ -1,28 +1,28 @@
 -- Random numbers by Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), in kernels and elsewhere.
 -- It enciphers a 128-bit counter under a 64-bit key, so any stream and any place in it are at hand
--- at once. Words are held in 64-bit integers, whose products are exact.
+-- at once. Words are signed, as the bit library has them, and multiplied in 64 bits.
 
 local cast = require "moonflow.values.cast"
 local fail = require "moonflow.values.fail"
 
-local band, bxor, rshift = bit.band, bit.bxor, bit.rshift
+local bxor, rshift, tobit = bit.bxor, bit.rshift, bit.tobit
 
 local Generator = {}
 local metatable = { __index = Generator, __metatable = "rng" }
 
-local function low(wide)
-  return band(wide, 0xffffffffULL)
+local function halves(wide)
+  return tobit(wide), tobit(rshift(wide, 32))
 end
 
 local function refill(self)
-  local a, b = low(self.offset), rshift(self.offset, 32)
-  local c, d = low(self.stream), rshift(self.stream, 32)
-  local key0, key1 = low(self.seed), rshift(self.seed, 32)
+  local a, b = halves(self.offset)
+  local c, d = halves(self.stream)
+  local key0, key1 = halves(self.seed)
   for _ = 1, 10 do
-    local first, second = a * 0xd2511f53ULL, c * 0xcd9e8d57ULL
-    a, b = bxor(rshift(second, 32), b, key0), low(second)
-    c, d = bxor(rshift(first, 32), d, key1), low(first)
-    key0, key1 = low(key0 + 0x9e3779b9ULL), low(key1 + 0xbb67ae85ULL)
+    local low0, high0 = halves(cast("u32", a) * 0xd2511f53ULL)
+    local low1, high1 = halves(cast("u32", c) * 0xcd9e8d57ULL)
+    a, b, c, d = bxor(high1, b, key0), low1, bxor(high0, d, key1), low0
+    key0, key1 = tobit(key0 + 0x9e3779b9), tobit(key1 + 0xbb67ae85)
   end
   self.a, self.b, self.c, self.d = a, b, c, d
   self.offset, self.left = self.offset + 1, 4
@@ -34,7 +34,7 @@ local function next_word(self)
   end
   local word = self.a
   self.a, self.b, self.c = self.b, self.c, self.d
-  self.left = cast("i32", self.left - 1) -- which keeps it out of doubles in a kernel's loops
+  self.left = tobit(self.left - 1) -- which keeps it out of doubles in a kernel's loops
   return word
 end
 
@@ -45,7 +45,7 @@ end
 
 --- A multiple of 2^-24 in [0, 1), so that it stays below 1 as an f32.
 function Generator:uniform()
-  return cast("i32", rshift(next_word(self), 8)) * 2 ^ -24
+  return rshift(next_word(self), 8) * 2 ^ -24
 end
 
 --- By Box and Muller's method, from two words.
@@ -60,13 +60,13 @@ function Generator:integer(count)
     fail.invalid("integer takes a whole number from 1 to 2^32")
   end
   local wide = cast("u64", count)
-  local high = next_word(self) * wide
-  return cast("u32", rshift(high + rshift(next_word(self) * wide, 32), 32))
+  local high = self:bits() * wide
+  return cast("u32", rshift(high + rshift(self:bits() * wide, 32), 32))
 end
 
 return function(seed, stream, offset)
   return setmetatable({
     seed = cast("u64", seed), stream = cast("u64", stream), offset = cast("u64", offset or 0),
-    a = 0ULL, b = 0ULL, c = 0ULL, d = 0ULL, left = 0,
+    a = 0, b = 0, c = 0, d = 0, left = 0,
   }, metatable)
 end

@@ -82,6 +82,7 @@ typedef struct formula {
 typedef struct parameter {
     int slot;
     int dimension; /* of an extent, else 0 */
+    bool rounds;   /* a number that is passed as an f32, and may become infinite */
 } parameter;
 
 /* The three arrays follow it in the same userdata. */
@@ -282,8 +283,10 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
     for (int k = 0; k < made->parameter_count; k++) {
         push_entry(L, compiled, "parameters", k);
         int slot = read_position(L, "slot");
-        made->parameters[k] = (parameter){slot, (int)read_number(L, "dimension")};
         parameters[k] = read_parameter(L, &made->steps[slot - 1]);
+        made->parameters[k] =
+            (parameter){slot, (int)read_number(L, "dimension"),
+                        parameters[k].kind == MF_BODY_VALUE && parameters[k].type == MF_F32};
         lua_pop(L, 1);
     }
     lua_pushvalue(L, compiled);
@@ -584,6 +587,8 @@ bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call)
         if (from.dimension) {
             uint64_t extent = extent_of(&values[from.slot], from.dimension);
             call->args[k] = (mf_arg){.kind = MF_ARG_UNSIGNED, .as.unsigned_integer = extent};
+        } else if (from.rounds) {
+            call->args[k].as.number = (float)values[from.slot].as.number;
         }
     }
     return true;

@@ -82,6 +82,13 @@ local function widens(from, to)
     and to ~= "u64"
 end
 
+-- Whether a double is an i32 times a power of two, which rounds to f32 as the i32 does.
+local function is_scaled_integer(value)
+  local scale = value.op == "mul" and value.type == "f64" and value[2].constant
+  return scale and math.frexp(scale) == 0.5 and scale >= 2 ^ -64 and scale <= 2 ^ 64
+    and value[1].op == "cast" and value[1][1].type == "i32"
+end
+
 --- A conversion of C++'s.
 ---@param value mf.compiler.Value
 ---@param target string
@@ -98,6 +105,9 @@ function Builder:cast(value, target)
   elseif value.op == "cast" and widens(value[1].type, value.type)
     and (element.real or not elements[value.type].real) then
     return self:cast(value[1], target)
+  elseif target == "f32" and is_scaled_integer(value) then
+    return self:add { op = "mul", type = target, self:cast(value[1], target),
+      self:cast(value[2], target) }
   end
   return self:apply("cast", target, value)
 end

@@ -1,8 +1,8 @@
 -- Finds each number's interval, and the doubles that may be computed as integers. Such a value is
 -- whole and at most 2^51 in size, so both forms are exact and differ only in the sign of zero.
 --
--- A captured number counts as an integer only if an index or a loop's counter depends on it. Other
--- numbers can therefore change freely from call to call.
+-- A captured number counts as an integer only if an index or a loop's counter depends on it, or is
+-- tested for equality with it. Other numbers can therefore change freely from call to call.
 
 local Intervals = require "moonflow.compiler.narrow.intervals"
 local elements = require "moonflow.compiler.elements"
@@ -10,10 +10,12 @@ local ir = require "moonflow.compiler.ir"
 local operations = require "moonflow.compiler.operations"
 local types = require "moonflow.compiler.specialise.types"
 
---- The outcome of a branch on the way to an instruction.
+--- The outcome of a branch on the way to an instruction, or an `index` that has passed its check.
 ---@class mf.compiler.Fact
----@field condition mf.compiler.Value
----@field holds boolean
+---@field condition? mf.compiler.Value
+---@field holds? boolean
+---@field index? mf.compiler.Value
+---@field extent? mf.compiler.Value
 ---@field outer? mf.compiler.Fact
 ---@field depth integer
 
@@ -25,7 +27,7 @@ local EXACT = 2 ^ 51
 local INVARIANTS = { { -2 ^ 30, 2 ^ 30 }, { -2 ^ 31, 2 ^ 31 - 1 }, { -2 ^ 32, 2 ^ 32 } }
 -- With a step up to this, a counter needs days to reach EXACT, and so needs no known limit.
 local SMALL_STEP = 16
-local MAX_FACTS = 32
+local MAX_FACTS = 64
 local MAX_ROUNDS = 10
 
 local function is_whole(number)
@@ -49,6 +51,12 @@ local function mark_index_operands(program)
       end
     end
   end
+  program:each(function(value)
+    for side = 1, value.op == "eq" and 2 or 0 do
+      value[side].in_index = value[side].in_index
+        or value[side].op == "capture" and value[3 - side].in_index
+    end
+  end)
 end
 
 -- Gives equal expressions one `key`, so that a test of `i - 1` also narrows a later `i - 1`.
@@ -76,13 +84,31 @@ local function common_facts(a, b)
   return a and b
 end
 
--- Gives each instruction the `facts` that hold where it is.
-local function gather_facts(region, facts)
+local function with_fact(facts, fact)
+  fact.outer, fact.depth = facts, facts and facts.depth + 1 or 1
+  return fact
+end
+
+-- Whether a value has an interval that only a check on the device can narrow.
+local function is_open(value)
+  return value.extents or value.op == "phi" and ir.repeats(value.owner)
+end
+
+-- Gives each instruction the `facts` that hold where it is. In a `for`, a load of data gives none,
+-- since its failure may wait for the loop's end (see accesses.lua).
+local function gather_facts(region, facts, in_for, open)
   for _, value in ipairs(region) do
     value.facts = facts
+    for dimension, extent in ipairs(value.extents or {}) do
+      if not (in_for and value.op == "load" and not value.slot.is_local)
+        and ir.depends(value[dimension], is_open, open) then
+        facts = with_fact(facts, { index = value[dimension], extent = extent })
+      end
+    end
     for arm, inner in ipairs(value.regions or {}) do
-      gather_facts(inner, value.op == "if" and { condition = value[1], holds = arm == 1,
-        outer = facts, depth = facts and facts.depth + 1 or 1 } or facts)
+      gather_facts(inner,
+        value.op == "if" and with_fact(facts, { condition = value[1], holds = arm == 1 }) or facts,
+        value.op == "for" or in_for and value.op ~= "loop", open)
     end
     for k, edge in ipairs(value.edges or {}) do
       facts = common_facts(k == 1 and edge.facts or facts, edge.facts)
@@ -99,7 +125,10 @@ local CONSEQUENCES = {
 
 local function narrow(intervals, interval, value, fact)
   local condition, holds = fact.condition, fact.holds
-  if condition.op == "not" then
+  if fact.index then
+    return fact.index.key ~= value.key and interval or intervals:apply("below",
+      intervals:apply("at_least", interval, intervals:constant(0)), fact.extent.interval)
+  elseif condition.op == "not" then
     condition, holds = condition[1], not holds
   end
   if not CONSEQUENCES[condition.op] or not types.is_double(condition.operand_type) then
@@ -116,7 +145,7 @@ local function narrow(intervals, interval, value, fact)
   return interval
 end
 
---- The interval of `value` at the instruction `user`, given the branches that lead there.
+--- The interval of `value` at the instruction `user`, given the branches and checks before it.
 ---@param intervals mf.compiler.Intervals
 ---@param value mf.compiler.Value
 ---@param user mf.compiler.Value
@@ -338,7 +367,7 @@ local function mark_signed_zeros(program)
 end
 
 --- Sets on each number `interval`, `integer`, `narrow` (it has 32 bits), `signed_zero` and
---- `narrowed` (its interval rests on the branches that lead to it).
+--- `narrowed` (its interval rests on the branches and checks before it).
 ---@param program mf.compiler.Program
 ---@param range number[][] the first index and the end of each dimension
 ---@param host mf.compiler.Host
@@ -346,7 +375,7 @@ end
 function integers.infer(program, range, host)
   mark_index_operands(program)
   number_values(program)
-  gather_facts(program.body)
+  gather_facts(program.body, nil, false, {})
   local analysis = { range = range, tries = {} }
   local round = 0
   repeat

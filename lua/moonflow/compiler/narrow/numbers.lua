@@ -126,6 +126,8 @@ function Numbers:contract(value, made)
   if made.op == "div" and made.type == "f32" and b.op == "sqrt" then
     local inverse = builder:apply("rsqrt", "f32", b[1])
     return a.constant == 1 and inverse or builder:apply("mul", "f32", a, inverse)
+  elseif made.op == "div" and made.type == "f32" and a.constant == 1 then
+    return builder:apply("reciprocal", "f32", b)
   elseif made.op ~= "add" and made.op ~= "sub" or value.interval ~= self.intervals.whole then
     return nil
   end

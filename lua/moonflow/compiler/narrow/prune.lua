@@ -1,4 +1,5 @@
--- Drops the values that no effect needs, phis included, and finds the data that is only updated.
+-- Drops the values that no effect needs, phis included. Then finds the data that is only updated,
+-- and the captured numbers that are only used as f32.
 
 local elements = require "moonflow.compiler.elements"
 local ir = require "moonflow.compiler.ir"
@@ -73,10 +74,27 @@ local function find_updates(program, used)
   end
 end
 
+-- The host rounds these once. A GPU converts slowly, and would spend a register on each.
+local function pass_as_f32(program)
+  local only_rounded = {}
+  ir.each(program.body, function(value)
+    for _, operand in ipairs(value) do
+      if operand.op == "capture" and operand.type == "f64" then
+        only_rounded[operand] = only_rounded[operand] ~= false and value.op == "cast"
+          and value.type == "f32"
+      end
+    end
+  end)
+  for capture, only in pairs(only_rounded) do
+    capture.type = only and "f32" or "f64"
+  end
+end
+
 ---@param program mf.compiler.Program
 return function(program)
   local used = find_used(program)
   sweep(program.leaves, used)
   sweep(program.body, used)
   find_updates(program, used)
+  pass_as_f32(program)
 end
