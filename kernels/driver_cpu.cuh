@@ -44,7 +44,12 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
             mf_columns<Phis, lanes> parts;
             for (int lane = 0; lane < lanes; lane++)
                 parts.set(lane, order.identity);
+            typename Loop::stopper cancel(team.record);
             for (i64 round = 0; round < rounds; round++) {
+                if (cancel.stops()) {
+                    team.strayed = true;
+                    return phis;
+                }
                 const auto first = Loop::after(loop.start, round * lanes);
                 for (int lane = 0; lane < lanes; lane++)
                     parts.set(lane, loop.step(Loop::after(first, lane), parts.get(lane)));
@@ -53,12 +58,12 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
                 for (int lane = 0; lane < half; lane++)
                     parts.set(lane, order.merge(parts.get(lane), parts.get(lane + half)));
             const Phis total = order.merge(
-                loop.run_from(Loop::after(loop.start, rounds * lanes), phis), parts.get(0));
+                loop.run_from(team, Loop::after(loop.start, rounds * lanes), phis), parts.get(0));
             if (!order.disordered(total))
                 return total;
         }
     }
-    return loop.run_from(loop.start, phis);
+    return loop.run_from(team, loop.start, phis);
 }
 
 // A reduction's terms are dealt to lanes by their place in the row, so that its order is the same
@@ -134,12 +139,16 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
     constexpr int side = Work::rank > 1 && !Work::folding ? Work::unroll : 1;
     const u64 *range = w + Work::range;
     mf_lanes<Work> lanes;
-    while (flat < end) {
+    // A multiple of the lanes, so that a reduction keeps its order.
+    constexpr u64 strip = 1024;
+    auto cancel = mf_sweep_stopper<Work>(w);
+    while (flat < end && !cancel.stops()) {
         const mf_point<Work::rank> start = mf_locate<Work::rank>(range, mf_count(flat));
         const mf_index from = start.index[last];
         const u64 rest =
             Work::rank ? mf_length(range, last) - u64(from - mf_first(range, last)) : 1;
-        const u64 count = mf_min(rest, end - flat);
+        const u64 left_in_row = mf_min(rest, end - flat);
+        const u64 count = Work::stoppable && side == 1 ? mf_min(left_in_row, strip) : left_in_row;
         const mf_index to = from + mf_index(count);
         u64 rows = 1;
         if constexpr (side > 1) {
@@ -147,7 +156,7 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
                 mf_length(range, last - 1) - u64(start.index[last - 1] - mf_first(range, last - 1));
             if (count == mf_length(range, last))
                 rows = mf_min(mf_min(below, (end - flat) / count), u64(side));
-            for (mf_index left = from; left < to; left += side) {
+            for (mf_index left = from; left < to && !cancel.stops(); left += side) {
                 mf_point<Work::rank> at = start;
                 for (u64 row = 0; row < rows; row++, at.index[last - 1]++)
                     mf_run_row(w, at, left, mf_min(to, mf_index(left + side)), lanes, seat);

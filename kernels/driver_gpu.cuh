@@ -11,8 +11,11 @@ MF_INLINE void mf_sweep_line(const u64 *w, typename Work::folds &folds, mf_seat 
     mf_count flat = mf_count(blockIdx.x) * span + threadIdx.x * width;
     const auto offset = [](int k)
                             MF_LAMBDA { return k / width * Work::threads * width + k % width; };
+    auto cancel = mf_sweep_stopper<Work>(w);
 #pragma unroll 1
     for (; flat + offset(count - 1) < total; flat += mf_count(gridDim.x) * span) {
+        if (cancel.stops())
+            return;
         mf_point<Work::rank> at[count];
         MF_UNROLL for (int k = 0; k < count; k++)
         {
@@ -29,9 +32,9 @@ MF_INLINE void mf_sweep_line(const u64 *w, typename Work::folds &folds, mf_seat 
 }
 
 // Calls `visit` with the point at which each of the block's boxes starts, relative to the range. A
-// box is `Rows` high and `Depth` deep, and the grid's x counts columns.
-template <int Rank, int Rows, int Depth, class Visit>
-MF_INLINE void mf_each_box(const u64 *range, Visit visit)
+// box is `Rows` high and `Depth` deep, and the grid's x counts columns. It ends once `stops` holds.
+template <int Rank, int Rows, int Depth, class Stops, class Visit>
+MF_INLINE void mf_each_box(const u64 *range, Stops stops, Visit visit)
 {
     const mf_count depth = Rank > 2 ? (mf_length(range, Rank - 3) + Depth - 1) / Depth : 1;
     const mf_count layers = Rank > 3 ? depth * mf_length(range, 0) : depth;
@@ -40,6 +43,8 @@ MF_INLINE void mf_each_box(const u64 *range, Visit visit)
 #pragma unroll 1
         for (mf_count row = mf_count(blockIdx.y) * Rows; row < mf_length(range, Rank - 2);
              row += mf_count(gridDim.y) * Rows) {
+            if (stops())
+                return;
             mf_point<Rank> at = {};
             at.index[Rank - 2] = mf_index(row);
             if constexpr (Rank > 2)
@@ -72,8 +77,10 @@ MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds, mf_seat
                             mf_count(mf_first(range, rank - 1)) % MF_WARP;
     if (column >= mf_length(range, rank - 1))
         return;
+    auto cancel = mf_sweep_stopper<Work>(w);
+    const auto stops = [&]() MF_LAMBDA { return cancel.stops(); };
     mf_each_box<rank, Work::threads / columns * each, unroll>(
-        range, [&](mf_point<rank> at) MF_LAMBDA {
+        range, stops, [&](mf_point<rank> at) MF_LAMBDA {
             at.index[rank - 1] = mf_index(column);
             at.index[rank - 2] += threadIdx.x / columns * each;
             if (mf_count(at.index[rank - 2]) >= mf_length(range, rank - 2))
@@ -100,7 +107,9 @@ MF_INLINE void mf_sweep_transposed(const u64 *w, typename Work::folds &folds, mf
     __shared__ typename Work::registers square[side][side + 1];
     const u64 *range = w + Work::range;
     const int fast = threadIdx.x % side, slow = threadIdx.x / side;
-    mf_each_box<rank, side, 1>(range, [&](mf_point<rank> corner) MF_LAMBDA {
+    auto cancel = mf_sweep_stopper<Work>(w);
+    const auto stops = [&]() MF_LAMBDA { return cancel.block_stops(); };
+    mf_each_box<rank, side, 1>(range, stops, [&](mf_point<rank> corner) MF_LAMBDA {
         corner.index[rank - 1] = mf_index(blockIdx.x) * side;
         const mf_count rows = mf_length(range, rank - 2) - corner.index[rank - 2];
         const mf_count columns = mf_length(range, rank - 1) - corner.index[rank - 1];
@@ -157,8 +166,9 @@ MF_INLINE void mf_sweep_rows(const u64 *w, mf_count first_row)
         return;
     // The loops have just been through the rows, so their ends are the likeliest to be cached.
     const mf_index rounds = mf_index(length / (lanes * count));
+    mf_stopper<Work::stoppable> cancel(mf_address<u64>(w[MF_WORD_FAULT]));
 #pragma unroll 1
-    for (mf_index round = rounds - 1; round >= 0; round--) {
+    for (mf_index round = rounds - 1; round >= 0 && !cancel.stops(); round--) {
         mf_point<2> at[count];
         MF_UNROLL for (int k = 0; k < count; k++) at[k] =
             point((round * lanes * Work::unroll + threadIdx.x % lanes) * width, offset(k));
@@ -184,9 +194,13 @@ MF_INLINE void mf_sweep_teams(const u64 *w, typename Work::folds &folds, mf_seat
 {
     const u64 *range = w + Work::range;
     const mf_count total = mf_count(range[MF_WORD_TOTAL]);
+    auto cancel = mf_sweep_stopper<Work>(w);
 #pragma unroll 1
     for (mf_count first = mf_count(blockIdx.x) * Work::side; first < total;
          first += mf_count(gridDim.x) * Work::side) {
+        // Blocks that share a loop must all be counted at its end, so they stop only inside it.
+        if (!Work::spans && cancel.block_stops())
+            break;
         const int thread = mf_team_thread<Work>();
         seat.owns = thread < Work::side && first + thread < total;
         const auto at = mf_locate<Work::rank>(range, seat.owns ? first + thread : first);
@@ -207,7 +221,7 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
     if constexpr (Work::layout >= MF_ALONG)
         return mf_run_in_team(team, loop, phis, order);
     else
-        return team.alive ? loop.run_from(loop.start, phis) : phis;
+        return team.alive ? loop.run_from(team, loop.start, phis) : phis;
 }
 
 template <class Work, class Tail>

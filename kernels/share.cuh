@@ -78,6 +78,15 @@ struct mf_sharing {
     const int thread = mf_team_thread<Work>();
     const int row = along ? thread / lanes : thread % rows;
     const int lane = along ? thread % lanes : thread / rows;
+    typename Loop::stopper cancel = {team.record};
+
+    // Passes on the answer of `cancel`. A row whose loop is cut short goes no further.
+    MF_INLINE bool cut_short(bool stops)
+    {
+        if (stops)
+            team.strayed = true;
+        return stops;
+    }
 
     // Returns the iterations of the thread's own row. The barriers also order the loop with what
     // the owners did before it.
@@ -193,6 +202,8 @@ struct mf_sharing {
         fetch(0);
 #pragma unroll 1
         for (i64 done = 0; !Loop::uniform || done < own.trips; done += span) {
+            if (cut_short(cancel.block_stops()))
+                break;
             Terms terms[tiled] = {};
             const auto keep = [&](int k, Counter, Terms term) MF_LAMBDA { terms[k] = term; };
             if (active && done < own.trips && is_full(own, done, span))
@@ -282,6 +293,8 @@ struct mf_sharing {
         }
 #pragma unroll 1
         for (Counter round = Counter(rounds - 1 - block); active && round >= 0; round -= blocks) {
+            if (cut_short(cancel.stops()))
+                break;
             load<batch, true>(own, i64(round) * span, loaded);
             apply<batch, true>(own, i64(round) * span, loaded, add);
         }
@@ -374,6 +387,8 @@ struct mf_sharing {
         Phis part = order.identity;
 #pragma unroll 1
         for (i64 done = 0; done < own.trips; done += threads * tiled) {
+            if (cut_short(cancel.stops()))
+                break;
             const int left = int(mf_min<i64>(own.trips - done, threads * tiled));
             const Counter first = Loop::after(own.start, done);
             Loaded loaded[tiled];
@@ -422,7 +437,7 @@ struct mf_sharing {
     {
         constexpr int span = threads * tiled, short_row = 8, long_row = 2 * threads;
         if (!__syncthreads_or(team.alive && loop.trips() > short_row))
-            return team.alive ? loop.run_from(loop.start, phis) : phis;
+            return team.alive ? loop.run_from(team, loop.start, phis) : phis;
         i64 trips = publish(team.alive), total;
         if constexpr (Merges) {
             phis = fold_long_rows(trips >= long_row, phis, order);
@@ -431,6 +446,8 @@ struct mf_sharing {
         const i64 before = scan(trips, total);
 #pragma unroll 1
         for (i64 done = 0; done < total; done += span) {
+            if (cut_short(cancel.block_stops()))
+                break;
             const int begin = int(mf_min<i64>(mf_max<i64>(before - done, 0), span));
             const int end = int(mf_min<i64>(mf_max<i64>(before + trips - done, 0), span));
             if (thread < rows) {

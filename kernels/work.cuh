@@ -82,14 +82,11 @@ MF_INLINE mf_guard mf_guard_at(const u64 *w, int piece)
     return {mf_address<u64>(w[MF_WORD_FAULT]), w[piece + MF_WORD_SITES]};
 }
 
-// For a loop's step. A failed check ends a loop with a condition, which might else hold for ever,
-// and MF_SITE_STOP ends any loop. The record lies in host memory, so it is read only now and then.
-MF_INLINE bool mf_keeps_going(const mf_guard &guard, i64 iterations, bool conditional)
+// For a sweep. Its first test asks, so that a kernel that starts after a cancel does nothing.
+template <class Work>
+MF_INLINE mf_stopper<Work::stoppable> mf_sweep_stopper(const u64 *w)
 {
-    if (u64(iterations) % 32 != 31)
-        return true;
-    u64 site = guard.record[0];
-    return conditional ? site == 0 : site != ~u64(0);
+    return {mf_address<u64>(w[MF_WORD_FAULT]), true};
 }
 
 MF_INLINE bool mf_is_shut(const u64 *w)
@@ -328,10 +325,13 @@ struct mf_never {
 };
 
 // A loop in the three parts of lua/moonflow/compiler/map/split.lua. Its bounds are `Uniform` if all
-// threads have them. `state` is what else the parts need of their index.
-template <i64 Step, bool Uniform, class Counter, class State, class Load, class Apply, class Fold>
+// threads have them. `state` is what else the parts need of their index. A loop that a cancel may
+// end has a `Strip`: the iterations between two tests. Its index then counts as strayed.
+template <i64 Step, bool Uniform, int Strip, class Counter, class State, class Load, class Apply,
+          class Fold>
 struct mf_loop {
     static constexpr bool uniform = Uniform;
+    typedef mf_stopper<Strip != 0> stopper;
     typedef Counter counter;
     Counter start;
     Counter stop;
@@ -361,13 +361,29 @@ struct mf_loop {
         return fold(k, state, apply(k, state, load(k, state)), phis);
     }
 
-    // On the index's own thread.
     template <class Phis>
-    MF_INLINE Phis run_from(Counter k, Phis phis) const
+    MF_INLINE Phis run(Counter k, Counter end, Phis phis) const
     {
-        for (; Step > 0 ? k < stop : k > stop; k += Counter(Step))
+        for (; Step > 0 ? k < end : k > end; k += Counter(Step))
             phis = step(k, phis);
         return phis;
+    }
+
+    // On the index's own thread.
+    template <class Phis>
+    MF_INLINE Phis run_from(const mf_guard &guard, Counter k, Phis phis) const
+    {
+        if constexpr (Strip != 0) {
+            stopper cancel(guard.record);
+            for (Counter end; (end = mf_strip_end(k, stop, Step * Strip)) != stop; k = end) {
+                phis = run(k, end, phis);
+                if (cancel.stops()) {
+                    guard.strayed = true;
+                    return phis;
+                }
+            }
+        }
+        return run(k, stop, phis);
     }
 };
 
@@ -375,13 +391,13 @@ struct mf_loop {
 template <class Work, class Loop, class Phis, class Order>
 MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, const Order &order);
 
-template <i64 Step, bool Uniform, class Work, class Counter, class State, class Phis, class Load,
-          class Apply, class Fold, class Order>
+template <i64 Step, bool Uniform, int Strip = 0, class Work, class Counter, class State, class Phis,
+          class Load, class Apply, class Fold, class Order>
 MF_INLINE Phis mf_share(mf_team<Work> &team, Counter start, Counter stop, State state, Phis phis,
                         Load load, Apply apply, Fold fold, const Order &order)
 {
-    const mf_loop<Step, Uniform, Counter, State, Load, Apply, Fold> loop = {start, stop,  state,
-                                                                            load,  apply, fold};
+    const mf_loop<Step, Uniform, Strip, Counter, State, Load, Apply, Fold> loop = {
+        start, stop, state, load, apply, fold};
     team.strayed = false;
     phis = mf_run_loop(team, loop, phis, order);
     team.alive = team.alive && !team.strayed;

@@ -60,7 +60,8 @@ typedef enum mf_status {
     MF_DEVICE_LOST = 9,  /* the device is unusable for the rest of the process */
     MF_IO_ERROR = 10,
     MF_TASK_FAILED = 11, /* a host task reported a failure */
-    MF_FORBIDDEN = 12    /* the host has restricted the module */
+    MF_FORBIDDEN = 12,   /* the host has restricted the module */
+    MF_CANCELLED = 13    /* mf_cancel was called */
 } mf_status;
 
 /* The stable word for a status, such as "invalid_value". */
@@ -233,6 +234,11 @@ MF_API mf_status mf_flush(mf_context *context);
 
 /* mf_flush, then runs this thread's Lua host tasks that are ready. *idle: nothing is left. */
 MF_API mf_status mf_poll(mf_context *context, bool *idle);
+
+/* Ends the work so far: drops what waits for the host, and ends loops at their next iteration. The
+ * kernels of a restricted state end too. The next wait gives MF_CANCELLED, and what those tasks
+ * write is unspecified. Later work runs as usual. Any thread may call it, and it never waits. */
+MF_API mf_status mf_cancel(mf_context *context);
 
 /* Makes `places[0]` this thread's default place on the context, until the matching pop. */
 MF_API mf_status mf_push_affinity(mf_context *context, mf_place *const *places, size_t count);

@@ -48,6 +48,7 @@ typedef struct mf_body_traits {
     bool transposed;   /* its arrays mostly run along the last index but one */
     bool takes_team;   /* its guard is an mf_team, by value, and its long loops call mf_share */
     bool has_barriers; /* it needs whole blocks of 256 threads, and a kernel to itself */
+    bool stoppable;    /* mf_cancel ends it; its own loops test an mf_stopper */
 
     /* MF_ALONG, MF_ACROSS or MF_RAGGED if its loops may be shared, and else 0. */
     mf_layout sharing;
@@ -119,6 +120,13 @@ mf_status mf_executor_drain(mf_context *context, mf_executor *executor);
 /* Names the coroutine that this thread's next calls come from; NULL stands for the thread itself.
  * A task's failure is raised to whoever submitted it (core/tasks/account.h). */
 void mf_set_submitter(const void *coroutine);
+
+/* How often mf_cancel has been called on the context. */
+uint64_t mf_cancel_count(const mf_context *context);
+
+/* Says that a restricted state uses the context. From then on mf_cancel also ends its fills, its
+ * copies and its waits for a compile. */
+void mf_context_restrict(mf_context *context);
 
 /* Prints on stderr, and so takes, every failure that has happened. It waits for nothing. */
 void mf_print_failures(mf_context *context);

@@ -19,6 +19,10 @@ function Context:flush() end
 ---@return boolean idle True when nothing is left.
 function Context:poll() end
 
+--- Drops the work that waits, and ends loops at their next iteration; in a restricted state,
+--- running kernels too. The next wait raises `cancelled`. What those tasks write is unspecified.
+function Context:cancel() end
+
 --- `data:get()`; for a token, only waits.
 ---@param data moonflow.Data
 ---@return any

@@ -35,6 +35,7 @@ local function public_calls(ctx)
     { mf.place, "green", "cpu", 1 }, { mf.module(source), "kernel", "k", nil },
     { registry, "size" }, { registry, "pools", place }, { registry:pools(place).data, "next" },
     { ctx, "sync" }, { ctx, "fence" }, { ctx, "flush" }, { ctx, "poll" }, { ctx, "wait", x },
+    { ctx, "cancel" },
     { ctx, "stats" }, { ctx, "task_count" }, { ctx, "depth" }, { ctx, "dot" }, { ctx, "token" },
     { ctx, "data", "f64", 1 }, { ctx, "temp", "f64", 1 }, { ctx, "zeros", "f64", 1 },
     { ctx, "from", "f64", { 1 } }, { ctx, "scalar", "i8", 1 }, { ctx, "pinned", "f64", 1 },

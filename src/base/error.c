@@ -54,6 +54,7 @@ const char *mf_status_name(mf_status status)
                                         "device_lost",
                                         "io_error",
                                         "task_failed",
-                                        "forbidden"};
+                                        "forbidden",
+                                        "cancelled"};
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
 }

@@ -94,7 +94,8 @@ end
 
 local parallel_for = native.bodies(bodies, wrap, remember)
 
---- Whether `n` results of this type can go this way. A host's cap on loops rules it out.
+--- Whether `n` results of this type can go this way. A restricted state's cannot: a cancel may cut
+--- short the fill of the board.
 ---@param ctx moonflow.Context
 ---@param element any
 ---@param n number
@@ -102,7 +103,7 @@ local parallel_for = native.bodies(bodies, wrap, remember)
 function single_pass.suits(ctx, element, n)
   local number = runtime.NUMBERS[element]
   return runtime.maps_as_gpu(ctx) and number ~= nil and not number.half and n > 0
-    and n <= MOST_INDICES and runtime.longest_loop() >= ITEMS
+    and n <= MOST_INDICES and not native.limits()
 end
 
 --- `produce` stores the result at `j` in `items[k]`; for the `op` "select", also 1 in `kept[k]`.

@@ -47,6 +47,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field explain? integer nothing will run: the number of arguments. The rest may be left to guess
 ---@field guessed? boolean the range was
 ---@field loop_passes? number a cap on the iterations of all loops of one index
+---@field stoppable? boolean a cancel must end its loops
 
 --- A body, and the calls that it serves: those whose slots are as expected and whose claims hold.
 ---@class mf.compiler.Specialisation

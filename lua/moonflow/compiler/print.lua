@@ -5,6 +5,7 @@ local elements = require "moonflow.compiler.elements"
 local ir = require "moonflow.compiler.ir"
 local literal = require "moonflow.compiler.literal"
 local operations = require "moonflow.compiler.operations"
+local strip_length = require "moonflow.compiler.strips"
 
 local format, concat = string.format, table.concat
 
@@ -32,6 +33,9 @@ local MAX_INDENT = 16
 ---@field in_while? boolean the nearest loop of this function is a `loop`
 ---@field counts? boolean the iterations of its loops
 ---@field owned? boolean
+---@field stoppable? boolean its loops test for a cancel; see kernels/stop.cuh
+---@field tests? boolean one of them does
+---@field helping? boolean it is in a shared loop, where a thread cannot end the index
 local Printer = {}
 Printer.__index = Printer
 
@@ -277,15 +281,52 @@ function statements.block(self, construct)
 end
 statements["if"] = statements.block
 
-function Printer:header(loop)
+-- `start` and `stop` stand in for the loop's own bounds, if they are given.
+function Printer:header(loop, start, stop)
   if loop.op == "loop" then
     return "for (;;) "
   end
-  local counter, start, stop, step = unpack(self:names { loop.counter, ir.bounds(loop) })
+  local counter, first, limit, step = unpack(self:names { loop.counter, ir.bounds(loop) })
+  start, stop = start or first, stop or limit
   local test = loop.test == "within" and format("mf_within(%s, %s, %s)", counter, stop, step)
     or format("%s %s %s", counter, loop.test, stop)
   return format("%sfor (%s %s = %s; %s; %s += %s) ", loop.kind == "unrolled" and "MF_UNROLL " or "",
     loop.counter.type, counter, start, test, counter, step)
+end
+
+-- `period` is the number of iterations for each test.
+function Printer:test_for_cancel(period)
+  self.tests = true
+  self:line("if (cancel.%s()) %s", period > 1 and format("stops_every<%d>", period) or "stops",
+    self.helping and "{ guard.strayed = true; break; }" or self.leave)
+end
+
+function Printer:iterations(loop, header, period)
+  if not period and not needs_label(loop) then
+    return self:braces(header, loop.regions[1])
+  end
+  self:nested(header .. "{", function()
+    if period then
+      self:test_for_cancel(period)
+    end
+    self:braces("", loop.regions[1])
+    if needs_label(loop) then
+      self:line("end%d:;", loop.id)
+    end
+  end)
+end
+
+-- A counted loop as strips of `length` iterations, with a test between each two.
+function Printer:strips(loop, length)
+  local start, stop, step = unpack(self:names { ir.bounds(loop) })
+  local counter_type, from, to = loop.counter.type, "from" .. loop.id, "to" .. loop.id
+  self:nested(format("for (%s %s = %s;;) {", counter_type, from, start), function()
+    self:line("const %s %s = mf_strip_end<%s>(%s, %s, i64(%s) * %d);", counter_type, to,
+      counter_type, from, stop, step, length)
+    self:iterations(loop, self:header(loop, from, to))
+    self:line("if ((%s = %s) == %s) break;", from, to, stop)
+    self:test_for_cancel(1)
+  end)
 end
 
 function statements.loop(self, loop)
@@ -293,13 +334,11 @@ function statements.loop(self, loop)
     return self:shared(loop)
   end
   self:declare_phis(loop)
-  if not needs_label(loop) then
-    return self:braces(self:header(loop), loop.regions[1])
+  local length = self.stoppable and strip_length(loop)
+  if length and length > 1 and (loop.test == "<" or loop.test == ">") then
+    return self:strips(loop, length)
   end
-  self:nested(self:header(loop) .. "{", function()
-    self:braces("", loop.regions[1])
-    self:line("end%d:;", loop.id)
-  end)
+  self:iterations(loop, self:header(loop), length)
 end
 statements["for"] = statements.loop
 
@@ -395,12 +434,15 @@ function Printer:shared(loop)
     for _, name in ipairs { "state", "loaded", "terms", "phis" } do
       self:struct(name, loop[name])
     end
-    self:line("const phis after = mf_share<%s, %s>(guard, %s(%s), %s(%s), state{%s}, phis{%s},",
-      step, tostring(loop.uniform_bounds), loop.counter.type, start, loop.counter.type, stop,
-      concat(self:names(loop.state), ", "), concat(self:names(loop.phis), ", "))
+    self:line("const phis after = mf_share<%s, %s%s>(guard, %s(%s), %s(%s), state{%s}, phis{%s},",
+      step, tostring(loop.uniform_bounds), self.stoppable and ", " .. strip_length(loop) or "",
+      loop.counter.type, start, loop.counter.type, stop, concat(self:names(loop.state), ", "),
+      concat(self:names(loop.phis), ", "))
+    self.helping = true
     self:part(loop, 1, { "state" }, "loaded")
     self:part(loop, 2, { "state", "loaded" }, "terms")
     self:part(loop, 3, { "state", "terms", "phis" }, "phis")
+    self.helping = false
     if loop.unordered then
       self:merge(loop)
     else
@@ -457,7 +499,7 @@ return function(program, request)
     or request.result_type)
   local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
     declared = {}, arrays = {}, tables = {}, locals = {}, leave = result and "return 0;"
-      or "return;" }, Printer)
+      or "return;", stoppable = request.stoppable }, Printer)
   for _, slot in ipairs(program.data) do
     printer:data(slot)
   end
@@ -470,8 +512,9 @@ return function(program, request)
     printer:line("return result;")
   end
   return {
-    source = format("%s%s\n{\n%s%s%s\n}\n", concat(printer.tables),
+    source = format("%s%s\n{\n%s%s%s%s\n}\n", concat(printer.tables),
       printer:signature(program, result), concat(printer.locals),
+      printer.tests and "    mf_stopper<true> cancel(guard.record);\n" or "",
       printer.counts and "    u64 iterations = 0;\n" or "", concat(printer.lines, "\n")),
     sites = concat(printer.sites, "\n"),
     parameters = printer.parameters,

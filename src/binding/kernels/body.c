@@ -57,6 +57,8 @@ static void push_request(lua_State *L, const mf_body_call *call)
     lua_setfield(L, -2, "condition");
     lua_pushboolean(L, call->form.fast);
     lua_setfield(L, -2, "fast");
+    lua_pushboolean(L, call->form.stoppable);
+    lua_setfield(L, -2, "stoppable");
     if (call->form.reduction != MF_NO_REDUCTION) {
         set_text(L, "reduction", reduction_names[call->form.reduction]);
         set_text(L, "result_type", mf_type_name(call->form.result_type));
@@ -133,6 +135,7 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
     call->last = top < function ? function : (int)mf_min(top, function + MF_MAX_ARGUMENTS);
     mf_lua_check_arity(L, call->last);
     call->code_cache = CODE_CACHE;
+    call->form.stoppable = self->handle.state->restricted;
     call->form.loop_passes = self->handle.state->limits.loop_passes;
     for (uint32_t k = 0; k < call->form.rank; k++)
         call->form.empty |= call->range.first[k] == call->range.end[k];

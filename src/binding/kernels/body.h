@@ -78,6 +78,7 @@ typedef struct mf_body_form {
     bool fast;      /* its arithmetic */
     bool condition; /* the function's boolean goes to the first argument */
     bool empty;     /* the range is empty, so the claims about it say nothing */
+    bool stoppable; /* mf_cancel must end it */
     uint64_t loop_passes;
 } mf_body_form;
 

@@ -244,6 +244,7 @@ static mf_body_traits read_traits(lua_State *L, specialisation *made)
                              .transposed = read_flag(L, "transposed"),
                              .takes_team = read_flag(L, "takes_team"),
                              .has_barriers = read_flag(L, "has_barriers"),
+                             .stoppable = made->form.stoppable,
                              .sharing = read_option(L, "sharing", layout_names),
                              .ordered = read_flag(L, "ordered"),
                              .spans_blocks = read_flag(L, "spans_blocks"),
@@ -549,7 +550,7 @@ static bool serves(const mf_body_form *own, const mf_body_form *wanted)
     return own->rank == wanted->rank && own->reduction == wanted->reduction &&
            own->result_type == wanted->result_type && own->condition == wanted->condition &&
            own->fast == wanted->fast && own->loop_passes == wanted->loop_passes &&
-           (!own->empty || wanted->empty);
+           own->stoppable == wanted->stoppable && (!own->empty || wanted->empty);
 }
 
 static bool fits(lua_State *L, const specialisation *tried, mf_body_call *call, mf_arg *values)

@@ -8,10 +8,11 @@
 #include "binding/lifetime/pin.h"
 #include "binding/support/interrupt.h"
 
-/* No Lua call can raise this failure any more, so print it rather than lose it. */
+/* No Lua call can raise this failure any more, so print it rather than lose it. A cancel is no
+ * news to the program that asked for it. */
 static void print_failure(mf_status status)
 {
-    if (status != MF_OK)
+    if (status != MF_OK && status != MF_CANCELLED)
         fprintf(stderr, "moonflow: %s: %s\n", mf_status_name(status), mf_last_error());
 }
 

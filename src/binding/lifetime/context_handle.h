@@ -50,6 +50,8 @@ static inline mf_context *mf_lua_enter(lua_State *L, mf_lua_context *context)
         lua_pop(L, 1);
     }
     mf_set_submitter(L == state->main_thread ? NULL : L);
+    if (state->restricted)
+        mf_context_restrict(context->handle.object);
     return context->handle.object;
 }
 

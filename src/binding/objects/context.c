@@ -162,6 +162,12 @@ static int flush(lua_State *L)
     return 0;
 }
 
+static int cancel(lua_State *L)
+{
+    mf_lua_check(L, mf_cancel(mf_lua_enter(L, only_self(L))));
+    return 0;
+}
+
 static int poll_context(lua_State *L)
 {
     mf_lua_context *context = only_self(L);
@@ -253,14 +259,9 @@ static int dot(lua_State *L)
 void mf_lua_open_contexts(lua_State *L, mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {
-        {"sync", sync_context},
-        {"fence", fence},
-        {"flush", flush},
-        {"poll", poll_context},
-        {"wait", wait_for_data},
-        {"finalize", finalize},
-        {"stats", stats},
-        {"dot", dot},
+        {"sync", sync_context}, {"fence", fence},   {"flush", flush},
+        {"poll", poll_context}, {"cancel", cancel}, {"wait", wait_for_data},
+        {"finalize", finalize}, {"stats", stats},   {"dot", dot},
         {NULL, NULL},
     };
     static const luaL_Reg functions[] = {{"context", new_context}, {NULL, NULL}};

@@ -109,7 +109,7 @@ mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
     mf_body *body;
     MF_TRY(MF_NEW(body, 1));
     mf_object_init(&body->object, destroy_body);
-    body->checks = spec->sites && *spec->sites;
+    body->checks = (spec->sites && *spec->sites) || spec->traits.stoppable;
     body->rank = spec->rank;
     body->slot_count = spec->parameter_count;
     body->reduction = spec->reduction;

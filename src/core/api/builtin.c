@@ -100,7 +100,7 @@ static const struct {
      {SCALAR(MF_I32, false, true), SCALAR(MF_TOKEN, true, false), VALUE(MF_U8), VALUE(MF_U64)}},
 };
 
-static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **out)
+static mf_status create(builtin which, mf_type type, uint32_t rank, bool stoppable, mf_body **out)
 {
     mf_body_parameter parameters[MF_COUNT_OF(models->parameters)];
     for (size_t i = 0; i < models[which].count; i++) {
@@ -119,7 +119,8 @@ static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **ou
                                                 .source = source.items,
                                                 .rank = rank,
                                                 .parameters = parameters,
-                                                .parameter_count = models[which].count},
+                                                .parameter_count = models[which].count,
+                                                .traits.stoppable = stoppable},
                                 out);
     mf_text_free(&source);
     MF_TRY(status);
@@ -132,12 +133,14 @@ static mf_status create(builtin which, mf_type type, uint32_t rank, mf_body **ou
 static mf_status submit(mf_scope *scope, mf_place *place, builtin which, const mf_shape *shape,
                         const mf_arg *args)
 {
-    static _Atomic(mf_body *) bodies[MF_MAX_TYPES][BUILTINS][MF_MAX_RANK + 1];
-    _Atomic(mf_body *) *slot = &bodies[shape->type][which][shape->rank];
+    static _Atomic(mf_body *) bodies[2][MF_MAX_TYPES][BUILTINS][MF_MAX_RANK + 1];
+    /* The runtime's own fills name a place, and must run whole: a loop's end may depend on them. */
+    bool stoppable = scope->context->restricted && !place;
+    _Atomic(mf_body *) *slot = &bodies[stoppable][shape->type][which][shape->rank];
     if (!*slot) {
         mf_body *created;
         mf_body *none = NULL;
-        MF_TRY(create(which, shape->type, shape->rank, &created));
+        MF_TRY(create(which, shape->type, shape->rank, stoppable, &created));
         if (!atomic_compare_exchange_strong(slot, &none, created))
             mf_release(created);
     }

@@ -4,7 +4,8 @@
 
 #include "moonflow.h"
 
-/* `place` may be NULL. The data of a copy do not overlap, and have as many elements. */
+/* `place` is NULL for a caller's fill or copy, which a cancel may end (mf_context_restrict). The
+ * data of a copy do not overlap, and have as many elements. */
 mf_status mf_fill(mf_scope *scope, mf_place *place, mf_data *data, const void *value);
 mf_status mf_copy(mf_scope *scope, mf_place *place, mf_data *target, mf_data *source);
 

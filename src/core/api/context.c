@@ -15,6 +15,7 @@
 #include "core/schedule/flush_thread.h"
 #include "core/schedule/submit.h"
 #include "core/state/lock.h"
+#include "core/streams/fault.h"
 #include "core/tasks/account.h"
 
 enum {
@@ -136,7 +137,7 @@ static mf_status tear_down(mf_context *context, bool write_back)
     if (status != MF_OK)
         mf_defer_failure(context, status);
     status = mf_take_all_failures(context);
-    context->faulting_devices = 0;
+    mf_close_faults(context);
     free_everything(context);
     mf_unlock(context, status);
     mf_kernels_collect();

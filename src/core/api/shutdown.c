@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/process.h"
-#include "core/schedule/backlog.h"
 #include "core/state/lock.h"
+#include "core/state/thread.h"
 #include "core/streams/fault.h"
 #include "core/tasks/account.h"
 
@@ -25,7 +25,8 @@ static void print_failures(mf_context *context)
         }
     }
     for (mf_status status; (status = mf_take_failure(context)) != MF_OK;)
-        fprintf(stderr, "moonflow: %s: %s\n", mf_status_name(status), mf_last_error());
+        if (status != MF_CANCELLED)
+            fprintf(stderr, "moonflow: %s: %s\n", mf_status_name(status), mf_last_error());
 }
 
 void mf_print_failures(mf_context *context)
@@ -42,8 +43,7 @@ void mf_abandon_if_interrupted(mf_context *context)
         return;
     if (context->interrupted && context->interrupted_at == context->root.task_count) {
         print_failures(context);
-        mf_backlog_cancel_all(context);
-        mf_stop_loops(context);
+        mf_stop_work(context);
     }
     mf_unlock(context, MF_OK);
 }

@@ -28,10 +28,15 @@ static mf_status check_values(const mf_context *context, const mf_data *data, mf
                                         : MF_OK;
 }
 
+/* A cancel may leave the temp unwritten, and a restricted state must not see what its memory held.
+ */
 static mf_status create_like(mf_scope *scope, const mf_data *data, mf_data **out)
 {
-    return mf_data_temp(
-        scope, &(mf_shape){.type = data->shape.type, .rank = 1, .extents = {data->count}}, out);
+    MF_TRY(mf_data_temp(
+        scope, &(mf_shape){.type = data->shape.type, .rank = 1, .extents = {data->count}}, out));
+    if (scope->context->restricted)
+        mf_data_scrub(*out);
+    return MF_OK;
 }
 
 mf_status mf_data_fill(mf_scope *scope, mf_data *data, const void *value)

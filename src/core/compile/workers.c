@@ -1,6 +1,7 @@
 #include "core/compile/workers.h"
 
 #include <sched.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -151,6 +152,18 @@ void mf_work_finish(mf_work *work)
     if (work->state == MF_WORK_QUEUED)
         run(work);
     mf_interrupt_watch(test);
+    pthread_mutex_unlock(&lock);
+}
+
+void mf_work_wait(const mf_work *work, long nanoseconds)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += (deadline.tv_nsec + nanoseconds) / 1000000000;
+    deadline.tv_nsec = (deadline.tv_nsec + nanoseconds) % 1000000000;
+    pthread_mutex_lock(&lock);
+    if (work->state < MF_WORK_DONE)
+        (void)pthread_cond_clockwait(&ended, &lock, CLOCK_MONOTONIC, &deadline);
     pthread_mutex_unlock(&lock);
 }
 

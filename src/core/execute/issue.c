@@ -110,7 +110,7 @@ static mf_status fill_header(mf_context *context, mf_device_state *device_state,
     if (needs_workspace)
         MF_TRY(open_workspace(context, device_state, lane));
     if (body->checks)
-        MF_TRY(mf_select_fault(context, device_state, true));
+        MF_TRY(mf_select_fault(context, device_state));
     words[MF_WORD_FAULT] = (uintptr_t)device_state->fault;
     words[MF_WORD_WORKSPACE] = needs_workspace ? (uintptr_t)lane->workspace->memory : 0;
     return MF_OK;

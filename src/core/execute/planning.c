@@ -2,6 +2,7 @@
 
 #include "core/compile/kernel.h"
 #include "core/lower/fuse.h"
+#include "core/state/loading.h"
 #include "core/state/lock.h"
 #include "core/tasks/seal.h"
 
@@ -19,12 +20,11 @@ static mf_status request_kernels(const mf_plan *plan, bool urgent)
     return MF_OK;
 }
 
-static mf_status load_kernels(const mf_plan *plan)
+static mf_status load_kernels(const mf_context *context, const mf_plan *plan)
 {
-    const mf_function *function;
     for (size_t i = 0; i < plan->nodes.count; i++)
         if (plan->nodes.items[i].kernel)
-            MF_TRY(mf_kernel_function(plan->nodes.items[i].kernel, plan->device, &function));
+            MF_TRY(mf_load_kernel(context, plan->nodes.items[i].kernel, plan->device));
     return MF_OK;
 }
 
@@ -101,7 +101,7 @@ static bool waits_for(const mf_context *context, mf_demand demand, const mf_plan
 static mf_status adopt(mf_context *context, const mf_list *list, mf_plan *better, mf_plan **plan)
 {
     mf_lock_suspend(context);
-    mf_status status = load_kernels(better);
+    mf_status status = load_kernels(context, better);
     mf_lock_resume(context);
     MF_TRY(status);
     mf_release_later(context, *plan);

@@ -181,7 +181,7 @@ static mf_status launch(mf_context *context, mf_run *run, mf_lane *lane, const m
     mf_commit(context, run->list, uses, *mark);
     if (!exporting)
         count_launch(context, run);
-    if (run->list->causes && mf_this_thread.account)
+    if ((run->list->causes || run->list->has_loop) && mf_this_thread.account)
         mf_keep_until(context, *mark, mf_this_thread.account);
     /* The marks of an exposed lane are never reached, so payloads kept at the first export last
      * through all of the caller's launches. */
@@ -200,7 +200,7 @@ static mf_status attempt(mf_context *context, mf_run *run)
     mf_device_state *device_state = context->device_states[run->plan->device->index];
     mf_uses uses = {run->plan->uses.items, run->plan->uses.count};
     if (run->plan->checks)
-        MF_TRY(mf_select_fault(context, device_state, run->list->causes));
+        MF_TRY(mf_select_fault(context, device_state));
     MF_TRY(mf_bind(context, run->list, uses, device_state));
     MF_TRY(mf_collect(context, run->list, uses, &context->graph_after));
     mf_lane *lane = run->held && !run->place ? run->held->support : NULL;

@@ -12,6 +12,7 @@
 #include "core/device/place.h"
 #include "core/schedule/conflict.h"
 #include "core/schedule/flush_thread.h"
+#include "core/state/loading.h"
 #include "core/state/lock.h"
 #include "core/tasks/account.h"
 
@@ -87,12 +88,6 @@ static void cancel(mf_context *context, uint64_t submission)
             mf_job_of(link)->submission == submission && !mf_job_of(link)->called;
 }
 
-void mf_backlog_cancel_all(mf_context *context)
-{
-    for (mf_link *link = context->backlog.first; link; link = link->next)
-        mf_job_of(link)->cancelled |= !mf_job_of(link)->called;
-}
-
 /* How many blocked jobs a sweep that will be repeated may pass before it stops. A long backlog
  * moves at its front, and walking all of it for each step would take quadratic time. So a full
  * sweep is made only once short sweeps have looked at as many jobs as there are. */
@@ -112,6 +107,7 @@ static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *
     mf_job *job = mf_job_of(context->backlog.first);
     for (uint64_t iterations = 0; job && reach;) {
         MF_TRY(mf_context_check(context));
+        job->cancelled |= job->cancels != context->cancels && !job->called;
         if (job->running || job->children ||
             (job->iteration && iterations >= ITERATIONS_PER_SWEEP) ||
             !(job->cancelled || is_clear(job) || may_fetch_early(job))) {
@@ -196,9 +192,10 @@ mf_status mf_backlog_await_compiles(mf_context *context)
         const mf_list *list = mf_job_of(context->backlog.first)->list;
         const mf_device *device = list->place->device;
         mf_kernel *kernel = mf_retain(list->tasks.items[0].kernel);
+        uint64_t cancels = mf_job_of(context->backlog.first)->cancels;
         mf_lock_suspend(context);
-        if (mf_kernel_is_compiling(kernel, device))
-            mf_work_finish(kernel->unit->compilations[device->index]);
+        if (mf_kernel_is_compiling(kernel, device) && cancels == context->cancels)
+            (void)mf_wait_for_compile(context, cancels, kernel, device); /* else it is dropped */
         else
             sched_yield(); /* another thread may be loading it */
         mf_release(kernel);

@@ -1,6 +1,6 @@
 /* The backlog: work that has its place in program order but cannot go to a device yet, because the
  * host has something to do first. Everything here needs the context's lock, and all but
- * mf_backlog_add and mf_backlog_cancel_all may suspend it. */
+ * mf_backlog_add may suspend it. */
 #ifndef MF_CORE_SCHEDULE_BACKLOG_H
 #define MF_CORE_SCHEDULE_BACKLOG_H
 
@@ -50,9 +50,6 @@ mf_status mf_backlog_await(mf_context *context, const mf_list *list);
 /* Waits until no job conflicts with the access. With `own_tasks`, it also waits for all tasks of
  * this thread's executors. */
 mf_status mf_backlog_settle(mf_context *context, const mf_operand *operand, bool own_tasks);
-
-/* Lets the jobs so far end without running, as after a failure. */
-void mf_backlog_cancel_all(mf_context *context);
 
 /* Drops every job. */
 void mf_backlog_close(mf_context *context);

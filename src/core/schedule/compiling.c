@@ -5,6 +5,7 @@
 #include "core/device/place.h"
 #include "core/schedule/backlog.h"
 #include "core/schedule/conflict.h"
+#include "core/state/loading.h"
 
 /* Waiting launches keep data alive that the script has freed, so they are few, and only while most
  * memory is unused. */
@@ -18,11 +19,10 @@ enum {
 mf_status mf_load_or_request(const mf_context *context, mf_kernel *kernel, mf_device *device,
                              bool *compiling)
 {
-    const mf_function *function;
     if (kernel->unit->program->generated && !context->check && mf_compiler_has_worked(device))
         MF_TRY(mf_kernel_request(kernel, device, true));
     *compiling = mf_kernel_is_compiling(kernel, device);
-    return *compiling ? MF_OK : mf_kernel_function(kernel, device, &function);
+    return *compiling ? MF_OK : mf_load_kernel(context, kernel, device);
 }
 
 static bool is_one_launch(const mf_list *list)

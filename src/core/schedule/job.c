@@ -127,7 +127,7 @@ static mf_status advance_control(mf_context *context, mf_job *job, bool *over)
 mf_status mf_load_unlocked(mf_context *context, const mf_list *list)
 {
     mf_lock_suspend(context);
-    mf_status status = mf_list_load_kernels(list);
+    mf_status status = mf_list_load_kernels(context, list);
     mf_lock_resume(context);
     return status == MF_OK ? mf_context_check(context) : status;
 }
@@ -190,6 +190,7 @@ mf_status mf_job_insert(mf_context *context, mf_list *list, mf_place *place, mf_
     job->place = mf_retain(place);
     job->parent = parent;
     job->submission = parent ? parent->submission : context->submissions;
+    job->cancels = parent ? parent->cancels : context->cancels;
     job->account = mf_retain(parent ? parent->account : mf_this_thread.account);
     job->clear = mf_is_apart(list);
     if (parent)

@@ -13,12 +13,13 @@ struct mf_job {
     mf_place *place;        /* retained; optional */
     mf_account *account;    /* retained; optional */
     uint64_t submission;    /* shared by the parts of one list, and by a loop's iterations */
+    uint64_t cancels;       /* the context's count when it was submitted */
     struct mf_job *parent;  /* the loop or branch that queued it, which outlasts it */
     struct mf_job *blocker; /* retained: the conflict last found */
     size_t children;
     bool clear;     /* nothing before it conflicts with it */
     bool running;   /* a thread is advancing it */
-    bool cancelled; /* another job of its submission has failed */
+    bool cancelled; /* another job of its submission has failed, or mf_cancel was called */
     bool started;   /* an executor's task has its data; a branch has chosen */
     bool called;    /* an executor's function has asked to be called again */
     bool locked;    /* its data must stay on the device */

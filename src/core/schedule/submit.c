@@ -65,6 +65,9 @@ mf_status mf_prepare_list(mf_context *context, mf_list *list, bool owns_temps)
 {
     if (list->needs_cut || context->check)
         MF_TRY(mf_cut(list, context->check, context->optimize));
+    for (size_t i = 0; i < list->parts.count; i++)
+        if (list->parts.items[i]->direct)
+            MF_TRY(mf_list_load_kernels(context, list->parts.items[i]));
     return mf_list_seal(list, owns_temps);
 }
 

@@ -45,13 +45,17 @@ struct mf_context {
     atomic_uint_least64_t data_made;
     atomic_uint_least64_t tasks_recorded; /* in scopes that are closed */
     atomic_uint_least64_t loops_unrolled;
-    atomic_bool batching; /* the latest task at the root was held back in a batch */
+    atomic_bool batching;   /* the latest task at the root was held back in a batch */
+    atomic_bool restricted; /* see mf_context_restrict */
 
     /* Under `small_lock`, which is never held across another call. */
     pthread_mutex_t small_lock;
     MF_ARRAY(struct mf_thread_state *) thread_states; /* threads with a head or an affinity */
     atomic_size_t thread_state_count;
-    mf_failure failure; /* failures that are charged to no account */
+    mf_failure failure;            /* failures that are charged to no account */
+    atomic_uint_least64_t cancels; /* calls of mf_cancel; may be read without the lock */
+    uint64_t faulting_devices; /* a bit for each device state that has fault records; changed under
+                                  both locks */
 
     /* Under `lock`. */
     pthread_mutex_t lock;
@@ -71,9 +75,9 @@ struct mf_context {
     size_t sweep_credit;  /* jobs that short sweeps have looked at since the last full one */
     MF_ARRAY(mf_account *) accounts; /* retained */
     size_t open_accounts;
-    uint64_t faulting_devices; /* a bit for each device state that has fault records */
-    bool interrupted;          /* a wait was interrupted, and no wait has finished since */
-    uint64_t interrupted_at;   /* the root's task count then */
+    uint64_t cancels_raised; /* `cancels` when a wait last reported one */
+    bool interrupted;        /* a wait was interrupted, and no wait has finished since */
+    uint64_t interrupted_at; /* the root's task count then */
     mf_cache cache;
     mf_stats stats;
     struct mf_list *single;               /* owned: holds a task while it is issued */

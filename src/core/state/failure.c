@@ -42,3 +42,8 @@ mf_status mf_take_kept_failure(mf_context *context, mf_failure *failure, uint64_
     pthread_mutex_unlock(&context->small_lock);
     return status;
 }
+
+mf_status mf_fail_cancelled(void)
+{
+    return mf_fail(MF_CANCELLED, "the work was cancelled, and what it writes is unspecified");
+}

@@ -34,6 +34,7 @@ typedef struct mf_account {
     size_t record;      /* its index among a device state's fault records */
     uint64_t submitter; /* 0 while it is closed */
     uint64_t loops;     /* not 0 if it serves one scope alone, whose loops a failure must end */
+    uint64_t cancels;   /* the context's count when it opened; a later one cancels its work */
     uint64_t closings;  /* how often it has closed; see mf_suspect */
     bool reported;      /* its records stay set, to end loops, though the failure has been raised */
     bool untracked;     /* memory ran out, so all data counts as suspect */
@@ -60,6 +61,9 @@ static inline mf_status mf_keep_device_error(mf_context *context, mf_status stat
 
 /* mf_defer_failure for the waits that the account concerns. `account` may be NULL. */
 void mf_charge_failure(mf_context *context, mf_account *account, uint64_t causes, mf_status status);
+
+/* The failure of a call that a cancel concerns. */
+mf_status mf_fail_cancelled(void);
 
 /* Returns the failure and clears it, if one of its causes is among `causes`. */
 mf_status mf_take_kept_failure(mf_context *context, mf_failure *failure, uint64_t causes);

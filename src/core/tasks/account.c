@@ -9,6 +9,9 @@
 
 /* ---- Accounts ---- */
 
+/* Even, so that it is no scope's hash. */
+#define LOOPS_THAT_CANNOT_FAIL 2
+
 /* Odd for a thread, so that it is no coroutine's address. */
 static uint64_t current_submitter(void)
 {
@@ -24,10 +27,20 @@ bool mf_account_failed(mf_context *context, const mf_account *account)
                        mf_find_fault(context, account->record, UINT64_MAX));
 }
 
+static bool is_cancelled(const mf_context *context, const mf_account *account)
+{
+    return account->submitter && account->cancels != context->cancels;
+}
+
 static void close_if_settled(mf_context *context, mf_account *account)
 {
     if (!account->submitter || account->object.references > 1)
         return;
+    if (is_cancelled(context, account)) {
+        if (!account->reported)
+            return;
+        account->failure = (mf_failure){0};
+    }
     for (volatile mf_fault *fault;
          account->reported && (fault = mf_find_fault(context, account->record, UINT64_MAX));)
         fault->site = 0;
@@ -61,7 +74,8 @@ mf_account *mf_account_open(mf_context *context, uint64_t loops)
     mf_account *closed = NULL;
     for (size_t i = 0; i < context->accounts.count; i++) {
         mf_account *account = context->accounts.items[i];
-        if (account->submitter == submitter && account->loops == loops && !account->reported)
+        if (account->submitter == submitter && account->loops == loops && !account->reported &&
+            !is_cancelled(context, account))
             return account;
         if (closed)
             continue;
@@ -72,17 +86,19 @@ mf_account *mf_account_open(mf_context *context, uint64_t loops)
     if (closed) {
         closed->submitter = submitter;
         closed->loops = loops;
+        closed->cancels = context->cancels;
         context->open_accounts++;
     }
     return closed;
 }
 
 /* A failure ends the loops of its account, so a scope with loops shares none with other work. The
- * data that it writes tells it from other scopes, and is the same at each launch of a graph. */
+ * data that it writes tells it from other scopes, and is the same at each launch of a graph. Loops
+ * that cannot fail need an account only to be cancelled, and all share one. */
 mf_account *mf_account_for_list(mf_context *context, const mf_list *list)
 {
     if (!list->causes && !list->needs_cut && !list->parts.count && !context->backlog.count)
-        return NULL;
+        return list->has_loop ? mf_account_open(context, LOOPS_THAT_CANNOT_FAIL) : NULL;
     uint64_t loops = 0;
     for (size_t i = 0; list->has_loop && i < list->slots.count; i++)
         if (list->slots.items[i].writes)
@@ -212,9 +228,44 @@ void mf_list_pass_on_suspects(mf_context *context, const mf_list *list, mf_accou
 
 /* ---- Taking a failure ---- */
 
+/* Whether the account's cancel was yet to be reported. */
+static bool report_cancel(const mf_context *context, mf_account *account)
+{
+    bool news = is_cancelled(context, account) && !account->reported;
+    account->reported |= news;
+    return news;
+}
+
+/* One wait reports a cancel for all the accounts that concern it; with `everyones`, for all. */
+static mf_status take_cancel(mf_context *context, const mf_operand *operand, bool everyones)
+{
+    uint64_t cancels = context->cancels;
+    if (!cancels)
+        return MF_OK;
+    bool news = context->cancels_raised != cancels;
+    context->cancels_raised = cancels;
+    if (news)
+        mf_restart_common_record(context);
+    for (size_t i = 0; operand && i < operand->datum->suspects.count; i++)
+        if (bears_on(&operand->datum->suspects.items[i], operand))
+            news |= report_cancel(context, operand->datum->suspects.items[i].account);
+    uint64_t submitter = current_submitter();
+    for (size_t i = 0; context->open_accounts && i < context->accounts.count; i++) {
+        mf_account *account = context->accounts.items[i];
+        if (everyones || account->submitter == submitter || account->untracked)
+            news |= report_cancel(context, account);
+    }
+    if (news)
+        mf_flush_outputs(context);
+    return news ? mf_fail_cancelled() : MF_OK;
+}
+
+/* Cancelled work reads unspecified values, so its failures mean nothing. */
 static mf_status take_from(mf_context *context, mf_account *account, uint64_t causes)
 {
     mf_flush_outputs(context);
+    if (account && is_cancelled(context, account))
+        return MF_OK;
     MF_TRY(mf_take_kept_failure(context, account ? &account->failure : &context->failure, causes));
     volatile mf_fault *fault =
         mf_find_fault(context, account ? account->record : MF_COMMON_RECORD, causes);
@@ -230,6 +281,7 @@ static mf_status take_from(mf_context *context, mf_account *account, uint64_t ca
 
 mf_status mf_take_failure_of(mf_context *context, const mf_operand *operand)
 {
+    MF_TRY(take_cancel(context, operand, false));
     MF_TRY(take_from(context, NULL, UINT64_MAX));
     if (!context->open_accounts)
         return MF_OK;
@@ -250,6 +302,7 @@ mf_status mf_take_failure_of(mf_context *context, const mf_operand *operand)
 
 mf_status mf_take_failure(mf_context *context)
 {
+    MF_TRY(take_cancel(context, NULL, true));
     MF_TRY(mf_take_failure_of(context, NULL));
     for (size_t i = 0; context->open_accounts && i < context->accounts.count; i++)
         MF_TRY(take_from(context, context->accounts.items[i], UINT64_MAX));

@@ -6,7 +6,9 @@
  * failures of its caller's accounts and of its data's suspects. An account closes once its work has
  * ended and nothing is left to report, and that clears it as a suspect everywhere.
  *
- * A failure with no account, such as a device's, goes to the next wait of anyone. */
+ * A failure with no account, such as a device's, goes to the next wait of anyone. So does a cancel,
+ * which also counts as the failure of every account that is open. Later work gets new accounts, and
+ * so fault records that are not stopped. */
 #ifndef MF_CORE_TASKS_ACCOUNT_H
 #define MF_CORE_TASKS_ACCOUNT_H
 

@@ -27,8 +27,9 @@ typedef struct mf_mapping {
     unsigned narrow : 1;   /* indices and offsets have 32 bits */
     unsigned aligned : 1;  /* all but scalars start at a multiple of 16 bytes */
     unsigned for_gpu : 1;
-    unsigned emulated : 1; /* for a GPU, but run on the CPU */
-    unsigned unused : 12;
+    unsigned emulated : 1;  /* for a GPU, but run on the CPU */
+    unsigned stoppable : 1; /* a cancel ends its sweep; see kernels/stop.cuh */
+    unsigned unused : 11;
 } mf_mapping;
 
 /* A value is one word. An element is an address and the outer strides. An array is an address, the
@@ -56,7 +57,7 @@ struct mf_body {
     bool updates;                    /* some parameter has an `update` */
     uint32_t data_count;
     uint32_t word_count;
-    bool checks;                           /* it has sites */
+    bool checks;                           /* it has sites, or is stoppable */
     bool sets_condition;                   /* its last word names the condition */
     bool reads_unwritten;                  /* a copy may read data that has no value */
     bool prepares;                         /* a fill or a copy */

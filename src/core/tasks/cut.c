@@ -68,8 +68,6 @@ static mf_status add_part(mf_list *list, size_t first, size_t end, bool alone)
     const mf_task *task = part->tasks.items;
     bool needs_graph = task->kernel && task->kernel->linkage.fault; /* only that links it */
     part->direct = alone && task->kind <= MF_TASK_HOST && !needs_graph;
-    if (part->direct)
-        MF_TRY(mf_list_load_kernels(part));
     return mf_list_seal(part, false);
 }
 

@@ -201,11 +201,11 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
                    "static constexpr int layout = %u, threads = %u, side = %u, unroll = %u, "
                    "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d, "
-                   "specialised = %d;\n",
+                   "specialised = %d, stoppable = %d;\n",
                    mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
                    mapping.unroll, mapping.width, memory.tiled, memory.bytes, mapping.resident,
                    fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
-                   fusion->tail < fusion->count, fusion->specialised);
+                   fusion->tail < fusion->count, fusion->specialised, mapping.stoppable);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */
@@ -265,6 +265,7 @@ static void write_prelude(mf_mapping mapping, mf_text *out)
         "kernels/lua.cuh",
         "kernels/fast.cuh",
         "kernels/atomics.cuh",
+        "kernels/stop.cuh",
         "kernels/work.cuh",
         mapping.for_gpu ? "kernels/block.cuh" : "kernels/driver_cpu.cuh",
         mapping.for_gpu ? "kernels/driver_gpu.cuh" : NULL,

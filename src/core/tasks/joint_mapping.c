@@ -30,6 +30,9 @@ bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail)
     bool takes_over = false;
     if (joint->started && (own.binned || own.blocks || old.binned || old.blocks))
         return false;
+    /* A cancel must end the one sweep, and must not end the other: it may fill a loop's gates. */
+    if (own.stoppable != old.stoppable && own.layout != MF_SERIAL && old.layout != MF_SERIAL)
+        return false;
     next.has_barriers = piece->body->traits.has_barriers;
     if (joint->started && (next.has_barriers || joint->has_barriers))
         return false;

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "core/compile/kernel.h"
 #include "core/device/place.h"
+#include "core/state/loading.h"
 #include "core/tasks/body.h"
 #include "core/tasks/task_objects.h"
 
@@ -314,17 +315,16 @@ mf_status mf_list_create(mf_list **out)
     return MF_OK;
 }
 
-mf_status mf_list_load_kernels(const mf_list *list)
+mf_status mf_list_load_kernels(const mf_context *context, const mf_list *list)
 {
-    const mf_function *function;
     for (size_t i = 1; i < list->tasks.count; i++)
         if (list->tasks.items[i].kernel)
             MF_TRY(mf_kernel_request(list->tasks.items[i].kernel,
                                      list->details.items[i].place->device, true));
     for (size_t i = 0; i < list->tasks.count; i++)
         if (list->tasks.items[i].kernel)
-            MF_TRY(mf_kernel_function(list->tasks.items[i].kernel,
-                                      list->details.items[i].place->device, &function));
+            MF_TRY(mf_load_kernel(context, list->tasks.items[i].kernel,
+                                  list->details.items[i].place->device));
     return MF_OK;
 }
 

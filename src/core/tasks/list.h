@@ -123,7 +123,7 @@ mf_status mf_list_extend(mf_list *list, const mf_list *from, size_t first, size_
                          unsigned loops);
 
 /* For a list that goes straight to streams. It may compile, so the lock must not be held. */
-mf_status mf_list_load_kernels(const mf_list *list);
+mf_status mf_list_load_kernels(const mf_context *context, const mf_list *list);
 
 /* Adds 1 or -1 to the eviction locks of its data. */
 void mf_list_lock_eviction(const mf_list *list, int change);

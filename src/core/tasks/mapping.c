@@ -20,6 +20,7 @@ enum {
     MAX_UNROLLED_ACCESSES = 12, /* more are enough to keep memory busy */
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
+    STOPPABLE_WAVES = 4, /* every block of a grid must start, even after a cancel */
     CPU_GRAIN = 512,
     CPU_TILE = 16, /* the side of the squares in which a transposed body runs */
     CPU_BLOCKS = 256,
@@ -153,7 +154,7 @@ static void try_tiles(mf_mapping *mapping, const mf_piece *piece, uint64_t multi
     uint64_t side = mf_square_side(mf_register_bytes(body));
     if (body->traits.transposed && !body->reduction && side && forced != ONE_THREAD &&
         piece->words[MF_WORD_TOTAL] >= multiprocessors * MF_BLOCK &&
-        2 * mf_min(rows, columns) >= side) {
+        2 * mf_min(rows, columns) >= side && columns / side <= UINT16_MAX) {
         mapping->layout = MF_TRANSPOSED;
         mapping->side = mf_log2_down(side);
         mapping->threads = mf_log2_down(8 * side);
@@ -252,6 +253,7 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
     bool on_host = device->backend->host_addressable && forced != EMULATING;
     mf_mapping mapping = {.unroll = 1, .width = 1, .narrow = is_narrow(piece)};
     mapping.for_gpu = !on_host;
+    mapping.stoppable = body->traits.stoppable;
     mapping.emulated = device->backend->host_addressable && !on_host;
     mapping.aligned = !on_host && (double)total * (double)length >= ALIGN_FROM && is_aligned(piece);
     bool shared = !on_host && body->traits.sharing && forced != ONE_THREAD && total > 0 &&
@@ -310,7 +312,9 @@ mf_launch_shape mf_generated_shape(const mf_device *device, mf_mapping mapping,
 {
     uint64_t total = lead->words[MF_WORD_TOTAL];
     mf_launch_shape shape = {.grid = {1, 1, 1}, .block = {1U << mapping.threads, 1, 1}};
-    uint64_t most = gathers || mapping.binned ? resident_blocks(device, mapping) : INT32_MAX;
+    uint64_t most = gathers || mapping.binned ? resident_blocks(device, mapping)
+                    : mapping.stoppable       ? STOPPABLE_WAVES * resident_blocks(device, mapping)
+                                              : INT32_MAX;
     switch (mapping.layout) {
     case MF_SERIAL:
         break;

@@ -289,6 +289,8 @@ return function(program, request)
     end
   end
   traits.loops = #loops > 0
+  -- A cancel can leave a `while` only by ending its index, which a helping thread cannot do.
+  possible = possible and not (request.stoppable and traits.diverges)
   traits.transposed = program.rank > 1 and not traits.loops and is_transposed(program)
   if traits.loops and possible and #loops <= MAX_SHARED_LOOPS
     and describe_loops(program, loops, traits) then
