@@ -56,6 +56,29 @@ support.describe("elements in kernels", function(device)
     end
   end)
 
+  it("fuse though a loop touches them, and see its stores under another name", function()
+    local vec3 = mf.vec3f
+    local from, to, table_of = ctx:data(vec3, 3):fill(vec3(1, 2, 3)), ctx:zeros(vec3, 3),
+      ctx:zeros("f32", 3, 40)
+    local function reads(i)
+      for j = 0, 39 do table_of[i][j] = from[i].y * j end
+    end
+    local function sums(i)
+      for j = 0, 39 do to[i] = to[i] + from[i] * table_of[i][j] end
+    end
+    for _, kernel in ipairs { reads, sums } do
+      for _, access in ipairs((select(2, mf.explain(kernel)))) do
+        assert.equal(access.name ~= "table_of", access.elementwise)
+      end
+      ctx:parallel_for(3, kernel)
+    end
+    assert.equal(vec3(1, 2, 3) * 1560, to:get()[3])
+    ctx:parallel_for(1, function(i, same)
+      for j = 0, 2 do same[2 - j] = from[i] + from[j] end
+    end, from)
+    assert.same({ "(3, 6, 9)", "(2, 4, 6)" }, { tostring(from:get()[1]), tostring(from:get()[2]) })
+  end)
+
   it("have a least and a greatest that skip NaN and order zeros", function()
     local zero = -1 / math.huge
     local a, b = mf.vec4f(0 / 0, 1, 0, zero), mf.vec4f(2, 0 / 0, zero, 0)

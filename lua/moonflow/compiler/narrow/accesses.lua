@@ -37,17 +37,6 @@ local function collect(program)
   return slots
 end
 
--- A record is too large to pass to the threads that may share a loop.
-local function is_record_in_loop(program, slot)
-  local found = false
-  ir.each(slot.layout.kind ~= "number" and program.body or {}, function(loop)
-    found = found or loop.op == "for" and ir.holds_any(loop, function(value)
-      return value.slot == slot
-    end)
-  end)
-  return found
-end
-
 local function is_element(slot, rank, intervals)
   if rank == 0 or #slot.extents ~= rank or slot.is_local then
     return false
@@ -64,6 +53,36 @@ local function is_element(slot, rank, intervals)
     end
   end
   return true
+end
+
+-- A whole record is too large to pass to the threads that may share a loop, so the numbers that the
+-- loop reads of an element are loaded `ahead` of it. A loop that stores an element of that type
+-- needs none passed. If it stores to an array of that type, which may be the same data, the
+-- elements are made arrays too.
+local function keep_records_out_of_loops(program)
+  local loops, crowded = {}, {}
+  for _, loop in ipairs(program.body) do
+    local uses = { loop = loop, written = {} }
+    ir.each({ loop.op == "for" and loop or nil }, function(access)
+      local slot = access.extents and access.slot
+      if slot and slot.layout.kind ~= "number" and not slot.is_local then
+        uses[#uses + 1] = access
+        uses.written[slot.layout] = uses.written[slot.layout] or access.op ~= "load"
+        crowded[slot.layout] = crowded[slot.layout] or access.op ~= "load" and not slot.use.element
+      end
+    end)
+    loops[#loops + 1] = uses[1] and uses
+  end
+  for _, uses in ipairs(loops) do
+    uses.loop.ahead = {}
+    for _, access in ipairs(uses) do
+      local slot = access.slot
+      slot.use.element = slot.use.element and not crowded[slot.layout]
+      if slot.use.element and not uses.written[slot.layout] then
+        table.insert(uses.loop.ahead, access)
+      end
+    end
+  end
 end
 
 -- Follows one number of an element along every path. `written` has, for each construct, whether all
@@ -201,7 +220,9 @@ return function(program, request, intervals)
   local slots = collect(program)
   for _, slot in ipairs(slots) do
     slot.use.element = is_element(slot, #request.range, intervals)
-      and not is_record_in_loop(program, slot)
+  end
+  keep_records_out_of_loops(program)
+  for _, slot in ipairs(slots) do
     if slot.use.element then
       slot.use.reads, slot.use.always_writes = false, program.ends == true
       trace_element(program, slot, slot.layout, 0)

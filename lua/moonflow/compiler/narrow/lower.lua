@@ -233,6 +233,10 @@ Lowering["for"] = function(self, loop)
   made.counter = builder.program:name { op = "counter", type = start.type, owner = made }
   loop.counter.narrow = start.type == "i32"
   made.span = loop.regular and intervals:apply("sub", last.interval, first.interval)
+  for _, load in ipairs(loop.ahead or {}) do
+    self:access(load)
+    load.is_done = true
+  end
   for _, check in ipairs(loop.hoisted) do
     if check.access[check.dimension] == loop.counter then
       self:check_counter(loop, check, start, step)
@@ -263,10 +267,10 @@ function Lowering:region(region)
     self.builder.program.where = value.where
     if STATEMENTS[value.op] then
       self[value.op](self, value)
-    elseif operations[value.op].access then
-      self:access(value)
-    else
+    elseif not operations[value.op].access then
       self.numbers:lower(value)
+    elseif not value.is_done then
+      self:access(value)
     end
   end
 end
