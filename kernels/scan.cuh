@@ -2,12 +2,14 @@
 // block takes a tile by ticket, so it waits only for blocks that have started. It publishes the
 // tile's total, and the last of every 32 tiles publishes theirs, and so on up a tree. What precedes
 // a tile is then at most 31 totals of each level, folded in a fixed order: the bits repeat.
+//
+// A thread has `Items` indices, a warp's width apart. A tile waits for the slowest load of all the
+// earlier ones, so memory stays busy only if the tiles that wait are large.
 
 enum {
     MF_SCAN_THREADS = 256,
-    MF_SCAN_ITEMS = 16, // of a thread, a warp's width apart
     MF_SCAN_WARPS = MF_SCAN_THREADS / MF_WARP,
-    MF_SCAN_SPAN = MF_SCAN_ITEMS * MF_WARP // a warp's
+    MF_SCAN_PAUSE = 200 // nanoseconds between looks at a total, which would else delay its store
 };
 
 // `board` is zero at the start. It has the next ticket, then each level's totals. Each word of a
@@ -33,11 +35,6 @@ struct mf_tile_scan {
         return tile * MF_SCAN_THREADS + threadIdx.x;
     }
 
-    MF_INLINE u32 first() const
-    {
-        return (tile * MF_SCAN_WARPS + warp) * MF_SCAN_SPAN + lane;
-    }
-
     static MF_INLINE void publish(volatile u64 *entry, T total)
     {
         u32 parts[words] = {};
@@ -50,9 +47,13 @@ struct mf_tile_scan {
         u32 parts[words];
         MF_UNROLL for (int k = 0; k < words; k++)
         {
-            u64 word = k == 0 ? first_word : 0;
-            while (word == 0)
+            u64 word = k == 0 && first_word ? first_word : u64(entry[k]);
+            while (word == 0) {
+#if defined MF_PTX && __CUDA_ARCH__ >= 700
+                __nanosleep(MF_SCAN_PAUSE);
+#endif
                 word = entry[k];
+            }
             parts[k] = u32(word);
         }
         T total;
@@ -136,74 +137,85 @@ struct mf_tile_scan {
     }
 };
 
+template <int Items>
 MF_INLINE u32 mf_count_tiles(i64 n)
 {
-    return u32((n - 1) / (MF_SCAN_SPAN * MF_SCAN_WARPS)) + 1;
+    return u32((n - 1) / (Items * MF_SCAN_THREADS)) + 1;
 }
 
 // A thread's own array, in the form of data, for the compiled kernel to store to.
-template <class T>
-MF_INLINE mf_array<T, 1> mf_items(T *items)
+template <class T, int Items>
+MF_INLINE mf_array<T, 1> mf_items(T (&items)[Items])
 {
-    return {items, {MF_SCAN_ITEMS}, {1}};
+    return {items, {Items}, {1}};
 }
 
 // `produce(index, terms)` stores the terms of a thread. A warp exchanges them through shared
-// memory, so that each thread scans neighbours.
-template <int Op, class T, class Produce>
+// memory, so that each thread scans neighbours. If those are an odd multiple of 16 bytes, no two
+// threads meet in a bank.
+template <int Items, int Op, class T, class Produce>
 MF_INLINE void mf_scan(const mf_array<T, 1> &out, u64 *board, i64 n, Produce produce)
 {
     typedef mf_fold<T, Op> fold;
-    __shared__ T spans[MF_SCAN_WARPS][MF_SCAN_SPAN + MF_SCAN_ITEMS];
-    mf_tile_scan<T, Op> scan = {board, mf_count_tiles(n)};
-    T terms[MF_SCAN_ITEMS];
+    struct alignas(Items * sizeof(T) % 16 ? 4 : 16) Run {
+        T terms[Items];
+    };
+    __shared__ Run runs[MF_SCAN_THREADS];
+    mf_tile_scan<T, Op> scan = {board, mf_count_tiles<Items>(n)};
+    T terms[Items];
     MF_UNROLL for (T &term : terms) term = fold::identity();
     produce(scan.take_ticket(), mf_items(terms));
 
-    T *spread = spans[scan.warp] + scan.lane;
-    T *own = spans[scan.warp] + scan.lane * MF_SCAN_ITEMS + scan.lane * MF_SCAN_ITEMS / MF_WARP;
-    MF_UNROLL for (int k = 0; k < MF_SCAN_ITEMS; k++) spread[k * (MF_WARP + 1)] = terms[k];
+    T *spread = reinterpret_cast<T *>(runs + scan.warp * MF_WARP) + scan.lane;
+    MF_UNROLL for (int k = 0; k < Items; k++) spread[k * MF_WARP] = terms[k];
     __syncwarp();
-    T total = own[0];
-    MF_UNROLL for (int k = 1; k < MF_SCAN_ITEMS; k++) total = fold::combine(total, own[k]);
-    const T in_warp = scan.scan_warp(total);
+    Run own = runs[threadIdx.x];
+    MF_UNROLL for (int k = 1; k < Items; k++) own.terms[k] =
+        fold::combine(own.terms[k - 1], own.terms[k]);
+    const T in_warp = scan.scan_warp(own.terms[Items - 1]);
     const T earlier_lanes = scan.from_lane_before(in_warp, 1);
-    T before = scan.before_warp(in_warp);
-    before = scan.lane ? fold::combine(before, earlier_lanes) : before;
-    MF_UNROLL for (int k = 0; k < MF_SCAN_ITEMS; k++) own[k] = before =
-        fold::combine(before, own[k]);
-    __syncwarp();
-    T *targets = out.data + scan.first();
-    const int left = int(n - scan.first());
-    MF_UNROLL for (int k = 0; k < MF_SCAN_ITEMS; k++) if (k * MF_WARP < left) targets[k * MF_WARP] =
-        spread[k * (MF_WARP + 1)];
+    MF_UNROLL for (T &term : own.terms) term =
+        fold::combine(scan.lane ? earlier_lanes : fold::identity(), term);
+    runs[threadIdx.x] = own;
+    const T before = scan.before_warp(in_warp);
+    const u32 first = (scan.tile * MF_SCAN_WARPS + scan.warp) * Items * MF_WARP + scan.lane;
+    T *targets = out.data + first;
+    const int left = int(n - first);
+    MF_UNROLL for (int k = 0; k < Items; k++) if (k * MF_WARP < left) targets[k * MF_WARP] =
+        fold::combine(before, spread[k * MF_WARP]);
 }
 
-// `produce(index, values, kept)` stores the values of a thread, and 1 for each that it keeps.
+// `produce(index, values, kept)` stores the values of a thread, and sets a bit for each kept.
 // `site` is that of the failure when `out` is too small.
-template <class T, class Count, class Produce>
+template <int Items, class T, class Count, class Produce>
 MF_INLINE void mf_select(const mf_guard &guard, int site, const mf_array<T, 1> &out, Count *count,
                          u64 *board, i64 n, Produce produce)
 {
-    __shared__ T spans[MF_SCAN_WARPS][MF_SCAN_SPAN];
-    mf_tile_scan<u32, MF_SUM> scan = {board, mf_count_tiles(n)};
-    T values[MF_SCAN_ITEMS] = {};
-    i32 kept[MF_SCAN_ITEMS] = {};
+    __shared__ T spans[MF_SCAN_WARPS][Items * MF_WARP];
+    static_assert(Items <= 32);
+    mf_tile_scan<u32, MF_SUM> scan = {board, mf_count_tiles<Items>(n)};
+    T values[Items];
+    i32 kept[1] = {};
     produce(scan.take_ticket(), mf_items(values), mf_items(kept));
 
+    // A value that is not kept goes after those that are, where the next ones overwrite it. That
+    // takes half the instructions of a store under a condition.
+    const u32 earlier_lanes = (1u << scan.lane) - 1, later_lanes = MF_WARP - 1 - scan.lane;
+    T *const start = spans[scan.warp];
     u32 in_warp = 0;
-    MF_UNROLL for (int k = 0; k < MF_SCAN_ITEMS; k++)
+    MF_UNROLL for (int k = 0; k < Items; k++)
     {
-        const u32 lanes = __ballot_sync(~0u, kept[k]);
-        if (kept[k])
-            spans[scan.warp][in_warp + __popc(lanes & ((1u << scan.lane) - 1))] = values[k];
+        const bool keeps = kept[0] & 1u << k;
+        const u32 lanes = __ballot_sync(~0u, keeps);
+        start[in_warp + __popc(lanes & earlier_lanes) + (keeps ? 0 : later_lanes)] = values[k];
         in_warp += __popc(lanes);
+        __syncwarp();
     }
     const u32 before = scan.before_warp(in_warp);
     const u32 room = u32(mf_min<i64>(mf_max<i64>(out.extent[0] - before, 0), in_warp));
 #pragma unroll 4
     for (u32 k = scan.lane; k < room; k += MF_WARP)
-        out.data[before + k] = spans[scan.warp][k];
+        out.data[before + k] = start[k];
     if (scan.tile + 1 == scan.tiles && threadIdx.x + 1 == MF_SCAN_THREADS) {
         *count = Count(before + in_warp);
         if (before + in_warp > out.extent[0])

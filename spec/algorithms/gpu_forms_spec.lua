@@ -2,6 +2,7 @@
 local emulator = require "spec.support.emulator"
 local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"
+local support = require "spec.support.backends"
 
 local SCRIPT = [[
 local mf = require "moonflow"
@@ -29,7 +30,39 @@ end)
 assert(table.concat(values:get(), " ") == table.concat(places, " "))
 print(keys:get()[1])]]
 
+-- From 2^22 indices on, tiles are larger.
+local LARGE = [[
+local mf = require "moonflow"
+local ctx, n = mf.context(), 2 ^ 22 + 77
+local right, count = ctx:scalar("u8"), ctx:scalar("i32")
+for name in string.gmatch(..., "%w+") do
+  local x = ctx:data(name, n)
+  ctx:scan(x, "sum", n, function(i) return i % 3 end)
+  ctx:reduce(right, "all", n, function(i)
+    return x[i] == mf.cast(name, i + (i % 3 == 2 and 1 or 0))
+  end)
+  assert(right:get() == 1, name)
+  ctx:select(x, count, n, function(i) return i % 5 < 2, i % 101 end)
+  ctx:reduce(right, "all", count, function(k)
+    return x[k] == (math.floor(k / 2) * 5 + k % 2) % 101
+  end)
+  assert(right:get() == 1 and count:get() == math.floor(n / 5) * 2 + 1, name)
+end]]
+
 describe("the GPU's scan, select and sort", function()
+  local function large(device, types)
+    programs.succeed { "MOONFLOW_MAPPING=gpu", "luajit", "-e",
+      ("loadstring(%q)(%q)"):format(LARGE, types), device = device }
+  end
+
+  it("are right in large tiles under the emulator", function()
+    large("cpu", "i32")
+  end)
+
+  support.gpu_it("are right in large tiles of each width", function()
+    large("cuda", "u8 i16 f32 f64")
+  end)
+
   it("are right under the emulator, and compile under NVRTC", function()
     local output, sources = emulator.run(SCRIPT)
     assert.equal("50\n", output)

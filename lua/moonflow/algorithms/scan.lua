@@ -46,7 +46,9 @@ local GATHER = [[
     counts[c] = count
   end]]
 
-local KEEP = "local keep, value = fn($given) if keep then items[k], kept[k] = value, 1 end"
+local KEEP = [[
+  local keep, value = fn($given)
+  if keep then items[k], kept[0] = value, bit.bor(kept[0], bit.lshift(1, k)) end]]
 
 local DELIVER = [[
   function(c, k, out, count, kept, counts, ends)

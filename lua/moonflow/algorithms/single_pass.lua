@@ -10,20 +10,24 @@ local native, format, fill, names = runtime.native, string.format, template.fill
 
 local single_pass = {}
 
-local THREADS, ITEMS = 256, 16
+local THREADS, WARP = 256, 32
+-- A thread takes an odd number of packs of 16 bytes: many, if the tiles still fill a GPU.
+local FEW_PACKS, MANY_PACKS, MANY_FROM = 3, 7, 2 ^ 22
 local MOST_INDICES = 2 ^ 31 - 1
 local MAX_BODIES = 256
 
 -- Where no index is past the end, nothing stands between the loads.
 local PRODUCE = [[
   function(thread, items, kept, out, count, board, n, op, fn $arguments)
-    local first = floor(thread / 32) * 512 + thread % 32
-    if first < n - 480 then
-      for k = 0, 15 do local j = first + 32 * k $produce end
+    local first = floor(thread / 32) * $span + thread % 32
+    if first < n - $reach then
+      $loops $produce end end
     else
-      for k = 0, 15 do local j = first + 32 * k if j < n then $produce end end
+      $loops if j < n then $produce end end end
     end
   end]]
+-- Two loops, since only short ones are unrolled.
+local LOOPS = "for p = 0, %d do for q = 0, %d do local k = p * %d + q local j = first + 32 * k"
 local ARGUMENTS = { items = 1, kept = 2, out = 3, count = 4, board = 5, n = 6, op = 7 }
 
 local WRAPPER = [[
@@ -56,7 +60,7 @@ local function wrap(request)
       add(parameter, "p" .. k)
     end
   end
-  local op = request.arguments[ARGUMENTS.op]
+  local op, items = request.arguments[ARGUMENTS.op], #request.arguments[ARGUMENTS.items]
   for _, name in ipairs { "out", "board", op == "select" and "count" or nil } do
     local slot = slots[ARGUMENTS[name]]
     slot.use = { reads = name == "board", writes = true }
@@ -69,14 +73,16 @@ local function wrap(request)
     source = plan.source,
     classes = names("class P", #parameters),
     parameters = declared,
-    call = op == "select" and format("mf_select(guard, %d, out, count.data", sites)
-      or format("mf_scan<MF_%s>(out", string.upper(op)),
+    call = op == "select" and format("mf_select<%d>(guard, %d, out, count.data", items, sites)
+      or format("mf_scan<%d, MF_%s>(out", items, string.upper(op)),
     kept = op == "select" and ", const auto &kept" or "",
     given = given,
   })
   if op == "select" then
     plan.sites = plan.sites .. (sites > 0 and "\n" or "") .. plan.name .. ": out"
   end
+  -- The compiler cannot tell that neighbouring threads have neighbouring indices.
+  plan.hints = string.gsub(plan.hints, "[^\n]*: scattered access[^\n]*", "")
   plan.parameters, plan.traits.loops, plan.traits.has_barriers = parameters, true, true
   return plan
 end
@@ -106,7 +112,7 @@ function single_pass.suits(ctx, element, n)
     and n <= MOST_INDICES and not native.limits()
 end
 
---- `produce` stores the result at `j` in `items[k]`; for the `op` "select", also 1 in `kept[k]`.
+--- `produce` stores the result at `j` in `items[k]`; for "select", it also sets bit k of `kept[0]`.
 ---@param ctx moonflow.Context
 ---@param out any data
 ---@param count? moonflow.Data
@@ -116,10 +122,14 @@ end
 ---@param rule fun(kernel: function): function
 ---@param fn function
 function single_pass.run(ctx, out, count, op, n, produce, rule, fn, ...)
-  local tiles, arguments = math.ceil(n / (THREADS * ITEMS)), names(", a", select("#", ...))
-  local kernel = template.kernel(fill(PRODUCE,
-    { arguments = table.concat(arguments), produce = produce }))
-  local items, kept = ctx:data(out.type, ITEMS), ctx:data("i32", ITEMS)
+  local packs = n < MANY_FROM and FEW_PACKS or MANY_PACKS
+  local pack = runtime.NUMBERS[out.type].bits == 64 and 2 or 4
+  local each, arguments = packs * pack, names(", a", select("#", ...))
+  local kernel = template.kernel(fill(PRODUCE, { arguments = table.concat(arguments),
+    span = WARP * each, reach = WARP * (each - 1), produce = produce,
+    loops = format(LOOPS, packs - 1, pack - 1, pack) }))
+  local items, kept = ctx:data(out.type, each), ctx:data("i32", 1)
+  local tiles = math.ceil(n / (THREADS * each))
   local board = ctx:temp("u64", 3 * tiles + 16):fill(0)
   parallel_for(ctx, tiles * THREADS, rule(kernel), items, kept, out, count, board, n, op, fn, ...)
   runtime.free(items, kept, board)
