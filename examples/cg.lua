@@ -1,12 +1,14 @@
 -- Solves A x = b by Jacobi-preconditioned conjugate gradients. The kernels are Lua, and the whole
--- solve is one graph launch: the loop and its test run on the device.
+-- solve is one graph launch: the loop and its test run on the device. saved/run.c can run
+-- what --save writes.
 --
---     luajit examples/cg.lua [FILE.mtx]
+--     luajit examples/cg.lua [--save=FILE] [FILE.mtx]
 package.path = (arg[0]:match("^.*/") or "") .. "?.lua;" .. package.path
 local mf = require "moonflow"
 local System = require "common.system"
 local program = require "common.program"
 
+local saved = program.option("save")
 local ctx = program.try(mf.context)
 local A = System.new(ctx, arg[1])
 local n = A.size
@@ -69,6 +71,9 @@ goal:set(math.huge)
 solve:launch()
 goal:set(A.goal)
 ctx:sync()
+if saved then
+  program.try(solve.save, solve, saved, { x = x, goal = goal, iterations = iterations })
+end
 
 local started = program.now()
 solve:launch()

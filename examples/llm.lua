@@ -1,7 +1,8 @@
 -- Greedy decoding of a language model such as HuggingFaceTB/SmolLM2-135M-Instruct, from its own
 -- config.json and model.safetensors. The whole generation is one loop on the device, whose kernels
 -- are in common/llama.lua. It prints the new token ids: N of them, or fewer if the text ends.
--- It needs dkjson (Debian's lua-dkjson).
+-- It needs dkjson (Debian's lua-dkjson). With --save=FILE it also writes the model, the prompt
+-- and the loop as a graph that saved/run.c can run.
 --
 --     luajit examples/llm.lua [--tokens=N] FOLDER IDS...
 --     luajit examples/llm.lua [--tokens=N] --random       that model's shape, with random weights
@@ -10,7 +11,7 @@ local mf = require "moonflow"
 local Llama = require "common.llama"
 local program = require "common.program"
 
-local count = (arg[1] or ""):find("^%-%-tokens=") and table.remove(arg, 1):match("=(.*)") or "64"
+local count, saved = program.option("tokens") or "64", program.option("save")
 program.check(count:find("^0*[1-9]%d*$"), "N must be a whole number from 1 on, not '%s'", count)
 local random = arg[1] == "--random"
 program.check(random or arg[2], "usage: llm.lua [--tokens=N] FOLDER IDS... | --random")
@@ -31,6 +32,9 @@ program.check(length <= longest, "the model takes %.0f tokens in all, not %.0f",
 local tokens, known = program.try(ctx.zeros, ctx, "i32", length), ctx:scalar("i32")
 tokens:slice(0, #prompt):set(prompt)
 local generate = program.try(model.record, model, tokens, known)
+if saved then
+  program.try(generate.save, generate, saved, { tokens = tokens, known = known:set(#prompt) })
+end
 
 -- With --random, the launch that is timed follows one whose kernels are already the final ones.
 local seconds

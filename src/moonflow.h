@@ -662,6 +662,32 @@ MF_API size_t mf_graph_use_count(const mf_graph *graph);
 MF_API mf_graph *mf_graph_retain(mf_graph *graph);
 MF_API void mf_graph_release(mf_graph *graph);
 
+/* ---- Saved graphs ----
+ *
+ * A file holds a graph's machine code, so it is to be trusted like a shared library. */
+
+typedef struct mf_named_data {
+    const char *name;
+    mf_data *data;
+} mf_named_data;
+
+/* Writes the graph as it runs, its code, the contents of the data that it reads, and `count` named
+ * data. Waits for those data and for compiles. The file is replaced whole or not at all. A graph
+ * with a host task or a library task, or one that the host drives, is MF_UNSUPPORTED. */
+MF_API mf_status mf_graph_save(mf_graph *graph, const char *path, const mf_named_data *data,
+                               size_t count);
+
+/* Reads such a file for the context's device, with data of its own. It needs no compiler, and
+ * neither does filling, setting, copying or getting that data. Another kind of device is
+ * MF_UNSUPPORTED, and a damaged file MF_INVALID_VALUE. */
+MF_API mf_status mf_graph_load(mf_context *context, const char *path, mf_graph **out);
+
+/* The data that was saved under this name. */
+MF_API mf_status mf_graph_data(mf_graph *graph, const char *name, mf_data **out);
+
+/* The names in order, or NULL past the last. They last as long as the graph. */
+MF_API const char *mf_graph_data_name(const mf_graph *graph, size_t index);
+
 /* ---- Seeing what happened ---- */
 
 /* Graphviz text of a graph, or of all tasks of a context made with `trace`. */

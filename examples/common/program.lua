@@ -41,6 +41,17 @@ function program.count(position, name, default, least)
   return value --[[@as integer]]
 end
 
+---Takes `--name=VALUE` out of the command line.
+---@param name string
+---@return string?
+function program.option(name)
+  for position, word in ipairs(arg) do
+    if word:sub(1, #name + 3) == "--" .. name .. "=" then
+      return table.remove(arg, position):sub(#name + 4)
+    end
+  end
+end
+
 ---@return number seconds of wall time, from an arbitrary start
 function program.now()
   local time = ffi.new("long[2]")

@@ -1,6 +1,8 @@
 /* Together these call every function of the C interface that can run out of anything. */
 #include "trials.h"
 
+#include <unistd.h>
+
 #include "base/error.h"
 #include "own.h"
 
@@ -301,6 +303,33 @@ mf_status try_dlpack(kit *self)
 #endif
     (void)self;
     return MF_OK;
+}
+
+static mf_status save_and_load(kit *self, const char *path)
+{
+    MF_TRY(filled(self, TRIAL_COUNT, 1, &self->data[0]));
+    MF_TRY(mf_push(self->context));
+    MF_TRY(mf_data_temp(HEAD, VECTOR(TRIAL_COUNT), &self->data[1]));
+    MF_TRY(mf_data_copy(HEAD, self->data[1], self->data[0]));
+    MF_TRY(apply(HEAD, "accumulate", self->data[0], DATA(self->data[1]), NULL));
+    MF_TRY(mf_pop_graph(self->context, &self->graph));
+    MF_TRY(mf_graph_save(self->graph, path, &(mf_named_data){"x", self->data[0]}, 1));
+    mf_graph_release(self->graph);
+    self->graph = NULL;
+    MF_TRY(mf_graph_load(self->context, path, &self->graph));
+    MF_TRY(mf_graph_data(self->graph, "x", &self->data[2]));
+    MF_TRY(mf_graph_launch(ROOT, self->graph, NULL));
+    EXPECT(self->data[2], 2);
+    return MF_OK;
+}
+
+mf_status try_saving(kit *self)
+{
+    char path[] = "/dev/shm/moonflow-saved-XXXXXX"; /* where a save waits for no disk */
+    CHECK(close(mkstemp(path)) == 0);
+    mf_status status = save_and_load(self, path);
+    unlink(path);
+    return status;
 }
 
 mf_status try_batches(kit *self)

@@ -32,6 +32,7 @@ mf_status try_values(kit *self);
 mf_status try_wrapped(kit *self);
 mf_status try_scopes(kit *self);
 mf_status try_graphs(kit *self);
+mf_status try_saving(kit *self);
 mf_status try_control(kit *self);
 mf_status try_profile(kit *self);
 mf_status try_host_tasks(kit *self);

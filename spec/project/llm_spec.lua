@@ -95,6 +95,15 @@ support.describe("llm.lua", function(device)
     assert.equal(table.concat(expected, " "), tiny())
   end)
 
+  it("saves a graph with which a C program, without a compiler, gives the same ids", function()
+    configure()
+    local file = folder .. "/tiny.mfg"
+    local ids = decoded(device, "--save=" .. file, "--tokens=" .. COUNT, folder, unpack(PROMPT))
+    local output = programs.succeed { "CXX=none", "XDG_CACHE_HOME=" .. folder, device = device,
+      programs.build .. "/examples/run_saved", file, "tokens" }
+    assert.equal(table.concat(PROMPT, " ") .. " " .. ids, output:match("\ntokens: ([%d ]+)\n"))
+  end)
+
   it("gives the ids of transformers for a real model", function()
     local model = os.getenv("MOONFLOW_LLM")
     local python = model and find_python("import torch, transformers")

@@ -4,8 +4,10 @@
  *     DRIVER      its version, as in cuda.h; by default that of the header
  *     INIT        what cuInit returns
  *     GPUS        a letter for each GPU, which is also its UUID; by default "a"
- *     CAPABILITY  of the first GPU; by default 90, which the others have */
+ *     CAPABILITY  of the first GPU; by default 90, which the others have
+ *     LOADS       if 1, it copies memory, takes code of generated kernels, and prints its kind */
 #include <cuda.h>
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,6 +95,57 @@ static CUresult allocate(void **memory, size_t bytes)
     return *memory ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+/* A library is the size of its one kernel's one parameter, and a kernel is its library. */
+static CUresult load_library(size_t *library, const char *code)
+{
+    static const char cubin_parameter[] = {0x04, 0x17, 0x0c, 0x00};
+    if (code[0] == '\x7f') {
+        Elf64_Ehdr header;
+        memcpy(&header, code, sizeof header);
+        const char *record = memmem(code, header.e_shoff, cubin_parameter, sizeof cubin_parameter);
+        uint32_t last_word;
+        memcpy(&last_word, record + 12, sizeof last_word);
+        *library = last_word >> 18;
+        puts("loaded a cubin");
+    } else {
+        const char *parameter = strstr(code, "mf_generated_param_0[");
+        *library = parameter ? strtoul(strchr(parameter, '[') + 1, NULL, 10) : 1;
+        printf("loaded PTX for %.5s\n", strstr(code, ".target ") + strlen(".target "));
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_kernel(size_t *kernel, size_t library)
+{
+    *kernel = library;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_kernel_name(const char **name)
+{
+    *name = "mf_generated";
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_kernel_attribute(int *value, CUfunction_attribute attribute)
+{
+    *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_parameter(size_t kernel, size_t index, size_t *offset, size_t *size)
+{
+    *offset = 0;
+    *size = kernel;
+    return index == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult copy(void *target, const void *source, size_t bytes)
+{
+    memmove(target, source, bytes);
+    return CUDA_SUCCESS;
+}
+
 static CUresult pass(void)
 {
     return CUDA_SUCCESS;
@@ -123,6 +176,17 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         {"cuLibraryLoadData", refuse},
         {"cuGetErrorName", name_error},
     };
+    static const struct {
+        const char *name;
+        void *address;
+    } loading[] = {
+        {"cuLibraryLoadData", load_library},
+        {"cuLibraryGetKernel", get_kernel},
+        {"cuKernelGetName", get_kernel_name},
+        {"cuKernelGetAttribute", get_kernel_attribute},
+        {"cuKernelGetParamInfo", get_parameter},
+        {"cuMemcpyAsync", copy},
+    };
     (void)cudaVersion;
     (void)flags;
     if (symbolStatus)
@@ -131,6 +195,10 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         if (strcmp(symbol, functions[i].name) == 0)
             *pfn = functions[i].address;
+    }
+    for (size_t i = 0; setting("LOADS", 0) && i < sizeof loading / sizeof *loading; i++) {
+        if (strcmp(symbol, loading[i].name) == 0)
+            *pfn = loading[i].address;
     }
     return CUDA_SUCCESS;
 }

@@ -105,14 +105,23 @@ void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
         mf_lua_check(L, mf_lua_anchor_bytes(state, charge_for(bytes), &payload));
         mf_data_watch(data->handle.object, &payload);
     }
-    data->bytes = mf_min(bytes, MOST_COUNTED);
-    state->declared_bytes += data->bytes;
+    mf_lua_declare_bytes(state, &data->bytes, bytes);
 }
 
 void mf_lua_undeclare(mf_lua_data *data)
 {
-    mf_lua_state *state = data->handle.state;
-    state->declared_bytes -= data->bytes;
+    mf_lua_undeclare_bytes(data->handle.state, &data->bytes);
+}
+
+void mf_lua_declare_bytes(mf_lua_state *state, uint64_t *share, uint64_t bytes)
+{
+    *share = mf_min(bytes, MOST_COUNTED);
+    state->declared_bytes += *share;
+}
+
+void mf_lua_undeclare_bytes(mf_lua_state *state, uint64_t *share)
+{
+    state->declared_bytes -= *share;
     state->settled_bytes = mf_min(state->settled_bytes, state->declared_bytes);
-    data->bytes = 0;
+    *share = 0;
 }

@@ -13,4 +13,9 @@ void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes);
 
 void mf_lua_undeclare(mf_lua_data *data);
 
+/* The same for another handle that holds memory, and keeps its share in *share. No cap sees it. */
+void mf_lua_declare_bytes(mf_lua_state *state, uint64_t *share, uint64_t bytes);
+
+void mf_lua_undeclare_bytes(mf_lua_state *state, uint64_t *share);
+
 #endif

@@ -2,10 +2,13 @@
  * also wait in a list in the context's environment, and keep their reference until the epilogue. */
 #include "binding/objects/graph.h"
 
+#include <sys/stat.h>
+
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/head.h"
 #include "binding/lifetime/pin.h"
+#include "binding/lifetime/pressure.h"
 #include "binding/objects/place.h"
 #include "binding/objects/policy.h"
 #include "binding/objects/scope.h"
@@ -18,14 +21,21 @@
 typedef struct graph_handle {
     mf_lua_handle handle; /* of an mf_graph; NULL after a reset */
     uint64_t iterations;  /* see mf_lua_frame */
+    uint64_t bytes; /* of a loaded graph: its share of declared_bytes */
     bool awaits_epilogue;
     bool is_reset;
 } graph_handle;
 
 MF_LUA_RELEASER(release_graph, mf_graph_release)
 
+static void finalize_graph(lua_State *L, mf_lua_handle *handle)
+{
+    (void)L;
+    mf_lua_undeclare_bytes(handle->state, &((graph_handle *)handle)->bytes);
+}
+
 const mf_lua_class mf_lua_graph_class = {"moonflow.graph", "a graph", sizeof(graph_handle),
-                                         release_graph, NULL};
+                                         release_graph, finalize_graph};
 
 static graph_handle *self(lua_State *L)
 {
@@ -265,17 +275,91 @@ static int dot(lua_State *L)
     return 1;
 }
 
+/* ---- Files ---- */
+
+/* Pushes a table that keeps the names and data of the one at `index` alive, and returns how many
+ * those are. */
+static size_t push_named(lua_State *L, int index)
+{
+    if (!lua_isnil(L, index) && !lua_istable(L, index))
+        mf_lua_wrong(L, index, "the named data", "a table");
+    size_t count = 0;
+    lua_newtable(L);
+    int copy = lua_gettop(L);
+    for (lua_pushnil(L); lua_istable(L, index) && lua_next(L, index); count++) {
+        mf_lua_expect(L, copy + 2, &mf_lua_data_class, mf_lua_check_text(L, copy + 1, "a name"));
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, copy);
+    }
+    lua_settop(L, copy);
+    return count;
+}
+
+/* g:save(path[, {name = data, ...}]) */
+static int save(lua_State *L)
+{
+    mf_lua_check_arity(L, 3);
+    const graph_handle *graph = self(L);
+    mf_lua_check_allowed(L, graph->handle.state, "file access");
+    const char *path = mf_lua_check_text(L, 2, "the path");
+    size_t count = push_named(L, 3);
+    mf_named_data *named = lua_newuserdata(L, count * sizeof *named);
+    lua_pushnil(L);
+    for (size_t i = 0; lua_next(L, 4); lua_pop(L, 1))
+        named[i++] = (mf_named_data){lua_tostring(L, -2),
+                                     mf_lua_object(L, lua_gettop(L), &mf_lua_data_class, "data")};
+    mf_lua_enter_root(L, graph->handle.context, "save");
+    mf_lua_leave(L, graph->handle.context, mf_graph_save(check_held(L, graph), path, named, count));
+    return 0;
+}
+
+/* Takes the context, the path, and the handle that gets the graph. */
+static mf_status try_load(lua_State *L)
+{
+    graph_handle *graph = mf_lua_expect(L, 3, &mf_lua_graph_class, "the graph");
+    mf_context *context = mf_lua_enter_root(L, graph->handle.context, "load_graph");
+    mf_graph *core = NULL;
+    mf_status status = mf_graph_load(context, lua_tostring(L, 2), &core);
+    graph->handle.object = core;
+    return status;
+}
+
+/* g, data = ctx:load_graph(path). The file's size stands for the memory that the graph holds. */
+static int load_graph(lua_State *L)
+{
+    mf_lua_check_arity(L, 2);
+    mf_lua_check_allowed(L, mf_lua_self(L)->handle.state, "file access");
+    struct stat facts;
+    uint64_t bytes = stat(mf_lua_check_text(L, 2, "the path"), &facts) == 0 ? facts.st_size : 0;
+    mf_lua_make_room(L, bytes);
+    graph_handle *graph = mf_lua_derive(L, &mf_lua_graph_class, &mf_lua_context_class);
+    mf_lua_try(L, try_load);
+    mf_lua_declare_bytes(graph->handle.state, &graph->bytes, bytes);
+    lua_newtable(L);
+    const char *name;
+    for (size_t i = 0; (name = mf_graph_data_name(graph->handle.object, i)); i++) {
+        mf_lua_handle *handle = mf_lua_derive(L, &mf_lua_data_class, &mf_lua_context_class);
+        mf_data *data;
+        mf_lua_check(L, mf_graph_data(graph->handle.object, name, &data));
+        handle->object = data;
+        lua_setfield(L, -2, name);
+    }
+    return 2;
+}
+
 void mf_lua_open_graphs(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {
         {"launch", launch}, {"exec", exec},   {"graph", topology},      {"stream", stream},
         {"valid", valid},   {"share", share}, {"use_count", use_count}, {"reset", reset},
-        {"dot", dot},       {NULL, NULL},
+        {"dot", dot}, {"save", save},      {NULL, NULL},
     };
     static const luaL_Reg context_methods[] = {
         {"pop_prologue", pop_prologue},
         {"pop_prologue_shared", pop_prologue_shared},
         {"pop_epilogue", pop_epilogue},
+        {"load_graph", load_graph},
         {NULL, NULL},
     };
     static const luaL_Reg natives[] = {{"close_graph", close_graph}, {NULL, NULL}};

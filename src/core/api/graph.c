@@ -1,5 +1,7 @@
 /* Launchable graphs. Each is a sealed list with a plan and an executable of its own, outside the
  * cache. */
+#include "core/api/graph.h"
+
 #include <sched.h>
 
 #include "base/process.h"
@@ -30,6 +32,7 @@ struct mf_graph {
     mf_object object;
     mf_context *context; /* its struct is retained */
     contents *contents;  /* retained; under the context's small lock; NULL once invalidated */
+    MF_ARRAY(mf_named_data) named; /* of a loaded graph; names are owned, and data retained */
 };
 
 static void free_contents(mf_context *context, mf_deferred_free *deferred)
@@ -67,8 +70,34 @@ static void destroy_graph(void *self)
 {
     mf_graph *graph = self;
     mf_graph_invalidate(graph);
+    for (size_t i = 0; !mf_forked && i < graph->named.count; i++) {
+        free((void *)graph->named.items[i].name);
+        mf_release(graph->named.items[i].data);
+    }
+    free(graph->named.items);
     mf_release(graph->context);
     free(graph);
+}
+
+mf_status mf_graph_of_list(mf_context *context, mf_list *list, mf_graph **out)
+{
+    mf_graph *graph = NULL;
+    contents *self = NULL;
+    if (mf_prepare_list(context, list, true) != MF_OK || MF_NEW(graph, 1) != MF_OK ||
+        MF_NEW(self, 1) != MF_OK) {
+        free(graph);
+        mf_release(list);
+        return MF_OUT_OF_MEMORY;
+    }
+    mf_object_init(&self->object, destroy_contents);
+    self->context = mf_retain(context);
+    self->list = list;
+    self->deferred.run = free_contents;
+    mf_object_init(&graph->object, destroy_graph);
+    graph->context = mf_retain(context);
+    graph->contents = self;
+    *out = graph;
+    return MF_OK;
 }
 
 mf_status mf_scope_to_graph(mf_scope *scope, mf_graph **out)
@@ -78,23 +107,8 @@ mf_status mf_scope_to_graph(mf_scope *scope, mf_graph **out)
     mf_list *list;
     mf_context *context = scope->context;
     MF_TRY(mf_scope_take(scope, &list));
-    mf_graph *graph = NULL;
-    contents *self = NULL;
-    if (mf_prepare_list(context, list, true) != MF_OK || MF_NEW(graph, 1) != MF_OK ||
-        MF_NEW(self, 1) != MF_OK) {
-        free(graph);
-        mf_release(list);
-        return MF_OUT_OF_MEMORY;
-    }
+    MF_TRY(mf_graph_of_list(context, list, out));
     context->tasks_recorded += scope->recorded;
-    mf_object_init(&self->object, destroy_contents);
-    self->context = mf_retain(context);
-    self->list = list;
-    self->deferred.run = free_contents;
-    mf_object_init(&graph->object, destroy_graph);
-    graph->context = mf_retain(context);
-    graph->contents = self;
-    *out = graph;
     return MF_OK;
 }
 
@@ -107,6 +121,15 @@ static mf_status borrow(mf_graph *graph, contents **out)
     *out = mf_retain(graph->contents);
     pthread_mutex_unlock(&graph->context->small_lock);
     return *out ? MF_OK : mf_fail(MF_INVALID_STATE, "the graph is released");
+}
+
+mf_status mf_graph_list(mf_graph *graph, mf_list **out)
+{
+    contents *self;
+    MF_TRY(borrow(graph, &self));
+    *out = mf_retain(self->list);
+    mf_release(self);
+    return MF_OK;
 }
 
 static mf_status launch(mf_scope *scope, contents *self, mf_place *place)
@@ -259,6 +282,40 @@ mf_status mf_graph_dot(mf_graph *graph, char **out)
     mf_status status = mf_draw_list(self->list, graph->context->optimize, out);
     mf_release(self);
     return status;
+}
+
+mf_status mf_graph_add_data(mf_graph *graph, const char *name, mf_data *data)
+{
+    MF_TRY(MF_RESERVE(graph->named, 1));
+    char *copy = mf_duplicate(name);
+    if (!copy)
+        return MF_OUT_OF_MEMORY;
+    graph->named.items[graph->named.count++] = (mf_named_data){copy, mf_retain(data)};
+    return MF_OK;
+}
+
+const char *mf_graph_data_name(const mf_graph *graph, size_t index)
+{
+    return graph && index < graph->named.count ? graph->named.items[index].name : NULL;
+}
+
+mf_status mf_graph_data(mf_graph *graph, const char *name, mf_data **out)
+{
+    if (!graph || !name || !out)
+        return mf_fail(MF_INVALID_VALUE, "the graph, the name or the place for the result is NULL");
+    for (size_t i = 0; i < graph->named.count; i++) {
+        if (strcmp(graph->named.items[i].name, name) == 0) {
+            *out = mf_retain(graph->named.items[i].data);
+            return MF_OK;
+        }
+    }
+    mf_text names = {0};
+    for (size_t i = 0; i < graph->named.count; i++)
+        mf_text_format(&names, "%s%s", i ? ", " : "", graph->named.items[i].name);
+    mf_set_error("the graph has no data named '%s'; it has %s", name,
+                 names.count ? names.items : "none");
+    mf_text_free(&names);
+    return MF_INVALID_VALUE;
 }
 
 mf_context *mf_graph_context(const mf_graph *graph)

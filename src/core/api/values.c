@@ -1,7 +1,9 @@
 /* Getting values into data and out of it. */
+#include "core/api/values.h"
+
 #include <inttypes.h>
 
-#include "core/api/builtin.h"
+#include "core/api/mover.h"
 #include "core/api/scope.h"
 #include "core/api/wait.h"
 #include "core/api/wrap.h"
@@ -45,7 +47,7 @@ mf_status mf_data_fill(mf_scope *scope, mf_data *data, const void *value)
     MF_TRY(check_values(scope->context, data, MF_WRITE, &operand));
     if (!value)
         return mf_fail(MF_INVALID_VALUE, "the value is NULL");
-    return mf_fill(scope, NULL, data, value);
+    return mf_fill_here(scope, data, value);
 }
 
 static mf_status copy_through_temp(mf_scope *parent, mf_data *target, mf_data *source)
@@ -55,9 +57,9 @@ static mf_status copy_through_temp(mf_scope *parent, mf_data *target, mf_data *s
     MF_TRY(mf_scope_open(parent, &scope));
     mf_status status = create_like(scope, source, &between);
     if (status == MF_OK)
-        status = mf_copy(scope, NULL, between, source);
+        status = mf_copy_here(scope, between, source);
     if (status == MF_OK)
-        status = mf_copy(scope, NULL, target, between);
+        status = mf_copy_here(scope, target, between);
     if (status == MF_OK)
         status = mf_scope_close_direct(scope, 1);
     mf_release(between);
@@ -81,7 +83,7 @@ mf_status mf_data_copy(mf_scope *scope, mf_data *data, mf_data *source)
         memcmp(data->shape.extents, source->shape.extents, sizeof data->shape.extents) == 0;
     if (!one_range || (to.datum == from.datum && mf_regions_overlap(to.region, from.region)))
         return copy_through_temp(scope, data, source);
-    return mf_copy(scope, NULL, data, source);
+    return mf_copy_here(scope, data, source);
 }
 
 /* A copy from page-locked memory that holds the values, which a graph can repeat. */
@@ -91,7 +93,7 @@ static mf_status set_by_task(mf_scope *scope, mf_device_state *device_state, mf_
     mf_data *values;
     MF_TRY(mf_data_staging(scope->context, device_state, data->shape.type, data->count, source,
                            &values));
-    mf_status status = mf_copy(scope, NULL, data, values);
+    mf_status status = mf_copy_here(scope, data, values);
     mf_release(values);
     return status;
 }
@@ -131,7 +133,7 @@ mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source)
     if (data->count && !source)
         return mf_fail(MF_INVALID_VALUE, "the values are NULL");
     if (data->count <= 1)
-        return data->count ? mf_fill(scope, NULL, data, source) : MF_OK;
+        return data->count ? mf_fill_here(scope, data, source) : MF_OK;
     mf_device_state *device_state = context->device_states[place->device->index];
     if (scope->depth > 0 || !mf_is_contiguous(operand.region) || operand.datum->temp)
         return set_by_task(scope, device_state, data, source);
@@ -231,11 +233,37 @@ static mf_status get_tile(mf_context *context, mf_data *data, const mf_operand *
     bool unwritten = mf_reads_unwritten(context, operand);
     MF_TRY(mf_unlock(context, unwritten ? mf_refuse_unwritten(operand) : MF_OK));
     MF_TRY(create_like(&context->root, data, &packed));
-    mf_status status = mf_copy(&context->root, NULL, packed, data);
+    mf_status status = mf_copy_here(&context->root, packed, data);
     if (status == MF_OK)
         status = mf_data_get(packed, target);
     mf_release(packed);
     return status;
+}
+
+static mf_status wait_and_get(mf_context *context, const mf_data *data, const mf_operand *operand,
+                              void *target)
+{
+    MF_TRY(mf_lock(context));
+    mf_batch_end_burst(context);
+    mf_status status = mf_backlog_settle(context, operand, true);
+    if (status == MF_OK)
+        status = get(context, data, operand, target);
+    return mf_batch_unlock(context, status == MF_OK ? mf_take_failure_of(context, operand) : status);
+}
+
+mf_status mf_datum_get(mf_datum *datum, void *target, mf_span span)
+{
+    mf_region region = mf_region_of_span(span);
+    mf_data view = {.byte_offset = span.first * datum->element_size,
+                    .count = span.end - span.first};
+    mf_operand operand = {datum, &region, MF_NO_ARGUMENT, MF_READ, true};
+    MF_TRY(mf_lock(datum->context));
+    bool unwritten = mf_reads_unwritten(datum->context, &operand);
+    mf_unlock(datum->context, MF_OK);
+    if (!unwritten)
+        return wait_and_get(datum->context, &view, &operand, target);
+    memset(target, 0, view.count * datum->element_size);
+    return MF_OK;
 }
 
 mf_status mf_data_get(mf_data *data, void *target)
@@ -252,11 +280,5 @@ mf_status mf_data_get(mf_data *data, void *target)
         MF_TRY(get_tile(context, data, &operand, target));
     if (data->shape.type == MF_TOKEN)
         operand.mode = MF_READ_WRITE;
-    MF_TRY(mf_lock(context));
-    mf_batch_end_burst(context);
-    mf_status status = mf_backlog_settle(context, &operand, true);
-    if (status == MF_OK)
-        status = get(context, data, &operand, gathered ? NULL : target);
-    return mf_batch_unlock(context,
-                           status == MF_OK ? mf_take_failure_of(context, &operand) : status);
+    return wait_and_get(context, data, &operand, gathered ? NULL : target);
 }

@@ -21,6 +21,7 @@ static void destroy_datum(void *self)
     mf_tracker_free(&datum->written_parts);
     free(datum->known_views);
     free(datum->suspects.items);
+    mf_release(datum->mover);
     mf_release(datum->context);
     free(datum);
 }
@@ -157,7 +158,7 @@ mf_status mf_operands_of_deps(const mf_context *context, const mf_task_options *
     return MF_OK;
 }
 
-static mf_status derive(const mf_data *data, uint64_t origin, const mf_shape *shape, mf_data **out)
+mf_status mf_data_derive(const mf_data *data, uint64_t origin, const mf_shape *shape, mf_data **out)
 {
     MF_TRY(make_view(data->datum, origin, shape, out));
     (*out)->read_only = data->read_only;
@@ -182,7 +183,7 @@ mf_status mf_data_view(mf_data *data, size_t rank, const uint64_t *first, const 
         origin += first[k] * shape.strides[k];
         shape.extents[k] = count[k];
     }
-    return derive(data, origin, &shape, out);
+    return mf_data_derive(data, origin, &shape, out);
 }
 
 mf_status mf_data_reshape(mf_data *data, size_t rank, const uint64_t *extents, mf_data **out)
@@ -196,7 +197,7 @@ mf_status mf_data_reshape(mf_data *data, size_t rank, const uint64_t *extents, m
     if (count != data->count)
         return mf_fail(MF_INVALID_VALUE, "cannot reshape %" PRIu64 " elements into %" PRIu64,
                        data->count, count);
-    return derive(data, data->bounds.span.first, &shape, out);
+    return mf_data_derive(data, data->bounds.span.first, &shape, out);
 }
 
 const mf_shape *mf_data_shape(const mf_data *data)

@@ -34,6 +34,7 @@ typedef struct mf_datum {
     uint32_t element_size;
     uint64_t count;
     _Atomic(struct mf_name *) name; /* owned */
+    mf_kernel *mover; /* retained, if it comes from a saved graph; see core/api/mover.h */
     bool temp;
     bool scrubbed;         /* each memory that it gets is zeroed first */
     const mf_scope *scope; /* the scope that owns a temp; dangles once the temp is `closed` */
