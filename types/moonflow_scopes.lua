@@ -95,6 +95,17 @@ function Graph:use_count() end
 --- Drops this handle's reference.
 function Graph:reset() end
 
+--- Writes the graph, its machine code, the data that it reads and `data`, for `ctx:load_graph`.
+---@param path string
+---@param data? table<string, moonflow.Data>
+function Graph:save(path, data) end
+
+--- Reads what `g:save` wrote. The file holds code, so trust it like a shared library.
+---@param path string
+---@return moonflow.Graph graph
+---@return table<string, moonflow.Data> data
+function Context:load_graph(path) end
+
 ---@class moonflow.LaunchableScope: moonflow.Launchable
 local LaunchableScope = {}
 

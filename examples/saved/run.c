@@ -1,5 +1,5 @@
-/* Runs a saved graph with no Lua and no compiler. NAME=NUMBER fills that data before the launch, and
- * NAME prints it afterwards.
+/* Runs a saved graph with no Lua and no compiler. NAME=NUMBER fills that data before the launch,
+ * and NAME prints it afterwards.
  *
  *     luajit examples/cg.lua --save=cg.mfg
  *     cc examples/saved/run.c $(pkg-config --cflags --libs moonflow) -o run
@@ -111,7 +111,8 @@ int main(int count, char **words)
 
     mf_context *context;
     mf_graph *graph;
-    check(mf_context_create(&(mf_context_options){.device = mf_place_device_name(place)}, &context));
+    check(
+        mf_context_create(&(mf_context_options){.device = mf_place_device_name(place)}, &context));
     check(mf_graph_load(context, words[1], &graph));
     double loaded = milliseconds();
 
@@ -124,8 +125,8 @@ int main(int count, char **words)
     double launched = milliseconds();
     check(mf_sync(context));
     printf("device: %s\n", mf_context_device(context));
-    printf("ready: %.2f ms after the driver's start, of which %.2f ms to load\n", launched - started,
-           loaded - started);
+    printf("ready: %.2f ms after the driver's start, of which %.2f ms to load\n",
+           launched - started, loaded - started);
     printf("run: %.2f ms\n", milliseconds() - launched);
     for (; word < count; word++)
         print(graph, words[word]);

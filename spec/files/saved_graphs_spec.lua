@@ -171,9 +171,7 @@ support.describe("a saved graph", function(device)
     local grid = ctx:from("i16", { { 1, 2, 3 }, { 4, 5, 6 } })
     local named = { grid = grid, corner = grid:view({ 0, 2 }, { 1, 2 }), none = ctx:data("f32", 0, 4),
       cells = ctx:zeros(Cell, 2), turn = ctx:scalar(mf.mat("f32", 2, 2)), row = grid:at(1) }
-    local fixed = ctx:from("u8", { 1, 2 })
-    fixed:set_read_only()
-    named.fixed, named.token = fixed, ctx:token()
+    named.fixed, named.token = ctx:from("u8", { 1, 2 }):read_only(), ctx:token()
     local _, data = reload(ctx:record(function() end), named)
     for name, original in pairs(named) do
       assert.same({ original.type, original.shape }, { data[name].type, data[name].shape })
@@ -367,10 +365,10 @@ support.describe("a saved graph", function(device)
       end
     ]], VERSION_1[device]))
     assert.equal(table.concat({ "picked\t3",
-      device == "cpu" and "3\t11 3 2 1 5 0 0 8 9 0 1 12" or "3\t1 2 3 4 5 0 0 8 9 0 1 12",
+      device == "cpu" and "4\t11 3 2 1 5 0 0 8 9 0 0 12" or "4\t1 2 3 4 5 0 0 8 9 0 0 12",
       "2\t16\t0",
-      "out_of_bounds: version1.lua:27: grid: index 4 is outside [0, 4)",
-      "task_failed: version1.lua:26: seven (at index 0)", "" }, "\n"), output)
+      "out_of_bounds: version1.lua:28: dimension 2 of grid: index 4 is outside [0, 4)",
+      "task_failed: version1.lua:27: seven (at index 0)", "" }, "\n"), output)
     assert_nothing_was_compiled()
   end)
 end)

@@ -96,8 +96,8 @@ static void mutate(unsigned char *bytes, uint64_t *size)
     }
 }
 
-/* Gives whether it loaded. Drawing a graph lowers it, which relies on the loader's checks. It is not
- * launched, since its arguments may be anything. */
+/* Gives whether it loaded. Drawing a graph lowers it, which relies on the loader's checks. It is
+ * not launched, since its arguments may be anything. */
 static bool try_file(mf_context *context)
 {
     mf_graph *graph;

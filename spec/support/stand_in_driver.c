@@ -180,12 +180,9 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         const char *name;
         void *address;
     } loading[] = {
-        {"cuLibraryLoadData", load_library},
-        {"cuLibraryGetKernel", get_kernel},
-        {"cuKernelGetName", get_kernel_name},
-        {"cuKernelGetAttribute", get_kernel_attribute},
-        {"cuKernelGetParamInfo", get_parameter},
-        {"cuMemcpyAsync", copy},
+        {"cuLibraryLoadData", load_library},     {"cuLibraryGetKernel", get_kernel},
+        {"cuKernelGetName", get_kernel_name},    {"cuKernelGetAttribute", get_kernel_attribute},
+        {"cuKernelGetParamInfo", get_parameter}, {"cuMemcpyAsync", copy},
     };
     (void)cudaVersion;
     (void)flags;

@@ -1,6 +1,6 @@
 -- The graph in version1-*.mfg. Those files are never written again: every release must run them as
 -- they are. They were saved by `luajit version1.lua FILE`, one with
--- CXX="g++ -march=x86-64-v2 -Wl,-z,noseparate-code" and one for compute capability 8.0.
+-- CXX="g++ -march=x86-64-v2 -Wl,-z,noseparate-code" and one on the stand-in driver, as sm_80.
 local ffi = require "ffi"
 local mf = require "moonflow"
 

@@ -21,7 +21,7 @@
 typedef struct graph_handle {
     mf_lua_handle handle; /* of an mf_graph; NULL after a reset */
     uint64_t iterations;  /* see mf_lua_frame */
-    uint64_t bytes; /* of a loaded graph: its share of declared_bytes */
+    uint64_t bytes;       /* of a loaded graph: its share of declared_bytes */
     bool awaits_epilogue;
     bool is_reset;
 } graph_handle;
@@ -351,9 +351,10 @@ static int load_graph(lua_State *L)
 void mf_lua_open_graphs(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {
-        {"launch", launch}, {"exec", exec},   {"graph", topology},      {"stream", stream},
-        {"valid", valid},   {"share", share}, {"use_count", use_count}, {"reset", reset},
-        {"dot", dot}, {"save", save},      {NULL, NULL},
+        {"launch", launch},       {"exec", exec},   {"graph", topology},
+        {"stream", stream},       {"valid", valid}, {"share", share},
+        {"use_count", use_count}, {"reset", reset}, {"dot", dot},
+        {"save", save},           {NULL, NULL},
     };
     static const luaL_Reg context_methods[] = {
         {"pop_prologue", pop_prologue},

@@ -90,8 +90,8 @@ static mf_status submit(mf_scope *scope, mf_kernel *mover, const mf_data *target
     MF_TRY(mf_scope_admit(scope, &options, &request.detail.place));
     MF_TRY(mf_operand_of(scope->context, target, MF_WRITE, offsetof(mf_move, target), operands));
     if (source) {
-        MF_TRY(
-            mf_operand_of(scope->context, source, MF_READ, offsetof(mf_move, source), operands + 1));
+        MF_TRY(mf_operand_of(scope->context, source, MF_READ, offsetof(mf_move, source),
+                             operands + 1));
     } else {
         move.value_units = target->datum->element_size / move.unit_bytes;
         memcpy(&move.value, value, target->datum->element_size);

@@ -248,7 +248,8 @@ static mf_status wait_and_get(mf_context *context, const mf_data *data, const mf
     mf_status status = mf_backlog_settle(context, operand, true);
     if (status == MF_OK)
         status = get(context, data, operand, target);
-    return mf_batch_unlock(context, status == MF_OK ? mf_take_failure_of(context, operand) : status);
+    return mf_batch_unlock(context,
+                           status == MF_OK ? mf_take_failure_of(context, operand) : status);
 }
 
 mf_status mf_datum_get(mf_datum *datum, void *target, mf_span span)

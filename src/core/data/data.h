@@ -22,7 +22,8 @@ struct mf_data {
 bool mf_explain_refusal(const mf_context *context, const mf_data *data, mf_mode mode);
 
 /* A view of the data's datum, from element `origin`. The caller has checked that it lies inside. */
-mf_status mf_data_derive(const mf_data *data, uint64_t origin, const mf_shape *shape, mf_data **out);
+mf_status mf_data_derive(const mf_data *data, uint64_t origin, const mf_shape *shape,
+                         mf_data **out);
 
 /* Checks an access of a task of `context`. */
 static inline mf_status mf_operand_of(const mf_context *context, const mf_data *data, mf_mode mode,

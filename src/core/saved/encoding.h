@@ -16,8 +16,8 @@ void mf_put_text(mf_text *out, const char *text); /* NULL stands for "" */
 void mf_put_type(mf_text *out, mf_type type);
 void mf_put_view(mf_text *out, const mf_saved_view *view);
 
-/* Reads a description. Damage sticks: from then on numbers are 0 and texts empty, so a reader checks
- * with mf_cursor_status only before it acts on what it has read. */
+/* Reads a description. Damage sticks: from then on numbers are 0 and texts empty, so a reader
+ * checks with mf_cursor_status only before it acts on what it has read. */
 typedef struct mf_cursor {
     const char *at;
     const char *end;

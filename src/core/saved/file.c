@@ -179,7 +179,8 @@ static mf_status check_magic(const header *start)
     if (memmem(start->magic, sizeof start->magic, "MFG", strlen("MFG")))
         return mf_damaged("its first bytes are changed, as by a transfer in text mode");
     if (memcmp(start->magic, "\x1f\x8b", 2) == 0 || memcmp(start->magic, "PK", 2) == 0)
-        return mf_fail(MF_INVALID_VALUE, "not a saved graph, but a compressed file; unpack it first");
+        return mf_fail(MF_INVALID_VALUE,
+                       "not a saved graph, but a compressed file; unpack it first");
     return mf_fail(MF_INVALID_VALUE, "not a saved graph");
 }
 

@@ -21,7 +21,7 @@ typedef struct loader {
     MF_ARRAY(mf_unit *) modules; /* retained */
     mf_loaded loaded;
     mf_kernel *mover;
-    mf_text buffer; /* owned: a part of some data's contents */
+    mf_text buffer;  /* owned: a part of some data's contents */
     mf_graph *graph; /* retained */
 } loader;
 
@@ -290,7 +290,8 @@ static void free_loader(loader *self)
 mf_status mf_graph_load(mf_context *context, const char *path, mf_graph **out)
 {
     if (!context || !path || !out)
-        return mf_fail(MF_INVALID_VALUE, "the context, the path or the place for the result is NULL");
+        return mf_fail(MF_INVALID_VALUE,
+                       "the context, the path or the place for the result is NULL");
     MF_TRY(mf_context_check(context));
     MF_TRY(mf_check_may_wait(context, "load a graph"));
     mf_units_collect_if_many();

@@ -69,7 +69,8 @@ static mf_status take_accesses(reader *self, mf_task_request *request)
     MF_TRY(MF_RESERVE(self->operands, count));
     MF_TRY(MF_RESERVE(self->regions, count));
     for (size_t i = 0; i < count; i++)
-        MF_TRY(take_access(self, &request->task, &self->operands.items[i], &self->regions.items[i]));
+        MF_TRY(
+            take_access(self, &request->task, &self->operands.items[i], &self->regions.items[i]));
     request->task.use_count = (uint32_t)count;
     request->operands = self->operands.items;
     return mf_cursor_status(self->cursor);

@@ -30,7 +30,8 @@ static bool has_raw_pointer(const mf_list *list, const mf_task *task)
     for (uint32_t i = 0; i < task->kernel->parameter_count; i++) {
         const mf_parameter *parameter = &task->kernel->parameters[i];
         uint64_t address = 0;
-        if (parameter->kind == MF_PARAMETER_POINTER || parameter->kind == MF_PARAMETER_CONST_POINTER)
+        if (parameter->kind == MF_PARAMETER_POINTER ||
+            parameter->kind == MF_PARAMETER_CONST_POINTER)
             memcpy(&address, list->bytes.items + task->first_byte + parameter->offset,
                    sizeof address);
         for (size_t k = task->first_use; k < task->first_use + task->use_count; k++)
@@ -85,7 +86,8 @@ static mf_saved_view view_of(const mf_region *region, uint64_t scale)
     mf_saved_view view = {.origin = region->span.first * scale, .shape.rank = region->level_count};
     for (uint32_t k = 0; k < region->level_count; k++) {
         uint64_t length = (region->levels[k].high - region->levels[k].low) * scale;
-        view.shape.strides[k] = k + 1 < region->level_count ? region->levels[k + 1].pitch * scale : 1;
+        view.shape.strides[k] =
+            k + 1 < region->level_count ? region->levels[k + 1].pitch * scale : 1;
         view.shape.extents[k] = length / view.shape.strides[k];
     }
     return view;
@@ -239,7 +241,8 @@ static mf_status put_launch(writer *self, const mf_node *node)
 static mf_status mark_overlap(writer *self, size_t index)
 {
     const mf_plan *plan = self->plan;
-    size_t ends[] = {index, plan->edges.sources.items[plan->edges.vertices.items[index].first_edge]};
+    size_t ends[] = {index,
+                     plan->edges.sources.items[plan->edges.vertices.items[index].first_edge]};
     for (size_t i = 0; i < MF_COUNT_OF(ends); i++) {
         size_t kernel;
         MF_TRY(mf_saved_kernels_add(self->kernels, plan->nodes.items[ends[i]].kernel, &kernel));
