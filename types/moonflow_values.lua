@@ -78,6 +78,18 @@ function mf.length(value) end
 ---@return moonflow.Value
 function mf.normalize(value) end
 
+---@param a moonflow.Value
+---@param b moonflow.Value
+---@return moonflow.Value matrix With `a[row] * b[column]`.
+function mf.outer(a, b) end
+
+--- The value whose components are `fn` of those of `a`, or of `a` and `b`.
+---@param fn fun(a: number, b: number): number
+---@param a moonflow.Value|number
+---@param b? moonflow.Value|number
+---@return moonflow.Value
+function mf.componentwise(fn, a, b) end
+
 --- The least of some numbers or vectors, component by component. It skips NaN, and -0 is below 0.
 ---@param a moonflow.Value|moonflow.Number
 ---@param b moonflow.Value|moonflow.Number

@@ -16,8 +16,9 @@ local native, parallel_for, reduce
 
 --- The compiler knows this function, and has failures report its argument as the index.
 ---@param index integer
+---@param _ function the script's kernel
 ---@return integer
-function counted.index(index)
+function counted.index(index, _)
   return index
 end
 local script_index = counted.index
@@ -38,7 +39,7 @@ end
 local function visit(worker, taken, on_gpu, fn, ...)
   local first, last, step = share(worker, taken[0], on_gpu)
   for index = first, last, step do
-    fn(script_index(index), ...)
+    fn(script_index(index, fn), ...)
   end
 end
 
@@ -74,7 +75,7 @@ local function fold(worker, taken, on_gpu, job, fn, ...)
     total = cast(job.wide, total)
   end
   for index = first, last, step do
-    local value = fn(script_index(index), ...)
+    local value = fn(script_index(index, fn), ...)
     if not logical then
       value = cast(job.wide, cast(job.narrow, value))
     end

@@ -1,31 +1,12 @@
 -- tostring(data): its address, name, type and shape, and then its values if they can be had.
 
 local layouts = require "moonflow.values.layouts"
+local text_of = require("moonflow.values.text").of
 
 local display = {}
 
 -- Data of more elements shows only so many entries at each end of a dimension, as in NumPy.
 local MOST_ELEMENTS, EDGE = 1000, 3
-
--- Enough digits to tell most values apart, and too few to show the error of a decimal fraction.
-local FORMATS = { f16 = "%.4g", bf16 = "%.3g", f32 = "%.7g" }
-
----@param layout mf.values.Layout
----@param value any
----@return string
-local function show_element(layout, value)
-  if layout.kind == "number" then
-    return type(value) == "number" and string.format(FORMATS[layout.name] or "%.16g", value)
-      or tostring(value)
-  elseif layout.kind ~= "struct" then
-    return tostring(value)
-  end
-  local fields = {}
-  for k, field in ipairs(layout.fields) do
-    fields[k] = field.name .. " = " .. show_element(field.layout, value[field.name])
-  end
-  return "{" .. table.concat(fields, ", ") .. "}"
-end
 
 ---@param data moonflow.Data
 ---@param peek fun(data: moonflow.Data, offset: integer): any
@@ -35,7 +16,7 @@ local function show_values(data, peek)
   local function show(level, offset)
     if level > #shape then
       local value = peek(data, offset)
-      return value and show_element(layout, value)
+      return value and text_of(layout, value)
     end
     local entries, index = {}, 0
     while index < shape[level] do

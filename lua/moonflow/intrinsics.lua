@@ -92,7 +92,8 @@ local function typed_place(entries, find, place, metatable)
 end
 
 local function new_struct(layout)
-  local entries, metatable = {}, { __metatable = layout.name }
+  local entries, metatable = {}, { __metatable = layout.name,
+    __tostring = layout.metatable.__tostring }
   for _, field in ipairs(layout.fields) do
     entries[field.name] = stored(field.layout)
   end

@@ -5,6 +5,7 @@
 local counted = require "moonflow.counted"
 local extremes = require "moonflow.values.extremes"
 local fail = require "moonflow.values.fail"
+local text = require "moonflow.values.text"
 
 local kernels = {}
 
@@ -96,7 +97,7 @@ end
 -- The functions that the compiler knows by identity, so that any name for them works. What a
 -- library has in Lua, such as math.deg or a script's addition, compiles like any other function.
 local function name_builtins(intrinsics)
-  local builtins = { [counted.index] = "the script's index" }
+  local builtins = { [counted.index] = "the script's index", [text.signed] = "a signed number" }
   builtins[extremes.fmin], builtins[extremes.fmax] = "fmin of numbers", "fmax of numbers"
   builtins[fail.invalid], builtins[fail.out_of_bounds] = "error", "error"
   for name, value in pairs(BASE_FUNCTIONS) do

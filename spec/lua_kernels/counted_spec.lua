@@ -60,6 +60,22 @@ support.describe("a count on the device", function(device)
     end)
   end)
 
+  it("names the script's function, and warns of a race", function()
+    local strict = mf.context { device = device, warnings = "error" }
+    local count, x = strict:scalar("i32", 4), strict:zeros("f32", 4)
+    local profile = strict:profile(function()
+      strict:parallel_for(count, function(i) x[i] = x[i] + 1 end)
+    end)
+    assert.matches("counted_spec.lua:%d+", tostring(profile))
+    assert.error_matches(function()
+      strict:parallel_for(count, function(i) x[0] = x[0] + i end)
+    end, "counted_spec.lua:%d+: .*updates would be lost")
+    support.raises("compile_error", "counted_spec.lua:%d+: [^:]*not nil", function()
+      strict:reduce(count, "sum", count, function() end)
+    end)
+    strict:finalize()
+  end)
+
   it("must be an integer scalar", function()
     for _, count in ipairs { ctx:scalar("f32", 1), ctx:zeros("i32", 2) } do
       support.raises("invalid_value", "a scalar of an integer type", function()

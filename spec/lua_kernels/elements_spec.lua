@@ -203,6 +203,21 @@ support.describe("elements in kernels", function(device)
     assert.equal(mf.vec2f(4, 6), sums[0])
   end)
 
+  it("are swapped by way of a copy, and get a warning without one", function()
+    local strict = mf.context { device = device, warnings = "error" }
+    local Pair = mf.struct { { "key", "i32" }, { "value", "f32" } }
+    local d = strict:from(Pair, { { key = 1, value = 0 }, { key = 2, value = 0 } })
+    for _, swap in ipairs {
+      function(i) d[i], d[i + 1] = d[i + 1], d[i] end,
+      function(i) local kept = d[i] d[i] = d[i + 1] d[i + 1] = kept end,
+    } do
+      assert.error_matches(function() strict:parallel_for(1, swap) end, "does not swap")
+    end
+    strict:parallel_for(1, function(i) d[i], d[i + 1] = Pair(d[i + 1]), Pair(d[i]) end)
+    assert.equal("{key = 2, value = 0}", tostring(Pair(d:get()[1])))
+    strict:finalize()
+  end)
+
   it("are refused, at the script's line, where they do not fit", function()
     local vectors, particles, x = ctx:zeros(mf.vec3f, 2), ctx:zeros(Particle, 2), ctx:zeros("f32",
       2)
@@ -212,6 +227,12 @@ support.describe("elements in kernels", function(device)
       ["has no field speed"] = function(i) particles[i].speed = 1 end,
       ["the field tag needs a number"] = function(i) particles[i] = { position = vectors[i] } end,
       ["all its components"] = function(i) vectors[i] = mf.vec3f(1, 2) end,
+      ["an index of x needs a number, not a vec%(f32, 3%)"] = function(i) x[vectors[i]] = 1 end,
+      ["start it in that form"] = function(i)
+        local sum = 0
+        for j = 0, i do sum = sum + vectors[j] end
+        vectors[i] = sum
+      end,
       ["cannot change a f32"] = function(i) mf.atomic_or(x, i, 1) end,
       ["16384 bytes in all"] = function(i) x[i] = mf.array("f64", 4096)[i] end,
       ["mf.vec needs the name"] = function(i) x[i] = mf.vec("f33", 2)().x end,

@@ -56,6 +56,7 @@ local function public_calls(ctx)
     { mf, "dot", vector, vector }, { mf, "cross", vector, vector }, { mf, "length", vector },
     { mf, "normalize", vector }, { mf, "transpose", matrix }, { mf, "determinant", matrix },
     { mf, "inverse", matrix }, { mf, "fmin", vector, 1 }, { mf, "fmax", 1, 2 },
+    { mf, "outer", vector, vector }, { mf, "componentwise", function() return 1 end, vector, 2 },
     { ctx, "save", "", {} }, { ctx, "profile", body }, { ctx, "from_dlpack", 0 },
     { x, "to_dlpack" },
     { ctx, "push" }, { ctx, "pop", {} }, { ctx, "discard" }, { ctx, "scope", body },
@@ -95,6 +96,7 @@ local TAKES_MORE = {
   atomic_exchange = true, atomic_cas = true, atomic_and = true, atomic_or = true, atomic_xor = true,
   array = true, bitcast = true, cast = true, rng = true, conjugate = true, cross = true,
   length = true, normalize = true, transpose = true, determinant = true, inverse = true,
+  outer = true, componentwise = true,
   explain = true, parallel_for = true, reduce = true, scan = true, offsets = true, select = true,
 }
 

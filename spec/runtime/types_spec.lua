@@ -96,6 +96,9 @@ describe("a value in plain Lua", function()
         assert.near(row == column and 1 or 0, (m * mf.inverse(m))[row][column], 1e-14)
       end
     end
+    assert.equal(mf.mat("f32", 2, 3)(1, 2, 3, 2, 4, 6), mf.outer(mf.vec2f(1, 2), vec3f(1, 2, 3)))
+    assert.equal(vec3f(-1, 1, 2), mf.componentwise(math.floor, vec3f(-0.5, 1, 2.5)))
+    assert.equal(vec3f(2, 4, 8), mf.componentwise(math.pow, 2, vec3f(1, 2, 3)))
     assert.equal(complex(-5, 10), complex(1, 2) * complex(3, 4))
     assert.equal(complex(1, 2), complex(-5, 10) * 2 ^ 100 / complex(3 * 2 ^ 100, 2 ^ 102))
     assert.equal(complex(3, -2), mf.conjugate(complex(1, 2)) + 2)

@@ -241,13 +241,14 @@ FEATURES.records = {
   single = { "<vector>[[.x|.z|[1] |[i % 3] ]]", "<thing>.half", "<complex>.[[re|im]]" },
   whole = { "<thing>.tag", "<thing>.inner.cell.y", "(<thing>.inner.cell * 3 - 1).x" },
   signed = { "<thing>.inner.count" },
-  truth = { "<vector> == <vector>" },
+  truth = { "1 * <vector> == <vector>" }, -- a table equals itself, even with a NaN in it
   stores = { "things.spots[i] = <vector>", "things.own[i].place = <vector>",
     "things.own[i].[[half|wave]] = <single>", "things.own[i].wave = <complex>",
     "things.own[i].tag = tame(<whole>)", "things.own[i] = <thing>",
     "things.own[i].inner = { count = <signed>, cell = mf.vec2i(<small>, i) }",
     "things.own[i].turn = mf.[[transpose|inverse]](<thing>.turn) [[*|+]] <thing>.turn",
     "mf.atomic_add(things.sums, <index>, mf.vec3f(<small>, 1, -i))",
+    "print(i, <thing>)",
     "out.f32[ROW][i] = [[mf.dot(<vector>, <vector>)|mf.length(<complex>)]]",
     "out.f32[ROW][i] = [[mf.determinant(<thing>.turn)|mf.fmin(<single>, <single>)]]",
     "out.f64[ROW][i] = mf.[[fmin|fmax]]([[<real>, <real>|<whole>, <whole>]])" },
@@ -266,6 +267,7 @@ FEATURES.records = {
 }
 FORMS.vector = { "(<vector> [[+|-|*|/]] [[<vector>|<real>|<single>]])", "(- <vector>)",
   "mf.[[cross|fmin|fmax]](<vector>, <vector>)", "mf.normalize(<vector>)",
+  "(mf.outer(<vector>, <vector>) * <vector>)", "mf.componentwise(math.[[abs|floor]], <vector>)",
   "(<truth> and <vector> or <vector>)", "(<thing>.turn * <vector>)" }
 FORMS.complex = { "(<complex> [[+|-|*|/]] [[<complex>|<real>]])", "mf.conjugate(<complex>)" }
 
@@ -285,6 +287,7 @@ random_functions.FAILURE = "the function gives up"
 FEATURES.output = {
   stores = { "print(i, [[<real>|<whole>|<single>|<signed>|<unsigned>]], <truth>)",
     "print(i .. ' has ' .. <whole>, nil, mf.vec2f(<single>, 1))",
+    "print(i, mf.[[complex64|complex128]](<real>, <real>), mf.vec('i64', 2)(<signed>, i))",
     "print(i, string.format('[[%d|%7.2f|%.3e|%g]] %s', tame(<real>), <real>))",
     "assert(<truth> or <truth> or i > 9, failure)",
     "if i > 11 and <truth> then error(failure) end" },

@@ -57,6 +57,27 @@ function algebra.normalize(value)
   return value / algebra.length(value)
 end
 
+function algebra.outer(a, b)
+  local A, B, parts = type_if("vector", a), type_if("vector", b), {}
+  if not (A and B and A.component == B.component) then
+    fail.invalid("outer takes two vectors of one number type")
+  end
+  for k = 0, A.count * B.count - 1 do
+    parts[k] = cast(A.working_type, a.parts[math.floor(k / B.count)] * b.parts[k % B.count])
+  end
+  return A.products[B.count].of_parts(parts)
+end
+
+function algebra.componentwise(fn, value, other)
+  local T, U = type_of(value), other ~= nil and type_of(other)
+  if type(fn) ~= "function" or not (T or U) then
+    fail.invalid("componentwise takes a function, a value, and perhaps another value or a number")
+  elseif other == nil then
+    return each(T, function(part) return fn(part) end, value, value)
+  end
+  return each(T or U, fn, value, other)
+end
+
 --- Folds numbers or values, component by component.
 local function extreme(choose, result, ...)
   local others = { ... }

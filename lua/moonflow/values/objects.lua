@@ -6,6 +6,7 @@ local ctypes = require "moonflow.values.ctypes"
 local fail = require "moonflow.values.fail"
 local layouts = require "moonflow.values.layouts"
 local operators = require "moonflow.values.operators"
+local text = require "moonflow.values.text"
 
 local type_of = operators.type_of
 
@@ -147,7 +148,7 @@ local function fields_of(layout)
       if key == "ctype" then
         native.allow("FFI types")
         return ctypes.of(layout)
-      elseif related[key] and layout.kind == "matrix" then
+      elseif related[key] and (layout.kind == "matrix" or key == "products") then
         fields[key] = related[key](layout)
         return fields[key]
       end
@@ -165,6 +166,9 @@ function objects.define(layout)
     call = struct_constructor(layout, metatable)
   else
     metatable, fields.of_parts = operators.define(T, layout)
+  end
+  function metatable.__tostring(value)
+    return text.of(layout, value)
   end
   return setmetatable(T, {
     __index = fields,

@@ -181,27 +181,6 @@ local function row_of(T, matrix, row)
   return T.row.of_parts(parts)
 end
 
----@param layout mf.values.Layout
----@param value table
----@return string
-local function show(layout, value)
-  local texts, rows = {}, {}
-  local pattern = layout.component == "f32" and "%.7g" or "%.14g"
-  for k = 1, layout.count do
-    local part = value.parts[k - 1]
-    texts[k] = type(part) == "number" and string.format(pattern, part) or tostring(part)
-  end
-  for row = 1, layout.rows do
-    rows[row] = table.concat(texts, ", ", (row - 1) * layout.columns + 1, row * layout.columns)
-  end
-  if layout.kind == "matrix" then
-    return "((" .. table.concat(rows, "), (") .. "))"
-  elseif layout.kind == "complex" then
-    return texts[1] .. (string.find(texts[2], "^-") and "" or "+") .. texts[2] .. "i"
-  end
-  return "(" .. table.concat(rows, ", ") .. ")"
-end
-
 --- Gives the metatable of a type's values, and the function that rounds and takes over their parts.
 ---@param T table
 ---@param layout mf.values.Layout
@@ -216,6 +195,10 @@ function operators.define(T, layout)
 
   local function position_of(key)
     local position = type(key) == "string" and positions[key] or key
+    if type(position) == "string" then
+      fail.out_of_bounds("the value has no such component, and no methods; write v.x or v[0], "
+        .. "and mf.length(v)")
+    end
     if not (is_number(position) and position >= 0 and position < rows and position % 1 == 0) then
       fail.out_of_bounds("the value has no such component")
     end
@@ -244,7 +227,7 @@ function operators.define(T, layout)
 
   function metatable.__newindex(value, key, number)
     if type(value) ~= "cdata" or kind == "matrix" then
-      fail.invalid("a value cannot be changed; make a new one")
+      fail.invalid("a value cannot be changed; make a new one, as in mf.vec3f(v.x, 0, v.z)")
     end
     value.parts[position_of(key)] = number
   end
@@ -276,10 +259,6 @@ function operators.define(T, layout)
   -- The FFI calls this whatever the other operand is, even nil.
   function metatable.__eq(left, right)
     return is_value(left) and is_value(right) and left.type == right.type and equal(T, left, right)
-  end
-
-  function metatable.__tostring(value)
-    return show(layout, value)
   end
 
   return metatable, of_parts

@@ -1,12 +1,38 @@
 #include "core/streams/output.h"
 
+#include <fenv.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/state/sites.h"
+
+/* Whether the digits that a format drops are exactly a half. */
+static bool is_tie(double number, int precision, char letter)
+{
+    static const char half[] = "5000000000000000000000000000000";
+    const int dropped = sizeof half - 1;
+    char digits[512];
+    int kept = letter == 'g' && precision > 0 ? precision - 1 : precision;
+    snprintf(digits, sizeof digits, letter == 'f' ? "%.*f" : "%.*e", kept + dropped, number);
+    const char *point = strchr(digits, '.');
+    return point && strncmp(point + 1 + kept, half, (size_t)dropped) == 0;
+}
+
+/* LuaJIT rounds a tie away from zero, and printf to even. */
+static void write_real(double number, bool with_sign, int width, int precision, char letter)
+{
+    int rounding = fegetround();
+    if (is_tie(number, precision, letter))
+        fesetround(number < 0 ? FE_DOWNWARD : FE_UPWARD);
+    if (with_sign && !signbit(number))
+        putchar('+');
+    printf(letter == 'e' ? "%*.*e" : letter == 'f' ? "%*.*f" : "%*.*g", width, precision, number);
+    fesetround(rounding);
+}
 
 /* Writes a value as LuaJIT does, and returns the end of its format. */
 static const char *write_value(const char *format, uint64_t bits)
@@ -23,10 +49,7 @@ static const char *write_value(const char *format, uint64_t bits)
         int precision = (int)strtol(end + 1, &end, 10);
         double number;
         memcpy(&number, &bits, sizeof number);
-        printf(*end == 'e'   ? "%*.*e"
-               : *end == 'f' ? "%*.*f"
-                             : "%*.*g",
-               width, precision, isnan(number) ? fabs(number) : number);
+        write_real(isnan(number) ? fabs(number) : number, *format == '+', width, precision, *end);
         format = end;
     }
     return format;

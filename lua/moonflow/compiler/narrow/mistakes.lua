@@ -137,15 +137,20 @@ local function ignores(store, index)
   return true
 end
 
+local RACE = "several indices read and rewrite one element of %s at once, so updates would be "
+  .. "lost; use ctx:reduce, or mf.atomic_add, _min or _max"
+
 local function check_race(program, store)
   local intervals = program.intervals
+  if program.reported then -- a count on the device may be 1
+    return ignores(store, program.reported[1]) and rewrites(store)
+      and warn(program, store.where, RACE, store.slot.name)
+  end
   for _, index in ipairs(program.indices) do
     if ignores(store, index) and rewrites(store) and index.interval.low <= index.interval.high then
       local spread = intervals:apply("sub", index.interval, index.interval)
       if not intervals:claim("inside", spread, intervals:constant(0)) then
-        refuse.at(store.where, "several indices read and rewrite one element of %s at once, so "
-          .. "updates would be lost; use ctx:reduce, or mf.atomic_add, _min or _max",
-          store.slot.name)
+        refuse.at(store.where, RACE, store.slot.name)
       end
     end
   end
@@ -164,7 +169,8 @@ local function check_races(program, region)
     if value.op == "store" and value.slot.use.reads and not value.slot.use.element
       and not value.slot.is_local then
       check_race(program, value)
-    elseif value.op == "for" and surely_starts(program.intervals, value) then
+    elseif value.op == "for" and (surely_starts(program.intervals, value)
+      or program.reported and program.reported[1] == value.counter) then
       check_races(program, value.regions[1])
     end
   end)

@@ -54,7 +54,7 @@ function Data:descend(data, key)
   key = self:resolve(key)
   if rank_left(data) > 0 and key.kind ~= "string" then
     local row = values.copy(data)
-    row[#row + 1] = self:number(key, "an index of " .. data.name)
+    row[#row + 1], row.made_at = self:number(key, "an index of " .. data.name), self.program.count
     return row
   end
   local fields = rank_left(data) == 0 and data.layout.fields_by_name or {}
@@ -152,8 +152,37 @@ function Data:index_data(data, key)
   return self:assemble(place.layout, numbers)
 end
 
+-- Whether two places, or the operands of two numbers, are evidently computed alike.
+local function are_alike(a, b, depth)
+  for k = 1, math.max(#a, #b) do
+    local p, q = a[k], b[k]
+    if not (p and q and (values.are_same(p, q)
+      or depth > 0 and p.op == q.op and operations[p.op].infix and are_alike(p, q, depth - 1))) then
+      return false
+    end
+  end
+  return a.offset == b.offset
+end
+
+-- `d[i], d[j] = d[j], d[i]` does not swap structs, since the right side only refers to them.
+function Data:watch_for_swap(place, source)
+  if not (values.is_struct(source) and source.slot == place.slot) then
+    return
+  end
+  local last = self.last_copy
+  self.last_copy = { from = source, to = place }
+  if last and last.to.slot == place.slot and last.to.made_at >= source.made_at
+    and are_alike(last.to, source, 3) and are_alike(last.from, place, 3) then
+    table.insert(self.program.warnings, { where = self.program.where, text = string.format(
+      "this does not swap, since %s[i] refers to a struct and holds no copy of it; copy one by "
+        .. "calling its type, as in T(%s[i])", place.name, place.name) })
+  end
+end
+
 function Data:store_data(data, key, value)
-  for _, pair in ipairs(self:take_apart(self:check_place(self:descend(data, key)), value, {})) do
+  local place = self:check_place(self:descend(data, key))
+  self:watch_for_swap(place, self:resolve(value))
+  for _, pair in ipairs(self:take_apart(place, value, {})) do
     self:access("store", pair[1], pair[2])
   end
 end

@@ -175,8 +175,9 @@ end
 function Header:give_up(old, new, path)
   self.reshaped = true
   self:find(path).mixed = new.kind == "mixed" and new or values.mixed(string.format(
-    "not of one form: a loop changes a variable from %s to %s", refuse.describe(old),
-    refuse.describe(new)))
+    "not of one form: a loop changes a variable from %s to %s%s", refuse.describe(old),
+    refuse.describe(new), old.kind == "number" and values.is_table(new)
+      and "; start it in that form, as in sum = mf.vec3f()" or ""))
 end
 
 function Header:match_fields(old, record, path, edge)

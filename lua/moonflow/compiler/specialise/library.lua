@@ -141,11 +141,11 @@ local TYPE_NAMES = { object = "table", shape = "table", builtin = "function", da
 function library.type(self, value)
   value = self:resolve(value)
   if value.kind == "mixed" or value.kind == "optional" or value.may_be_nil then
-    self:refuse("type needs a value of one type, not %s", describe(value))
+    self:refuse("%s needs a value of one type, not %s",
+      self.frame.hidden and "this operation" or "type", describe(value))
   end
-  local is_struct = value.layout and value.layout.fields and #value >= math.max(#value.slot.extents,
-    1)
-  return { values.of(self.program, is_struct and "table" or TYPE_NAMES[value.kind] or value.kind) }
+  return { values.of(self.program, values.is_struct(value) and "table" or TYPE_NAMES[value.kind]
+    or value.kind) }
 end
 
 function library.setmetatable(self, container, metatable)
@@ -287,7 +287,8 @@ end
 
 function library.tostring(self, value)
   value = self:resolve(value)
-  local method = self:metamethod(value, "__tostring")
+  local method = self:metamethod(value, "__tostring") or values.is_struct(value)
+    and self:raw_get(self.captures:constant(value.layout.metatable, value.name), "__tostring")
   if method then
     return { self:call(method, value)[1] or NIL }
   elseif value.kind == "nil" or type(value.constant) == "boolean" then
@@ -330,6 +331,12 @@ local function convert(self, conversion, value)
     formats = { (tonumber(width) or 0) .. "." .. (tonumber(precision) or 6) .. letter } }
 end
 
+library["a signed number"] = function(self, pattern, number)
+  local text = convert(self, string.sub(pattern.text, 2), number)
+  text.formats[1] = "+" .. text.formats[1]
+  return { text }
+end
+
 library["string.format"] = function(self, pattern, ...)
   pattern = self:resolve(pattern)
   local parts, used = {}, 0
@@ -366,9 +373,11 @@ function library.print(self, ...)
   return {}
 end
 
--- For moonflow.counted, whose kernels run many of the script's indices each.
-library["the script's index"] = function(self, index)
-  self.program.reported = { index }
+-- For moonflow.counted, whose kernels run many of the script's indices each. Messages and profiles
+-- name the script's function.
+library["the script's index"] = function(self, index, fn)
+  self.program.reported, self.program.prototype = { index }, fn.prototype
+  self.frame.hidden, self.frame.called_at = true, fn.prototype.where
   return { index }
 end
 

@@ -4,6 +4,7 @@
 
 local call_library = require "moonflow.compiler.specialise.library"
 local evaluate = require "moonflow.compiler.specialise.evaluate"
+local layouts = require "moonflow.values.layouts"
 local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local types = require "moonflow.compiler.specialise.types"
@@ -78,6 +79,12 @@ function Operators:number(value, role)
   if value.kind ~= "number" then
     local scalar = value.kind == "data" and #value.slot.extents == 0
     local hint = scalar and string.format("; a scalar's value is %s[0]", value.name) or ""
+    local metatable = values.is_table(value) and self:raw_get(value, values.METATABLE).slot
+    local code = metatable and layouts.code_by_metatable[metatable.object]
+    if code then
+      self:refuse("%s needs a number, not a %s; take its parts, as in v.x, or see mf.componentwise",
+        role, layouts.by_code[code].name)
+    end
     self:refuse("%s needs a number, not %s%s", role, describe(value), hint)
   end
   return value

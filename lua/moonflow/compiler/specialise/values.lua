@@ -69,6 +69,14 @@ function values.is_table(value)
   return value.kind == "table" or value.kind == "object"
 end
 
+--- Whether a value refers to a struct in data.
+---@param value mf.compiler.Value
+---@return boolean
+function values.is_struct(value)
+  return value.kind == "data" and value.layout.fields ~= nil
+    and #value >= math.max(#value.slot.extents, 1)
+end
+
 --- The kind of a phi that could hold `value`, if there is one. A phi takes nil for false.
 ---@param value mf.compiler.Value
 ---@return string?
