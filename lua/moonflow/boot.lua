@@ -77,6 +77,26 @@ local function private_require(modules, globals, native)
   return require
 end
 
+--- Loads the submodules and the file formats, which restricted states never run. They see the
+--- script's globals and libraries, but their own parts stay out of package.loaded.
+---@param native table
+---@param require fun(name: string): any the script's
+---@return fun(name: string): any
+local function script_require(native, require)
+  local embedded, modules = native.embedded, {}
+  local function require_part(name)
+    if modules[name] == nil then
+      local chunk = embedded(name, "local require = ... return function(...) ", "\nend")
+      if not chunk then
+        return require(name)
+      end
+      modules[name] = chunk(require_part)(name) or true
+    end
+    return modules[name]
+  end
+  return require_part
+end
+
 ---@param mf table the module
 ---@param Context table the methods of contexts
 ---@param native table
@@ -99,8 +119,10 @@ return function(mf, Context, native, loaded, preload)
   modules["jit.util"] = copy(loaded["jit.util"] or open_util and open_util("jit.util"))
   modules.ffi = copy(open_ffi(native, loaded, preload))
 
-  native.script_require, native.loaded = require, loaded
-  local require = private_require(modules, globals, native)
+  local require_privately = private_require(modules, globals, native)
+  native.script_require = require and script_require(native, require) or require_privately
+  native.loaded = loaded
+  local require = require_privately
   for _, part in ipairs(PARTS) do
     require("moonflow." .. part).install(mf, Context, native)
   end

@@ -36,7 +36,7 @@ function storage.install(_, Context, native)
       end
       native.check_text(path, "the path")
       check(...)
-      local arrays = (native.script_require or require)("moonflow.file.arrays")
+      local arrays = native.script_require("moonflow.file.arrays")
       local ok, result = pcall(arrays[name], self, path, ...)
       if ok then
         return result

@@ -1,6 +1,7 @@
 local support = require "spec.support.backends"
 local fixtures = require "spec.support.fixtures"
 local mf = require "moonflow"
+local programs = require "spec.support.programs"
 
 local kernels, ONE, raises = fixtures.kernels, fixtures.ONE, support.raises
 
@@ -12,6 +13,20 @@ describe("the module", function()
     assert.is_true(cpu.memory_bytes > 0 and cpu.multiprocessors > 0)
     assert.is_string(cpu.model)
     assert.matches("^%d+%.%d+%.%d+$", mf.version)
+  end)
+
+  it("lets a script require its submodules, and none of their parts", function()
+    local output = programs.succeed { "luajit", "-e", [[
+      require "moonflow.mtx"
+      local names = {}
+      for _, modules in ipairs { package.preload, package.loaded } do
+        for name in pairs(modules) do
+          names[#names + 1] = name:match("^moonflow%.(.*)")
+        end
+      end
+      table.sort(names)
+      io.write(table.concat(names, " "))]] }
+    assert.equal("busted mpi mtx mtx npy", output)
   end)
 
   it("refuses unknown options and devices", function()

@@ -36,6 +36,10 @@
 /* Where C modules such as moonflow.mpi find the natives. */
 static const char natives_key[] = "moonflow.native";
 
+/* What a script can require. The other embedded modules are no part of the interface. */
+static const char *const submodules[] = {"moonflow.busted", "moonflow.mpi", "moonflow.mtx",
+                                         "moonflow.npy"};
+
 #define NAME_SIZE 128
 
 /* The state is older than every handle, so lua_close finalizes it after them. */
@@ -122,10 +126,9 @@ static int load_for_script(lua_State *L)
 {
     const char *name = lua_tostring(L, lua_upvalueindex(1));
     mf_lua_check_allowed(L, mf_lua_state_of(L), lua_pushfstring(L, "the module %s", name));
-    lua_settop(L, 0);
+    lua_getfield(L, LUA_REGISTRYINDEX, natives_key);
+    lua_getfield(L, -1, "script_require");
     lua_pushvalue(L, lua_upvalueindex(1));
-    load_embedded(L);
-    lua_pushvalue(L, 1);
     lua_call(L, 1, 1);
     return 1;
 }
@@ -276,7 +279,8 @@ static int build(lua_State *L)
 
     lua_pushvalue(L, tables.native);
     lua_setfield(L, LUA_REGISTRYINDEX, natives_key);
-    for_each_module(L, set_loader);
+    for (size_t i = 0; i < MF_COUNT_OF(submodules); i++)
+        set_loader(L, submodules[i]);
     lua_pushvalue(L, tables.module);
     state->module = luaL_ref(L, LUA_REGISTRYINDEX);
     return 0;
