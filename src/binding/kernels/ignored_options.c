@@ -24,11 +24,14 @@ void mf_lua_warn_of_ignored_options(lua_State *L, int function, uint32_t rank, i
         lua_pop(L, 1);
         if (!given)
             continue;
-        mf_lua_warn(L, mf_lua_self(L), NULL,
-                    "the option '%s' is ignored: a Lua kernel takes no launch options, and what "
-                    "follows it is passed to it. Remove the table; ctx:push_affinity chooses a "
-                    "place, and an access after the kernel adds a dependency",
-                    options[k]);
+        const char *text = lua_pushfstring(
+            L,
+            "the option '%s' is ignored: a Lua kernel takes no launch options, and what "
+            "follows it is passed to it. Remove the table; ctx:push_affinity chooses a "
+            "place, and an access after the kernel adds a dependency",
+            options[k]);
+        mf_lua_warn(L, mf_lua_self(L), NULL, text);
+        lua_pop(L, 1);
         return;
     }
 }

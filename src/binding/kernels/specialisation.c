@@ -340,7 +340,7 @@ void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context
     lua_rawgeti(L, -1, WARNINGS_ENTRY);
     for (int k = 1; k <= (int)lua_objlen(L, -1); k++) {
         lua_rawgeti(L, -1, k);
-        mf_lua_warn(L, context, read_text(L, "where"), "%s", read_text(L, "text"));
+        mf_lua_warn(L, context, read_text(L, "where"), read_text(L, "text"));
         lua_pop(L, 1);
     }
     lua_pop(L, 2);

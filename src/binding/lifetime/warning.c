@@ -1,6 +1,5 @@
 #include "binding/lifetime/warning.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "binding/lifetime/context_handle.h"
@@ -48,14 +47,11 @@ static void give(lua_State *L, mf_lua_context *context, mf_warning *warning)
     mf_lua_notify(L, context, message);
 }
 
-void mf_lua_warn(lua_State *L, mf_lua_context *context, const char *where, const char *format, ...)
+void mf_lua_warn(lua_State *L, mf_lua_context *context, const char *where, const char *text)
 {
     mf_warning warning;
     snprintf(warning.where, sizeof warning.where, "%s", where ? where : "");
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(warning.text, sizeof warning.text, format, arguments);
-    va_end(arguments);
+    snprintf(warning.text, sizeof warning.text, "%s", text);
     bool wanted;
     mf_lua_check(L, mf_warning_check(core_of(context), &warning, &wanted));
     if (wanted)

@@ -9,8 +9,8 @@
 
 /* Warns, with the remedy in the text; raises if the context's warnings are errors. `where` is
  * "script.lua:12", or NULL for the calling line. `context` may be NULL. */
-__attribute__((cold, format(printf, 4, 5))) void
-mf_lua_warn(lua_State *L, mf_lua_context *context, const char *where, const char *format, ...);
+__attribute__((cold)) void mf_lua_warn(lua_State *L, mf_lua_context *context, const char *where,
+                                       const char *text);
 
 /* Hands a whole message to whoever listens, every time. */
 void mf_lua_notify(lua_State *L, mf_lua_context *context, const char *message);

@@ -139,7 +139,7 @@ static int check_swaps(lua_State *L)
     search after;
     search_body(L, &after, 2);
     if (has_swap(lua_touserdata(L, 3), lua_objlen(L, 3) / sizeof(variable), &after))
-        mf_lua_warn(L, mf_lua_self(L), NULL, "%s", lua_tostring(L, 4));
+        mf_lua_warn(L, mf_lua_self(L), NULL, lua_tostring(L, 4));
     return 0;
 }
 

@@ -19,7 +19,7 @@ mf_warnings mf_lua_check_warnings(lua_State *L, int index)
 static int warn(lua_State *L)
 {
     mf_lua_context *context = lua_isnil(L, 1) ? NULL : mf_lua_self(L);
-    mf_lua_warn(L, context, luaL_optstring(L, 2, NULL), "%s", luaL_checkstring(L, 3));
+    mf_lua_warn(L, context, luaL_optstring(L, 2, NULL), luaL_checkstring(L, 3));
     return 0;
 }
 
