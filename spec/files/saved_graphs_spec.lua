@@ -2,6 +2,7 @@
 local ffi = require "ffi"
 local lfs = require "lfs"
 local mf = require "moonflow"
+local mutate = require "spec.support.mutate"
 local programs = require "spec.support.programs"
 local stand_in = require "spec.support.stand_in_driver"
 local support = require "spec.support.backends"
@@ -99,7 +100,7 @@ support.describe("a saved graph", function(device)
     local saved, now = ctx:stats(), other:stats()
     assert.equal(0, now.fused_tasks)
     assert.is_true(saved.fused_tasks > 0)
-    assert.is_true(now.bytes_peak <= 1.05 * saved.bytes_peak)
+    assert.is_true(now.bytes_peak < saved.bytes_peak + 8 * #data.x) -- not one more temp
     assert.equal(saved.overlapped_edges > 0, now.overlapped_edges > 0)
   end)
 
@@ -122,6 +123,11 @@ support.describe("a saved graph", function(device)
     local guarded = mf.context { device = device, host_loops = true }
     raises("unsupported", "host_loops", function() guarded:load_graph(path) end)
     guarded:finalize()
+  end)
+
+  it("keeps the order of random tasks on tiles and temps", function()
+    programs.succeed { "MOONFLOW_CPU_SEED=1", "luajit", "spec/files/saved/random.lua", path,
+      40 * mutate.scale, device = device }
   end)
 
   it("joins scopes and loops, beside the script's own kernels", function()
@@ -169,8 +175,9 @@ support.describe("a saved graph", function(device)
   it("names views, tokens and data that it does not use, of every kind of type", function()
     local Cell = mf.struct { { "z", mf.complex128 }, { "v", mf.vec("u8", 3) }, { "h", "bf16" } }
     local grid = ctx:from("i16", { { 1, 2, 3 }, { 4, 5, 6 } })
-    local named = { grid = grid, corner = grid:view({ 0, 2 }, { 1, 2 }), none = ctx:data("f32", 0, 4),
-      cells = ctx:zeros(Cell, 2), turn = ctx:scalar(mf.mat("f32", 2, 2)), row = grid:at(1) }
+    local named = { grid = grid, corner = grid:view({ 0, 2 }, { 1, 2 }), row = grid:at(1),
+      cells = ctx:zeros(Cell, 2), turn = ctx:scalar(mf.mat("f32", 2, 2)),
+      none = ctx:data("f32", 0, 4) }
     named.fixed, named.token = ctx:from("u8", { 1, 2 }):read_only(), ctx:token()
     local _, data = reload(ctx:record(function() end), named)
     for name, original in pairs(named) do
@@ -294,7 +301,9 @@ support.describe("a saved graph", function(device)
     raises("invalid_value", "a name must be", function() graph:save(path, { x }) end)
     raises("invalid_value", "y must be data", function() graph:save(path, { y = 1 }) end)
     raises("invalid_state", "'y': .* is freed", function() graph:save(path, { y = freed }) end)
-    raises("invalid_value", "another context", function() graph:save(path, { y = other:token() }) end)
+    raises("invalid_value", "another context", function()
+      graph:save(path, { y = other:token() })
+    end)
     raises("io_error", "missing/a: No such file", function() graph:save(folder .. "/missing/a") end)
     raises("io_error", "not a regular file", function() graph:save(folder) end)
     raises("io_error", "not a regular file", function() ctx:load_graph(folder) end)
@@ -412,11 +421,11 @@ describe("a saved graph's file", function()
   end)
 
   it("is not written past the process's limit on file size", function()
-    local _, errors = select(2, programs.run { "sh", "-c", 'ulimit -f 512; exec "$@"', "sh", "luajit",
+    local _, _, errors = programs.run { "sh", "-c", 'ulimit -f 512; exec "$@"', "sh", "luajit",
       "-e", ([[local ctx = require("moonflow").context()
         local x = ctx:wrap("u8", require("ffi").new("uint8_t[?]", 1e6), 1e6)
         ctx:record(function() end):save(%q, { x = x })]]):format(programs.write(path, "old")),
-      device = "cpu" })
+      device = "cpu" }
     assert.matches("io_error: .*File too large", errors)
     assert.equal("old", programs.read(path))
     assert.same({}, programs.list(folder, "%.tmp$"))
@@ -428,7 +437,8 @@ describe("a saved graph's file", function()
     end
     -- With no data, nothing of the code runs.
     programs.succeed { "CXX=" .. (os.getenv("CXX") or "c++") .. " -march=bdver1", "luajit", "-e",
-      ('require("moonflow").context():record(function() end):save(%q)'):format(path), device = "cpu" }
+      ('require("moonflow").context():record(function() end):save(%q)'):format(path),
+      device = "cpu" }
     raises("unsupported", "lacks instructions that the code has:.* xop", function()
       ctx:load_graph(path)
     end)

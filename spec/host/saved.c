@@ -50,17 +50,23 @@ SCENARIO(saves_and_loads, "", "saves a graph, and loads it with data of its own"
 
 #ifdef __x86_64__
 
+static uint64_t step(uint64_t sum, uint64_t word)
+{
+    sum = (sum ^ word) * 0x9e3779b97f4a7c15U + 1;
+    return sum ^ sum >> 29;
+}
+
 /* As docs/saved-graphs.md gives it. */
 static uint64_t checksum(const unsigned char *bytes, size_t size)
 {
-    uint64_t sum = 1;
-    for (size_t at = 0; at < size; at += 8) {
+    uint64_t sums[4] = {0};
+    for (size_t at = 0; at < size || at % 32; at += 8) {
         uint64_t word = 0;
-        memcpy(&word, bytes + at, size - at < 8 ? size - at : 8);
-        sum = (sum ^ word) * 0x9e3779b97f4a7c15U;
-        sum ^= sum >> 29;
+        if (at < size)
+            memcpy(&word, bytes + at, size - at < 8 ? size - at : 8);
+        sums[at / 8 % 4] = step(sums[at / 8 % 4], word);
     }
-    return sum;
+    return step(step(step(step(0, sums[0]), sums[1]), sums[2]), sums[3]);
 }
 
 static size_t draw(size_t count)

@@ -16,10 +16,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are little-endi
 /* As in PNG, a transfer as text changes these bytes. */
 #define MAGIC "\x89MFG\r\n\x1a\n"
 
-enum {
-    FIRST_CHECKSUM = 1
-};
-
 typedef struct header {
     char magic[8];
     uint32_t version;
@@ -27,21 +23,39 @@ typedef struct header {
     uint64_t description_bytes;
 } header;
 
-/* Not base/hash.h, which is free to change. Each step is one to one, so damage within one word is
- * always found. */
+/* Not base/hash.h, which is free to change. A step is one to one, so damage within one word is
+ * always found. Its 1 keeps zeros from summing to zero. */
+static uint64_t step(uint64_t sum, uint64_t word)
+{
+    sum = (sum ^ word) * 0x9e3779b97f4a7c15U + 1;
+    return sum ^ sum >> 29;
+}
+
+/* Four sums take the words in turn, so that their multiplications overlap. */
 static void add_to_checksum(mf_saved_file *file, const char *bytes, size_t size)
 {
-    uint64_t sum = file->checksum;
-    for (size_t at = 0; at < size; at += sizeof sum) {
-        uint64_t word = 0;
-        if (size - at >= sizeof word)
-            memcpy(&word, bytes + at, sizeof word);
+    uint64_t sums[] = {file->sums[0], file->sums[1], file->sums[2], file->sums[3]};
+    for (size_t at = 0; at < size; at += sizeof sums) {
+        uint64_t words[MF_COUNT_OF(sums)] = {0};
+        if (size - at >= sizeof words)
+            memcpy(words, bytes + at, sizeof words);
         else
-            memcpy(&word, bytes + at, size - at);
-        sum = (sum ^ word) * 0x9e3779b97f4a7c15U;
-        sum ^= sum >> 29;
+            memcpy(words, bytes + at, size - at);
+#pragma GCC unroll 4
+        for (size_t k = 0; k < MF_COUNT_OF(sums); k++)
+            sums[k] = step(sums[k], words[k]);
     }
-    file->checksum = sum;
+    memcpy(file->sums, sums, sizeof sums);
+}
+
+static uint64_t end_checksum(mf_saved_file *file)
+{
+    uint64_t checksum = 0;
+    for (size_t k = 0; k < MF_COUNT_OF(file->sums); k++) {
+        checksum = step(checksum, file->sums[k]);
+        file->sums[k] = 0;
+    }
+    return checksum;
 }
 
 static mf_status fail_with_errno(void)
@@ -74,9 +88,8 @@ mf_status mf_saved_write(mf_saved_file *file, const void *bytes, size_t size, bo
     MF_TRY(put(file, bytes, size));
     if (!last)
         return MF_OK;
-    MF_TRY(put(file, &file->checksum, sizeof file->checksum));
-    file->checksum = FIRST_CHECKSUM;
-    return MF_OK;
+    uint64_t checksum = end_checksum(file);
+    return put(file, &checksum, sizeof checksum);
 }
 
 /* Beside the target, since only a rename within one file system is atomic. */
@@ -102,7 +115,7 @@ mf_status mf_saved_create(mf_saved_file *file, const char *path, const mf_text *
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &limit);
-    *file = (mf_saved_file){.descriptor = -1, .left = limit.rlim_cur, .checksum = FIRST_CHECKSUM};
+    *file = (mf_saved_file){.descriptor = -1, .left = limit.rlim_cur};
     struct stat facts;
     bool exists = stat(path, &facts) == 0;
     if (exists && !S_ISREG(facts.st_mode))
@@ -157,10 +170,7 @@ mf_status mf_saved_read(mf_saved_file *file, void *bytes, size_t size, bool last
         return MF_OK;
     uint64_t stored;
     MF_TRY(take(file, &stored, sizeof stored));
-    if (stored != file->checksum)
-        return mf_damaged("a checksum is wrong");
-    file->checksum = FIRST_CHECKSUM;
-    return MF_OK;
+    return stored == end_checksum(file) ? MF_OK : mf_damaged("a checksum is wrong");
 }
 
 mf_status mf_saved_read_text(mf_saved_file *file, uint64_t size, mf_text *out)
@@ -187,8 +197,7 @@ static mf_status check_magic(const header *start)
 mf_status mf_saved_open(mf_saved_file *file, const char *path, mf_text *description)
 {
     struct stat facts;
-    *file = (mf_saved_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK),
-                            .checksum = FIRST_CHECKSUM};
+    *file = (mf_saved_file){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
         return fail_with_errno();
     if (!S_ISREG(facts.st_mode))

@@ -8,9 +8,9 @@
 #include "base/text.h"
 
 typedef struct mf_saved_file {
-    int descriptor;    /* -1 if it is not open */
-    uint64_t left;     /* the bytes that may yet be read or written */
-    uint64_t checksum; /* of the current section so far */
+    int descriptor;   /* -1 if it is not open */
+    uint64_t left;    /* the bytes that may yet be read or written */
+    uint64_t sums[4]; /* towards the checksum of the current section */
     char target[PATH_MAX];
     char draft[PATH_MAX]; /* the file being written; empty if there is none */
 } mf_saved_file;
@@ -20,7 +20,7 @@ typedef struct mf_saved_file {
 mf_status mf_saved_create(mf_saved_file *file, const char *path, const mf_text *description);
 mf_status mf_saved_open(mf_saved_file *file, const char *path, mf_text *description);
 
-/* A section may pass in parts. All but its last must be a multiple of 8 bytes. */
+/* A section may pass in parts. All but its last must be a multiple of 32 bytes. */
 mf_status mf_saved_write(mf_saved_file *file, const void *bytes, size_t size, bool last);
 mf_status mf_saved_read(mf_saved_file *file, void *bytes, size_t size, bool last);
 
@@ -41,7 +41,7 @@ void mf_saved_close(mf_saved_file *file);
 /* The elements of this size that make a part of a section. */
 static inline uint64_t mf_saved_part(uint64_t element_size)
 {
-    return mf_round_up((4 << 20) / element_size, sizeof(uint64_t));
+    return mf_round_up((4 << 20) / element_size, 32);
 }
 
 #endif
