@@ -742,10 +742,15 @@ MF_API mf_context *mf_lua_check_context(struct lua_State *state, int index);
 MF_API mf_data *mf_lua_check_data(struct lua_State *state, int index);
 MF_API mf_graph *mf_lua_check_graph(struct lua_State *state, int index);
 
+/* 0 means no cap. docs/embedding.md says how each is counted. */
 typedef struct mf_lua_limits {
-    uint64_t memory_bytes; /* all the data that the script has alive; 0 means no cap */
-    uint64_t loop_passes;  /* of a device loop, and of the loops in a kernel; 0 means no cap */
-    uint64_t reserved[6];
+    uint64_t memory_bytes; /* all the data that the script has alive */
+    uint64_t loop_passes;  /* of a device loop, and of the loops in a kernel */
+    uint64_t tasks;        /* that its scopes and graphs hold at one time */
+    uint64_t contexts;     /* that it has made, and that are still open */
+    uint64_t compiles;     /* of its kernels, over the state's whole life */
+    uint64_t copy_bytes; /* of data on any device but its context's, and of values kept for `set` */
+    uint64_t reserved[2];
 } mf_lua_limits;
 
 /* Restricts the module in this state, for good, to memory-safe use: no CUDA C, raw pointers, file

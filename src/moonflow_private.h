@@ -61,6 +61,8 @@ typedef struct mf_body_traits {
     uint32_t carried_bytes; /* and carries from one iteration to the next */
 } mf_body_traits;
 
+typedef struct mf_quota mf_quota;
+
 typedef struct mf_body_spec {
     const char *name;
     const char *source;
@@ -72,6 +74,7 @@ typedef struct mf_body_spec {
     mf_reduction reduction;
     mf_type result_type; /* the type of the scalar that a reduction folds into */
     mf_body_traits traits;
+    mf_quota *quota; /* that its compiles count against; may be NULL */
 } mf_body_spec;
 
 typedef struct mf_range {
@@ -121,12 +124,35 @@ mf_status mf_executor_drain(mf_context *context, mf_executor *executor);
  * A task's failure is raised to whoever submitted it (core/tasks/account.h). */
 void mf_set_submitter(const void *coroutine);
 
+bool mf_context_is_finalized(const mf_context *context);
+
 /* How often mf_cancel has been called on the context. */
 uint64_t mf_cancel_count(const mf_context *context);
 
 /* Says that a restricted state uses the context. From then on mf_cancel also ends its fills, its
  * copies and its waits for a compile. */
 void mf_context_restrict(mf_context *context);
+
+/* The caps of mf_lua_limits that the core enforces. */
+typedef enum mf_quota_kind {
+    MF_QUOTA_TASKS,
+    MF_QUOTA_COMPILES,
+    MF_QUOTA_COPY_BYTES,
+    MF_QUOTA_KINDS
+} mf_quota_kind;
+
+mf_status mf_quota_create(mf_quota **out);
+void mf_quota_set(mf_quota *quota, mf_quota_kind kind, uint64_t cap);
+
+/* Lifts the caps, since the host may go on using the state's data, and releases the quota. */
+void mf_quota_close(mf_quota *quota);
+
+/* Counts against the quota what is recorded in a scope that has just been opened. The scopes that
+ * are opened inside it inherit the quota. */
+void mf_scope_set_quota(mf_scope *scope, mf_quota *quota);
+
+/* Counts the data's later copies and names against the quota, in place of any other. */
+void mf_data_set_quota(mf_data *data, mf_quota *quota);
 
 /* Prints on stderr, and so takes, every failure that has happened. It waits for nothing. */
 void mf_print_failures(mf_context *context);

@@ -106,6 +106,13 @@ add("a scan", function(ctx, ended, size)
   spin(ctx, ended, size(2 ^ 25))
 end)
 
+add("a matrix product", function(ctx, ended, size)
+  local n = math.min(size(1024), 2048)
+  local a, c = ctx:data("f32", n, n):fill(1), ctx:data("f32", n, n)
+  ctx:matmul(c, a, a)
+  spin(ctx, ended, size(2 ^ 25))
+end)
+
 add("a device loop", function(ctx, ended, size)
   local n, count = size(2 ^ 19), ctx:zeros("f64", 64)
   ctx:loop(n, function()

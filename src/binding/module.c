@@ -53,6 +53,8 @@ static int close_state(lua_State *L)
     state->executor = NULL;
     mf_release(state->mailbox);
     state->mailbox = NULL;
+    mf_quota_close(state->quota);
+    state->quota = NULL;
     free(state->held.items);
     memset(&state->held, 0, sizeof state->held);
     return 0;
@@ -363,15 +365,31 @@ static uint64_t tighter(uint64_t cap, uint64_t other)
     return cap && other ? mf_min(cap, other) : mf_max(cap, other);
 }
 
+static void tighten(lua_State *L, mf_lua_state *state, const mf_lua_limits *limits)
+{
+    mf_lua_limits *own = &state->limits;
+    mf_lua_check(L, MF_CHECK_RESERVED(limits));
+    own->memory_bytes = tighter(own->memory_bytes, limits->memory_bytes);
+    own->loop_passes = tighter(own->loop_passes, limits->loop_passes);
+    own->tasks = tighter(own->tasks, limits->tasks);
+    own->contexts = tighter(own->contexts, limits->contexts);
+    own->compiles = tighter(own->compiles, limits->compiles);
+    own->copy_bytes = tighter(own->copy_bytes, limits->copy_bytes);
+    if (!own->tasks && !own->compiles && !own->copy_bytes)
+        return;
+    if (!state->quota)
+        mf_lua_check(L, mf_quota_create(&state->quota));
+    mf_quota_set(state->quota, MF_QUOTA_TASKS, own->tasks);
+    mf_quota_set(state->quota, MF_QUOTA_COMPILES, own->compiles);
+    mf_quota_set(state->quota, MF_QUOTA_COPY_BYTES, own->copy_bytes);
+}
+
 void mf_lua_restrict(lua_State *L, const mf_lua_limits *limits)
 {
     mf_lua_state *state = mf_lua_open(L);
     state->restricted = true;
-    if (limits) {
-        mf_lua_check(L, MF_CHECK_RESERVED(limits));
-        state->limits.memory_bytes = tighter(state->limits.memory_bytes, limits->memory_bytes);
-        state->limits.loop_passes = tighter(state->limits.loop_passes, limits->loop_passes);
-    }
+    if (limits)
+        tighten(L, state, limits);
     for_each_module(L, withdraw);
     withdraw(L, "moonflow.mpi_native");
 }

@@ -39,6 +39,7 @@ void mf_lua_push_data(lua_State *L, mf_data *data)
         mf_lua_fail(L, MF_INVALID_VALUE, "the host pushed null data");
     mf_lua_handle *handle = adopt(L, &mf_lua_data_class, mf_data_context(data));
     handle->object = mf_data_retain(data);
+    mf_data_set_quota(data, handle->state->quota);
 }
 
 void mf_lua_push_graph(lua_State *L, mf_graph *graph)

@@ -2,6 +2,7 @@
 -- transpose of either. Any other is computed into scratch data first.
 local blas = require "moonflow.algorithms.blas"
 local expression = require "moonflow.algorithms.expression"
+local multiply_in_kernels = require "moonflow.algorithms.matmul_kernel"
 local runtime = require "moonflow.algorithms.runtime"
 
 local native, refuse, show = runtime.native, runtime.refuse, runtime.show
@@ -98,6 +99,9 @@ local function prepare(ctx, node, element, gaps, c)
 end
 
 local function multiply(ctx, c, a, b, element, alpha, beta)
+  if native.limits() then
+    return multiply_in_kernels(ctx, c, a, b, element, alpha, beta)
+  end
   local a_gaps, b_gaps = { [3] = #a.shape == 1 }, { [4] = #b.shape == 1 }
   local c_gaps = { [3] = a_gaps[3], [4] = b_gaps[4] }
   local sizes = widen(c.shape, c.strides, c_gaps)
@@ -139,9 +143,9 @@ function matmul.matmul(ctx, c, left, right, given, ...)
     c:fill(number and 0 or c.type(0, 0))
   elseif a.shape[#a.shape] == 0 then
     c:copy(c * beta)
-  elseif not (number and number.half) or runtime.on_gpu(ctx) then
+  elseif not (number and number.half) or runtime.on_gpu(ctx) and not native.limits() then
     multiply(ctx, c, a, b, a.type, alpha, beta)
-  elseif c.type == "f32" then -- the host's BLAS has no 16-bit types
+  elseif c.type == "f32" then -- only the GPU's library has 16-bit types
     multiply(ctx, c, a, b, "f32", alpha, beta)
   else
     local wide = beta == 0 and ctx:data("f32", c.shape) or c:cast("f32"):eval()

@@ -300,7 +300,8 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
                          .parameter_count = (size_t)made->parameter_count,
                          .reduction = made->form.reduction,
                          .result_type = made->form.result_type,
-                         .traits = read_traits(L, made)};
+                         .traits = read_traits(L, made),
+                         .quota = mf_lua_state_of(L)->quota};
     lua_pop(L, 1);
     mf_lua_handle *handle = mf_lua_new(L, &body_class);
     mf_body *body = NULL;

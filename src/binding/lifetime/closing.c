@@ -104,6 +104,7 @@ void mf_lua_close_context(lua_State *L, mf_lua_context *context)
     state->closing_contexts++;
     finish_work(L, context);
     state->closing_contexts--;
+    mf_lua_uncount_context(context);
     mf_warnings_hold(context->handle.object, false);
     mf_lua_set_pinned(L, context, false);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);

@@ -15,6 +15,7 @@ struct mf_lua_context {
     uint64_t serial;        /* the key of its environment in the weak table */
     mf_lua_context *next_dying;
     bool shared;       /* the host may hold the context too */
+    bool counted;      /* among its state's `own_contexts` */
     size_t anchors;    /* Lua values that the core still needs */
     const void *guard; /* the userdata whose finalizer closes the context first */
 };
@@ -25,6 +26,12 @@ extern const mf_lua_class mf_lua_context_class;
 static inline mf_lua_context *mf_lua_self(lua_State *L)
 {
     return mf_lua_expect(L, 1, &mf_lua_context_class, "self");
+}
+
+static inline void mf_lua_uncount_context(mf_lua_context *context)
+{
+    context->handle.state->own_contexts -= context->counted;
+    context->counted = false;
 }
 
 /* The slots of a context's environment, which every handle of the context shares. */

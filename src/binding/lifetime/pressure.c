@@ -100,6 +100,7 @@ void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
     mf_lua_state *state = data->handle.state;
     if (state->restricted)
         mf_data_scrub(data->handle.object);
+    mf_data_set_quota(data->handle.object, state->quota);
     if (state->limits.memory_bytes) {
         mf_payload payload;
         mf_lua_check(L, mf_lua_anchor_bytes(state, charge_for(bytes), &payload));

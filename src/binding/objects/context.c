@@ -1,13 +1,19 @@
 /* Creating contexts, waiting for them, and their statistics. */
 #include "binding/objects/context.h"
 
+#include <inttypes.h>
+
 #include "binding/lifetime/call.h"
+#include "binding/lifetime/closing.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/data_handle.h"
 #include "binding/lifetime/pin.h"
 #include "binding/objects/elements.h"
 #include "binding/objects/resources.h"
 #include "binding/objects/warning.h"
+
+/* About what a cached plan and its executable take for a task. */
+#define CACHE_BYTES_PER_TASK 4096
 
 /* ---- Lifetime ---- */
 
@@ -71,6 +77,27 @@ static bool check_math(lua_State *L, int index)
     return rule[0] == 'f';
 }
 
+/* May collect garbage, so it comes before the arguments are read. */
+static void check_context_cap(lua_State *L, mf_lua_state *state)
+{
+    uint64_t cap = state->limits.contexts;
+    if (cap && state->own_contexts >= cap)
+        mf_lua_collect(L, state);
+    if (cap && state->own_contexts >= cap)
+        mf_lua_fail(L, MF_FORBIDDEN, "the host allows %" PRIu64 " contexts at a time", cap);
+}
+
+/* A trace and the graph cache keep tasks that no scope holds any more. */
+static void apply_task_cap(lua_State *L, const mf_lua_state *state, mf_context_options *options)
+{
+    if (!state->limits.tasks)
+        return;
+    if (options->trace)
+        mf_lua_check_allowed(L, state, "a trace, which keeps every task");
+    uint64_t most = mf_min(state->limits.tasks, UINT32_MAX) * CACHE_BYTES_PER_TASK;
+    options->cache_bytes = options->cache_bytes ? mf_min(options->cache_bytes, most) : most;
+}
+
 /* mf.context([options]) */
 static int new_context(lua_State *L)
 {
@@ -91,6 +118,8 @@ static int new_context(lua_State *L)
         "device", "cache_bytes", "memory_bytes", "resources", "optimize", "check",
         "trace",  "host_loops",  "warnings",     "math",      NULL};
     mf_lua_check_arity(L, 1);
+    mf_lua_state *state = mf_lua_state_of(L);
+    check_context_cap(L, state);
     mf_lua_context *context = mf_lua_new(L, &mf_lua_context_class);
     int at[OPTIONS];
     mf_lua_check_options(L, 1, names, at);
@@ -113,11 +142,15 @@ static int new_context(lua_State *L)
         options.warnings = mf_lua_check_warnings(L, at[WARNINGS]);
     options.fast_math = at[MATH] && check_math(L, at[MATH]);
 
+    apply_task_cap(L, state, &options);
+
     mf_context *core;
     mf_lua_check(L, mf_context_create_holding(&options, &core));
     context->handle.object = core;
     lua_settop(L, 2);
     mf_lua_complete_context(L, context);
+    context->counted = true;
+    state->own_contexts++;
     mf_lua_give_warnings(L, context);
     return 1;
 }
@@ -197,7 +230,10 @@ static int finalize(lua_State *L)
     if (mf_context_check(core) == MF_OK)
         mf_lua_enter_root(L, context, "finalize");
     mf_lua_drop_frames(context);
-    mf_lua_leave(L, context, mf_finalize(core));
+    mf_status status = mf_finalize(core);
+    if (mf_context_is_finalized(core))
+        mf_lua_uncount_context(context);
+    mf_lua_leave(L, context, status);
     return 0;
 }
 

@@ -142,6 +142,7 @@ static int open_under(lua_State *L, mf_lua_context *context, mf_scope *parent, b
     frame.id = ++state->serial;
     mf_lua_check(L, MF_RESERVE(frame.coroutine->frames, 1));
     mf_lua_check(L, mf_scope_open(parent, &frame.scope));
+    mf_scope_set_quota(frame.scope, state->quota);
     mf_lua_add_frame(context, frame);
     lua_pushnumber(L, (double)frame.id);
     return 1;

@@ -7,6 +7,9 @@
 #include "binding/lifetime/section.h"
 #include "binding/support/value.h"
 
+/* Under a cap on tasks. Each section has a copy of its label. */
+#define MAX_CAPPED_LABEL 1024
+
 /* begin_section(ctx, name) gives the section's id. */
 static int begin_section(lua_State *L)
 {
@@ -19,6 +22,9 @@ static int begin_section(lua_State *L)
     mf_lua_section section;
     size_t start = outer ? strlen(outer) + 1 : 0;
     size_t size = start + strlen(name) + 1;
+    if (state->limits.tasks && size > MAX_CAPPED_LABEL)
+        mf_lua_fail(L, MF_FORBIDDEN, "the host allows %d bytes for the names of nested sections",
+                    MAX_CAPPED_LABEL);
     mf_lua_check(L, MF_RESERVE(running->sections, 1));
     mf_lua_check(L, MF_NEW(section.label, size));
     snprintf(section.label, size, "%s%s%s", outer ? outer : "", outer ? "\n" : "", name);

@@ -39,10 +39,12 @@ typedef struct mf_lua_mailbox mf_lua_mailbox;
 /* The state lies in a userdata that the registry holds, so it outlives every handle. */
 struct mf_lua_state {
     bool restricted;
-    mf_lua_limits limits; /* zero unless restricted */
-    bool closed;          /* lua_close has finalized the state */
-    bool in_task;         /* the body of a host or library task is running */
-    unsigned holding;     /* releases wait in `held` while this is not zero */
+    mf_lua_limits limits;  /* zero unless restricted */
+    mf_quota *quota;       /* owned; NULL unless `limits` has a cap that the core enforces */
+    uint64_t own_contexts; /* that the script has made, and that are open */
+    bool closed;           /* lua_close has finalized the state */
+    bool in_task;          /* the body of a host or library task is running */
+    unsigned holding;      /* releases wait in `held` while this is not zero */
     MF_ARRAY(mf_lua_release_later) held;
     unsigned closing_contexts; /* contexts that are being closed, and wait for their last tasks */
     mf_lua_context *dying;     /* contexts collected while `holding`, which mf_lua_settle closes */

@@ -16,10 +16,13 @@
 /* With fewer indices and iterations, a kernel's time is that of its launch. */
 #define SPECIALISE_FROM 4096
 
+#define SITE_BYTES_PER_COMPILE 65536
+
 static void destroy_body(void *self)
 {
     mf_body *body = self;
     mf_free_variants(body);
+    mf_release(body->quota);
     free(body->name);
     free(body->source);
     free(body->hints);
@@ -106,9 +109,13 @@ mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
     if (spec->reduction >= MF_BAND && spec->reduction <= MF_BXOR && spec->result_type >= MF_F32)
         return mf_fail(MF_INVALID_VALUE, "a bitwise reduction needs an integer scalar, not %s",
                        mf_type_name(spec->result_type));
+    /* This pays for its first kernel, and for its sites, which are kept for good. */
+    size_t site_bytes = spec->sites ? strlen(spec->sites) : 0;
+    MF_TRY(mf_quota_take(spec->quota, MF_QUOTA_COMPILES, 1 + site_bytes / SITE_BYTES_PER_COMPILE));
     mf_body *body;
     MF_TRY(MF_NEW(body, 1));
     mf_object_init(&body->object, destroy_body);
+    body->quota = mf_retain(spec->quota);
     body->checks = (spec->sites && *spec->sites) || spec->traits.stoppable;
     body->rank = spec->rank;
     body->slot_count = spec->parameter_count;

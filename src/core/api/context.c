@@ -251,6 +251,11 @@ uint64_t mf_context_capacity(const mf_context *context)
     return context->memory_limit ? mf_min(context->memory_limit, memory) : memory;
 }
 
+bool mf_context_is_finalized(const mf_context *context)
+{
+    return context->finalized;
+}
+
 bool mf_context_has_fast_math(const mf_context *context)
 {
     return context->fast_math;

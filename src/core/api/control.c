@@ -169,6 +169,7 @@ static mf_status close_as(mf_scope *parent, mf_list *const *bodies, const mf_loo
 {
     mf_scope *scope;
     MF_TRY(mf_scope_open(parent, &scope));
+    mf_scope_set_quota(scope, bodies[0]->allotment.quota);
     mf_status status = record(scope, bodies, loop);
     scope->recorded = recorded;
     if (status == MF_OK)

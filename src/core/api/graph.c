@@ -83,11 +83,11 @@ mf_status mf_graph_of_list(mf_context *context, mf_list *list, mf_graph **out)
 {
     mf_graph *graph = NULL;
     contents *self = NULL;
-    if (mf_prepare_list(context, list, true) != MF_OK || MF_NEW(graph, 1) != MF_OK ||
-        MF_NEW(self, 1) != MF_OK) {
+    mf_status status = mf_prepare_list(context, list, true);
+    if (status != MF_OK || MF_NEW(graph, 1) != MF_OK || MF_NEW(self, 1) != MF_OK) {
         free(graph);
         mf_release(list);
-        return MF_OUT_OF_MEMORY;
+        return status == MF_OK ? MF_OUT_OF_MEMORY : status;
     }
     mf_object_init(&self->object, destroy_contents);
     self->context = mf_retain(context);

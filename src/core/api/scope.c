@@ -61,8 +61,17 @@ static void destroy_scope(void *self)
         return;
     mf_recycle_list(scope->context, close_once(scope));
     mf_release(scope->parent);
+    mf_release(scope->quota);
     free(scope->temps.items);
     free(scope);
+}
+
+void mf_scope_set_quota(mf_scope *scope, mf_quota *quota)
+{
+    if (!quota || scope->quota)
+        return;
+    scope->quota = mf_retain(quota);
+    scope->list->allotment = (mf_allotment){mf_retain(quota), MF_QUOTA_TASKS, 0};
 }
 
 mf_status mf_scope_open(mf_scope *parent, mf_scope **out)
@@ -84,6 +93,7 @@ mf_status mf_scope_open(mf_scope *parent, mf_scope **out)
     scope->parent = mf_retain(parent);
     scope->depth = parent->depth + 1;
     atomic_init(&scope->open, true);
+    mf_scope_set_quota(scope, parent->quota);
     pthread_mutex_lock(&context->small_lock);
     mf_chain_insert(&parent->children, &scope->in_parent, NULL);
     pthread_mutex_unlock(&context->small_lock);
@@ -182,7 +192,9 @@ mf_status mf_data_temp(mf_scope *scope, const mf_shape *shape, mf_data **out)
     MF_TRY(mf_data_create(scope->context, shape, &data));
     if (scope->depth > 0) {
         enter(scope);
-        mf_status status = scope->list ? MF_PUSH(scope->temps, data->datum) : refuse_closed();
+        mf_status status = scope->list ? mf_allot(&scope->list->allotment, 1) : refuse_closed();
+        if (status == MF_OK)
+            status = MF_PUSH(scope->temps, data->datum);
         if (status == MF_OK) {
             mf_retain(data->datum);
             data->datum->temp = true;

@@ -91,9 +91,17 @@ static mf_status set_by_task(mf_scope *scope, mf_device_state *device_state, mf_
                              const void *source)
 {
     mf_data *values;
-    MF_TRY(mf_data_staging(scope->context, device_state, data->shape.type, data->count, source,
-                           &values));
-    mf_status status = mf_copy_here(scope, data, values);
+    mf_allotment allotment;
+    MF_TRY(mf_datum_allot(data->datum, MF_QUOTA_COPY_BYTES, data->count * data->datum->element_size,
+                          &allotment));
+    mf_status status = mf_data_staging(scope->context, device_state, data->shape.type, data->count,
+                                       source, &values);
+    if (status != MF_OK) {
+        mf_allotment_close(&allotment);
+        return status;
+    }
+    values->datum->allotment = allotment;
+    status = mf_copy_here(scope, data, values);
     mf_release(values);
     return status;
 }

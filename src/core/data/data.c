@@ -14,9 +14,11 @@ static void destroy_datum(void *self)
     mf_datum *datum = self;
     for (mf_name *name = datum->name; name;) {
         mf_name *earlier = name->earlier;
+        mf_allotment_close(&name->allotment);
         free(name);
         name = earlier;
     }
+    mf_release(datum->quota);
     free(datum->validity.items);
     mf_tracker_free(&datum->written_parts);
     free(datum->known_views);
@@ -230,6 +232,13 @@ mf_status mf_data_set_name(mf_data *data, const char *name)
     mf_name *entry = mf_allocate(1, sizeof *entry + size);
     if (!entry)
         return MF_OUT_OF_MEMORY;
+    mf_status status =
+        mf_datum_allot(data->datum, MF_QUOTA_TASKS, (current != NULL) + mf_tasks_for_text(size),
+                       &entry->allotment);
+    if (status != MF_OK) {
+        free(entry);
+        return status;
+    }
     memcpy(entry->text, name, size);
     entry->earlier = atomic_exchange(&data->datum->name, entry);
     return MF_OK;
@@ -247,6 +256,16 @@ void mf_data_watch(mf_data *data, const mf_payload *payload)
     mf_object *watcher;
     if (mf_payload_object(payload, sizeof(mf_payload_holder), &watcher) == MF_OK)
         mf_release(atomic_exchange(&data->datum->watcher, watcher));
+}
+
+void mf_data_set_quota(mf_data *data, mf_quota *quota)
+{
+    mf_datum *datum = data->datum;
+    if (!quota || datum->quota == quota)
+        return;
+    pthread_mutex_lock(&datum->context->small_lock);
+    mf_release(atomic_exchange(&datum->quota, mf_retain(quota)));
+    pthread_mutex_unlock(&datum->context->small_lock);
 }
 
 void mf_data_scrub(mf_data *data)

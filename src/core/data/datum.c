@@ -14,7 +14,22 @@ void mf_datum_unuse(mf_datum *datum)
         return;
     /* Now, since the deferred free may run much later. */
     mf_release(atomic_exchange(&datum->watcher, NULL));
+    mf_allotment_close(&datum->allotment);
     mf_defer_free(datum->context, &datum->deferred);
+}
+
+mf_status mf_datum_allot(mf_datum *datum, mf_quota_kind kind, uint64_t amount, mf_allotment *out)
+{
+    *out = (mf_allotment){.kind = kind};
+    if (!datum->quota)
+        return MF_OK;
+    pthread_mutex_lock(&datum->context->small_lock);
+    out->quota = mf_retain(datum->quota);
+    pthread_mutex_unlock(&datum->context->small_lock);
+    mf_status status = mf_allot(out, amount);
+    if (status != MF_OK)
+        mf_allotment_close(out);
+    return status;
 }
 
 void mf_datum_free(mf_datum *datum)

@@ -4,6 +4,7 @@
 #ifndef MF_CORE_DATA_DATUM_H
 #define MF_CORE_DATA_DATUM_H
 
+#include "core/state/quota.h"
 #include "core/streams/device_state.h"
 
 /* The datum's bytes in one memory. */
@@ -15,7 +16,8 @@ typedef struct mf_instance {
     mf_block *block; /* NULL if the memory is the caller's */
     mf_tracker tracker;
     mf_link in_residents;
-    uint64_t epoch; /* of its latest use */
+    uint64_t epoch;         /* of its latest use */
+    mf_allotment allotment; /* if it is a copy that a quota counts */
 } mf_instance;
 
 /* From `first` to the next entry, the instances in `holders` have the latest values. */
@@ -40,6 +42,8 @@ typedef struct mf_datum {
     const mf_scope *scope; /* the scope that owns a temp; dangles once the temp is `closed` */
     atomic_bool closed;    /* a temp whose scope is closed */
     _Atomic(mf_object *) watcher; /* retained: released with the last use */
+    _Atomic(mf_quota *) quota;    /* retained; may be NULL; set under the context's small lock */
+    mf_allotment allotment;       /* if it holds values for `set`; closed with the last use */
     bool fixed; /* page-locked memory that kernels reach in place, from anywhere */
     /* Holders of its device address; it is not evicted while there are any. */
     atomic_uint eviction_locks;
@@ -115,6 +119,7 @@ static inline void mf_datum_use(mf_datum *datum)
 /* Earlier names stay, so that another thread can read one without a lock. */
 typedef struct mf_name {
     struct mf_name *earlier; /* owned */
+    mf_allotment allotment;
     char text[];
 } mf_name;
 
@@ -128,6 +133,9 @@ mf_label mf_datum_label(const mf_datum *datum);
 
 /* The datum's name, or NULL. */
 const char *mf_datum_name(const mf_datum *datum);
+
+/* Takes `amount` of the datum's quota, if it has one. On failure there is nothing to close. */
+mf_status mf_datum_allot(mf_datum *datum, mf_quota_kind kind, uint64_t amount, mf_allotment *out);
 
 void mf_datum_unuse(mf_datum *datum);
 

@@ -193,6 +193,7 @@ static void drop_instance(mf_context *context, mf_instance *instance)
     if (!datum->instances)
         mf_chain_remove(chain_of(context, datum), &datum->in_context);
     mf_tracker_free(&instance->tracker);
+    mf_allotment_close(&instance->allotment);
     free(instance);
 }
 
@@ -272,7 +273,11 @@ static mf_status create_instance(mf_context *context, mf_datum *datum,
     uint64_t bytes = datum->count * datum->element_size;
     mf_status status = MF_OK;
     if (bytes && device_state) {
-        status = mf_take_memory(context, device_state, bytes, NULL, &instance->block);
+        if (device_state->device != context->place->device)
+            status = mf_datum_allot(datum, MF_QUOTA_COPY_BYTES, mf_max(bytes, MF_BLOCK_ALIGNMENT),
+                                    &instance->allotment);
+        if (status == MF_OK)
+            status = mf_take_memory(context, device_state, bytes, NULL, &instance->block);
     } else if (bytes) {
         mf_device_state *pinner = datum->instances
                                       ? datum->instances->device_state
@@ -282,6 +287,7 @@ static mf_status create_instance(mf_context *context, mf_datum *datum,
     if (status == MF_OK && bytes && datum->scrubbed)
         status = scrub(context, instance->block);
     if (status != MF_OK) {
+        mf_allotment_close(&instance->allotment);
         free(instance);
         return mf_fail(status, "no room for %s: %s", mf_datum_label(datum).text, mf_last_error());
     }

@@ -11,6 +11,7 @@ struct mf_scope {
     mf_object object;
     mf_context *context;     /* kept by the root, which every scope retains through its parent */
     struct mf_scope *parent; /* retained */
+    struct mf_quota *quota;  /* retained; may be NULL */
     size_t depth;
     atomic_bool open;
     atomic_uint_least64_t task_count;

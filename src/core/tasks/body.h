@@ -42,9 +42,10 @@ typedef struct mf_parameter_layout {
 
 struct mf_body {
     mf_object object;
-    char *name;   /* owned */
-    char *source; /* owned */
-    char *hints;  /* owned */
+    char *name;      /* owned */
+    char *source;    /* owned */
+    char *hints;     /* owned */
+    mf_quota *quota; /* retained; may be NULL */
     uint32_t sites;
     uint32_t rank;
     mf_parameter_layout *slots; /* owned */

@@ -278,6 +278,23 @@ static void write_prelude(mf_mapping mapping, mf_text *out)
     mf_text_put(out, MF_END_OF_PRELUDE);
 }
 
+/* A kernel that is new counts as a compile, unless it is a body's first. On failure, releases it.
+ */
+static mf_status count_compile(const mf_fusion *fusion, mf_kernel **kernel)
+{
+    mf_quota *quota = NULL;
+    for (size_t i = 0; i < fusion->count && !quota; i++)
+        quota = fusion->pieces[i].body->quota;
+    if (!fusion->pieces->body->variants || (*kernel)->object.references > 1)
+        return MF_OK;
+    mf_status status = mf_quota_take(quota, MF_QUOTA_COMPILES, 1);
+    if (status != MF_OK) {
+        mf_release(*kernel);
+        *kernel = NULL;
+    }
+    return status;
+}
+
 mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
 {
     writer self = {.fusion = fusion};
@@ -294,6 +311,8 @@ mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
     if (status == MF_OK)
         status = mf_kernel_generate(source.items, fusion->pieces->body->name,
                                     (uint32_t)(self.word * sizeof(uint64_t)), out);
+    if (status == MF_OK)
+        status = count_compile(fusion, out);
     mf_text_free(&self.bodies);
     mf_text_free(&self.structs);
     mf_text_free(&source);

@@ -65,6 +65,7 @@ static inline mf_status make_room(mf_list *list, room need)
     if (((list->uses.count + need.uses) | (list->bytes.count + need.bytes) |
          (list->text.count + need.text)) > MAX_ITEMS)
         return mf_fail(MF_OUT_OF_MEMORY, "a scope holds at most 2 GiB of arguments");
+    MF_TRY(mf_allot(&list->allotment, need.tasks + mf_tasks_for_text(need.text)));
     MF_TRY(MF_RESERVE(list->tasks, need.tasks));
     MF_TRY(MF_RESERVE(list->details, need.tasks));
     MF_TRY(MF_RESERVE(list->uses, need.uses));
@@ -280,6 +281,7 @@ void mf_list_clear(mf_list *list)
     list->tasks.count = list->uses.count = list->regions.count = list->details.count = 0;
     list->slots.count = list->bytes.count = list->text.count = 0;
     list->code.count = list->objects.count = list->parts.count = 0;
+    mf_allotment_close(&list->allotment);
     list->place = NULL;
     list->executor = NULL;
     list->causes = 0;
@@ -381,7 +383,8 @@ mf_status mf_spare_list(mf_context *context, mf_list **out)
 
 void mf_recycle_list(mf_context *context, mf_list *list)
 {
-    if (list && list->object.references == 1) {
+    /* A spare list keeps its room, which a small graph could then hold beyond any quota. */
+    if (list && list->object.references == 1 && !list->allotment.quota) {
         mf_list_clear(list);
         for (size_t i = 0; i < MF_COUNT_OF(context->spare_lists) && list; i++)
             list = atomic_exchange(&context->spare_lists[i], list);

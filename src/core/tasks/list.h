@@ -76,6 +76,8 @@ typedef struct mf_list {
     mf_objects code;    /* retained: kernels and bodies */
     mf_objects objects; /* retained: places and the details' objects */
 
+    mf_allotment allotment; /* for its tasks and its scope's temps */
+
     struct mf_index_entry *index; /* finds slots and retained objects by address */
     size_t index_size;
     uint32_t generation;
