@@ -44,6 +44,7 @@ typedef struct mf_place mf_place;
 typedef struct mf_resources mf_resources;
 typedef struct mf_pool mf_pool;
 typedef struct mf_library_task mf_library_task;
+typedef struct mf_awaiter mf_awaiter;
 
 /* ---- Errors ---- */
 
@@ -61,7 +62,8 @@ typedef enum mf_status {
     MF_IO_ERROR = 10,
     MF_TASK_FAILED = 11, /* a host task reported a failure */
     MF_FORBIDDEN = 12,   /* the host has restricted the module */
-    MF_CANCELLED = 13    /* mf_cancel was called */
+    MF_CANCELLED = 13,   /* mf_cancel was called */
+    MF_TIMEOUT = 14      /* a wait has given up, and the work goes on */
 } mf_status;
 
 /* The stable word for a status, such as "invalid_value". */
@@ -225,6 +227,9 @@ MF_API mf_status mf_context_stats(mf_context *context, mf_stats *stats);
 /* Waits for all work and writes wrapped memory back. */
 MF_API mf_status mf_sync(mf_context *context);
 
+/* The same, or MF_TIMEOUT after so many seconds. The work then goes on. */
+MF_API mf_status mf_sync_within(mf_context *context, double seconds);
+
 /* A stream of the context's, ordered after all work so far. Waits only for Lua host tasks and for
  * loops that the host drives. */
 MF_API mf_status mf_fence(mf_context *context, void **stream);
@@ -234,6 +239,20 @@ MF_API mf_status mf_flush(mf_context *context);
 
 /* mf_flush, then runs this thread's Lua host tasks that are ready. *idle: nothing is left. */
 MF_API mf_status mf_poll(mf_context *context, bool *idle);
+
+/* A descriptor that is readable when mf_poll has something to do or report, which clears it. It is
+ * the context's until that is finalized: do not read or close it. After this call or mf_await,
+ * launches leave their compiles to the background (docs/event-loops.md). */
+MF_API mf_status mf_context_fd(mf_context *context, int *fd);
+
+/* Begins a wait that does not block: for `data`, or as mf_sync if that is NULL. Call
+ * mf_awaiter_poll whenever the awaiter's own descriptor is readable, which it is at first, until
+ * that sets *done or fails. One thread at a time may use an awaiter, and a context may have any
+ * number. The release closes the descriptor, and may come early: the work goes on. */
+MF_API mf_status mf_await(mf_context *context, mf_data *data, mf_awaiter **out);
+MF_API mf_status mf_awaiter_fd(mf_awaiter *awaiter, int *fd);
+MF_API mf_status mf_awaiter_poll(mf_awaiter *awaiter, bool *done);
+MF_API void mf_awaiter_release(mf_awaiter *awaiter);
 
 /* Ends the work so far: drops what waits for the host, and ends loops at their next iteration. The
  * kernels of a restricted state end too. The next wait gives MF_CANCELLED, and what those tasks

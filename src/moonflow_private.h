@@ -118,6 +118,17 @@ mf_status mf_executor_launch(mf_scope *scope, mf_executor *executor, mf_executor
 /* Waits until the context has no task of this executor left. */
 mf_status mf_executor_drain(mf_context *context, mf_executor *executor);
 
+/* ---- Event loops ---- */
+
+/* From now on launches leave their compiles to the background. */
+mf_status mf_context_join_event_loop(mf_context *context);
+
+/* Makes an awaiter with no descriptor signal by writing to the socket, which it takes over. */
+mf_status mf_awaiter_use_socket(mf_awaiter *awaiter, int socket);
+
+/* mf_data_get, which does not wait for those of this thread's host tasks that write other data. */
+mf_status mf_data_get_awaited(mf_data *data, void *target);
+
 /* ---- Failures ---- */
 
 /* Names the coroutine that this thread's next calls come from; NULL stands for the thread itself.

@@ -13,7 +13,7 @@ local COPIED_LIBRARIES = { "bit", "coroutine", "debug", "math", "string", "table
 local SHARED_LIBRARIES = { "io", "jit", "os" }
 local PARTS = {
   "values", "hosts", "scopes", "control", "tasks", "sources", "storage", "display", "profile",
-  "kernels", "algorithms",
+  "kernels", "algorithms", "await",
 }
 
 ---@param library table?

@@ -12,6 +12,7 @@
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/guard.h"
 #include "binding/objects/algorithms.h"
+#include "binding/objects/await.h"
 #include "binding/objects/context.h"
 #include "binding/objects/creation.h"
 #include "binding/objects/data.h"
@@ -227,6 +228,7 @@ static void open_natives(lua_State *L, mf_lua_tables *tables)
     mf_lua_define(L, &mf_lua_buffer_class, NULL);
     mf_lua_define(L, &mf_lua_text_class, NULL);
     mf_lua_open_contexts(L, tables);
+    mf_lua_open_awaiters(L, tables);
     mf_lua_open_coroutines(L, tables->native);
     mf_lua_open_creation(L, tables);
     mf_lua_open_data(L, tables);

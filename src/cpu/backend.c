@@ -63,6 +63,7 @@ const mf_backend mf_cpu_backend = {
     .event_record = mf_cpu_event_record,
     .event_query = mf_cpu_event_query,
     .event_synchronize = mf_cpu_event_synchronize,
+    .event_sleep = mf_cpu_event_sleep,
     .event_elapsed = mf_cpu_event_elapsed,
     .stream_wait = mf_cpu_stream_wait,
     .copy = mf_cpu_copy,

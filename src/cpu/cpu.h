@@ -13,11 +13,12 @@ mf_status mf_cpu_stream_create(mf_device *device, mf_green *green, mf_stream **o
 void mf_cpu_stream_destroy(mf_device *device, mf_stream *stream);
 mf_status mf_cpu_stream_owner(void *handle, unsigned *ordinal);
 mf_status mf_cpu_stream_synchronize(mf_device *device, mf_stream *stream);
-mf_status mf_cpu_event_create(mf_device *device, bool timed, mf_event **out);
+mf_status mf_cpu_event_create(mf_device *device, mf_event_kind kind, mf_event **out);
 void mf_cpu_event_destroy(mf_device *device, mf_event *event);
 mf_status mf_cpu_event_record(mf_device *device, mf_event *event, mf_stream *stream);
 mf_status mf_cpu_event_query(mf_device *device, mf_event *event, bool *done);
 mf_status mf_cpu_event_synchronize(mf_device *device, mf_event *event);
+mf_status mf_cpu_event_sleep(mf_device *device, mf_event *event);
 mf_status mf_cpu_event_elapsed(mf_device *device, mf_event *from, mf_event *to, double *seconds);
 mf_status mf_cpu_stream_wait(mf_device *device, mf_stream *stream, mf_event *event);
 mf_status mf_cpu_copy(mf_device *device, mf_stream *stream, void *target, const void *source,

@@ -125,11 +125,11 @@ mf_status mf_cpu_stream_wait(mf_device *device, mf_stream *stream, mf_event *eve
     return enqueue(device, stream, MF_CPU_MARK, &(mf_cpu_work){0}, event);
 }
 
-mf_status mf_cpu_event_create(mf_device *device, bool timed, mf_event **out)
+mf_status mf_cpu_event_create(mf_device *device, mf_event_kind kind, mf_event **out)
 {
     (void)device;
     MF_TRY(MF_NEW(*out, 1));
-    (*out)->timed = timed;
+    (*out)->timed = kind == MF_TIMED_EVENT;
     return MF_OK;
 }
 
@@ -167,6 +167,15 @@ mf_status mf_cpu_event_query(mf_device *device, mf_event *event, bool *done)
 mf_status mf_cpu_event_synchronize(mf_device *device, mf_event *event)
 {
     return synchronize(device, &event->task);
+}
+
+mf_status mf_cpu_event_sleep(mf_device *device, mf_event *event)
+{
+    (void)device;
+    mf_cpu_lock();
+    bool done = mf_cpu_wait(event->task);
+    mf_cpu_unlock();
+    return done ? MF_OK : mf_fail_interrupted();
 }
 
 static bool has_time(const mf_event *event)

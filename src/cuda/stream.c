@@ -24,10 +24,14 @@ mf_status mf_cuda_stream_synchronize(mf_device *device, mf_stream *stream)
     return MF_DRIVER(device, StreamSynchronize, (CUstream)stream);
 }
 
-mf_status mf_cuda_event_create(mf_device *device, bool timed, mf_event **out)
+mf_status mf_cuda_event_create(mf_device *device, mf_event_kind kind, mf_event **out)
 {
-    return MF_DRIVER(device, EventCreate, (CUevent *)out,
-                     timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+    static const unsigned flags[] = {
+        [MF_PLAIN_EVENT] = CU_EVENT_DISABLE_TIMING,
+        [MF_TIMED_EVENT] = CU_EVENT_DEFAULT,
+        [MF_SLEEPING_EVENT] = CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC,
+    };
+    return MF_DRIVER(device, EventCreate, (CUevent *)out, flags[kind]);
 }
 
 void mf_cuda_event_destroy(mf_device *device, mf_event *event)

@@ -50,6 +50,7 @@ const mf_backend mf_cuda_backend = {
     .event_record = mf_cuda_event_record,
     .event_query = mf_cuda_event_query,
     .event_synchronize = mf_cuda_event_synchronize,
+    .event_sleep = mf_cuda_event_synchronize, /* a kernel's failure stays for good */
     .event_elapsed = mf_cuda_event_elapsed,
     .stream_wait = mf_cuda_stream_wait,
     .is_page_locked = mf_cuda_is_page_locked,

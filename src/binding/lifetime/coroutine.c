@@ -197,6 +197,18 @@ static mf_status make_room(lua_State *L, mf_lua_context *context)
 
 /* ---- The running coroutine ---- */
 
+/* A number for the name on top of the stack, which is 0 only for nil and false. */
+static uint64_t flow_number(lua_State *L)
+{
+    if (lua_type(L, -1) == LUA_TNUMBER) {
+        lua_Number number = lua_tonumber(L, -1);
+        return mf_hash_bytes(0, &number, sizeof number) | 1;
+    }
+    if (lua_type(L, -1) == LUA_TSTRING)
+        return mf_hash_bytes(1, lua_tostring(L, -1), lua_objlen(L, -1)) | 1;
+    return (uintptr_t)lua_topointer(L, -1);
+}
+
 /* 0 where the host has no flows, or runs none now. */
 static uint64_t current_flow(lua_State *L, mf_lua_state *state)
 {
@@ -204,7 +216,7 @@ static uint64_t current_flow(lua_State *L, mf_lua_state *state)
         return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->host.current);
     state->holding++;
-    uint64_t flow = lua_pcall(L, 0, 1, 0) == 0 ? (uint64_t)lua_tonumber(L, -1) : 0;
+    uint64_t flow = lua_pcall(L, 0, 1, 0) == 0 ? flow_number(L) : 0;
     state->holding--;
     lua_pop(L, 1);
     return flow;
@@ -439,12 +451,28 @@ static int set_host(lua_State *L)
     host->current = reference_field(L, "current");
     host->resumed = reference_field(L, "resumed");
     host->resume = reference_field(L, "resume");
+    host->recognised = true;
+    return 0;
+}
+
+/* set_current(current or nil), for a scheduler. */
+static int set_current(lua_State *L)
+{
+    mf_lua_host *host = &mf_lua_state_of(L)->host;
+    if (host->recognised)
+        return 0;
+    lua_settop(L, 1);
+    int current = lua_isnil(L, 1) ? 0 : luaL_ref(L, LUA_REGISTRYINDEX);
+    if (host->current)
+        luaL_unref(L, LUA_REGISTRYINDEX, host->current);
+    host->current = current;
     return 0;
 }
 
 void mf_lua_open_coroutines(lua_State *L, int natives)
 {
-    static const luaL_Reg functions[] = {{"set_host", set_host}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"set_host", set_host}, {"set_current", set_current}, {NULL, NULL}};
     mf_lua_register(L, natives, functions);
     identify(L, mf_lua_state_of(L));
 }

@@ -2,7 +2,8 @@
  * that runs. No coroutine is kept alive. One that has ended or been collected loses its record, and
  * so its scopes, when a search comes across it.
  *
- * A request of nginx or a fiber of Tarantool is called a flow; moonflow.hosts gives them numbers.
+ * A request of nginx or a fiber of Tarantool is called a flow; moonflow.hosts gives them numbers,
+ * and elsewhere a scheduler's `current` may name them.
  * Functions that take a lua_State may ask it, with releases held, and may drop records. */
 #ifndef MF_BINDING_LIFETIME_COROUTINE_H
 #define MF_BINDING_LIFETIME_COROUTINE_H
@@ -84,7 +85,7 @@ void mf_lua_drop_section(mf_lua_context *context, mf_lua_coroutine *coroutine);
 /* Drops all frames and sections, and frees the memory that held them. */
 void mf_lua_forget_coroutines(mf_lua_context *context);
 
-/* Adds set_host(host) to the table of natives. */
+/* Adds set_host and set_current to the table of natives. */
 void mf_lua_open_coroutines(lua_State *L, int natives);
 
 #endif

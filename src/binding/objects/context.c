@@ -66,6 +66,8 @@ void mf_lua_complete_context(lua_State *L, mf_lua_context *context)
 
     mf_lua_intern(L, &context->handle);
     context->root = mf_root(core);
+    if (state->host.has_scheduler)
+        (void)mf_context_join_event_loop(core); /* an await would report the failure */
 }
 
 /* Reads the option `math`, and returns whether it is "fast". */
@@ -171,10 +173,20 @@ static mf_lua_context *only_self(lua_State *L)
     return mf_lua_self(L);
 }
 
+/* ctx:sync([options]) */
 static int sync_context(lua_State *L)
 {
-    mf_lua_context *context = only_self(L);
-    mf_lua_leave(L, context, mf_sync(mf_lua_enter_root(L, context, "sync")));
+    static const char *const names[] = {"timeout", NULL};
+    mf_lua_check_arity(L, 2);
+    int timeout = 0;
+    if (!lua_isnil(L, 2))
+        mf_lua_check_options(L, 2, names, &timeout);
+    if (timeout && lua_type(L, timeout) != LUA_TNUMBER)
+        mf_lua_wrong(L, timeout, "timeout", "a number of seconds");
+    mf_lua_context *context = mf_lua_self(L);
+    mf_context *core = mf_lua_enter_root(L, context, "sync");
+    mf_lua_leave(L, context,
+                 timeout ? mf_sync_within(core, lua_tonumber(L, timeout)) : mf_sync(core));
     return 0;
 }
 

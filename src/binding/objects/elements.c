@@ -170,10 +170,12 @@ static const char *unpack(lua_State *L, const mf_shape *shape, uint32_t level, c
     return at + mf_type_size(shape->type);
 }
 
-static void wait_into(lua_State *L, const mf_lua_data *data, void *target)
+typedef mf_status (*getter)(mf_data *data, void *target);
+
+static void wait_into(lua_State *L, const mf_lua_data *data, getter get, void *target)
 {
     mf_lua_enter_root(L, data->handle.context, "get");
-    mf_lua_leave(L, data->handle.context, mf_data_get(data->handle.object, target));
+    mf_lua_leave(L, data->handle.context, get(data->handle.object, target));
 }
 
 static int get_into_memory(lua_State *L)
@@ -184,39 +186,47 @@ static int get_into_memory(lua_State *L)
         mf_lua_wrong(L, 2, "the target", "an FFI array or pointer");
     if (memory.read_only)
         mf_lua_fail(L, MF_INVALID_VALUE, "the target is const");
-    wait_into(L, data, memory.address);
+    wait_into(L, data, mf_data_get, memory.address);
     return 1;
 }
 
-static int get_tables(lua_State *L)
+static int get_tables(lua_State *L, getter get)
 {
     mf_lua_handle *holder = mf_lua_new(L, &mf_lua_buffer_class);
     const mf_lua_data *data = check_self(L);
     mf_shape shape = *mf_data_shape(data->handle.object);
     char *buffer = new_buffer(L, holder, &shape);
-    wait_into(L, data, buffer);
+    wait_into(L, data, get, buffer);
     unpack(L, &shape, 0, buffer);
     free_buffer(holder);
+    return 1;
+}
+
+static int get_values(lua_State *L, getter get)
+{
+    const mf_lua_data *data = check_self(L);
+    mf_shape shape = *mf_data_shape(data->handle.object);
+    if (shape.type == MF_TOKEN) {
+        wait_into(L, data, get, NULL);
+        return 0;
+    }
+    if (shape.rank > 0)
+        return get_tables(L, get);
+    alignas(16) char value[MF_MAX_ELEMENT_BYTES];
+    wait_into(L, data, get, value);
+    unpack(L, &shape, 0, value);
     return 1;
 }
 
 int mf_lua_get(lua_State *L)
 {
     mf_lua_check_arity(L, 2);
-    if (!lua_isnil(L, 2))
-        return get_into_memory(L);
-    const mf_lua_data *data = check_self(L);
-    mf_shape shape = *mf_data_shape(data->handle.object);
-    if (shape.type == MF_TOKEN) {
-        wait_into(L, data, NULL);
-        return 0;
-    }
-    if (shape.rank > 0)
-        return get_tables(L);
-    alignas(16) char value[MF_MAX_ELEMENT_BYTES];
-    wait_into(L, data, value);
-    unpack(L, &shape, 0, value);
-    return 1;
+    return lua_isnil(L, 2) ? get_values(L, mf_data_get) : get_into_memory(L);
+}
+
+int mf_lua_get_awaited(lua_State *L)
+{
+    return get_values(L, mf_data_get_awaited);
 }
 
 /* ---- From Lua ---- */

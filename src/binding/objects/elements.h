@@ -7,6 +7,9 @@
 /* Methods of data. */
 int mf_lua_get(lua_State *L);
 
+/* The same after an await; see mf_data_get_awaited. */
+int mf_lua_get_awaited(lua_State *L);
+
 int mf_lua_set(lua_State *L);
 
 int mf_lua_fill(lua_State *L);

@@ -24,6 +24,8 @@ typedef struct mf_lua_host {
     int current;     /* registry references to the fields of a moonflow.Host, or 0 */
     int resume;
     int resumed;
+    bool recognised;    /* nginx or Tarantool, whose `current` a scheduler does not replace */
+    bool has_scheduler; /* mf.scheduler has been given one */
 } mf_lua_host;
 
 /* The type that LuaJIT reports for cdata, which its headers do not name. */

@@ -14,6 +14,7 @@
 #include "core/schedule/batch.h"
 #include "core/schedule/flush_thread.h"
 #include "core/schedule/submit.h"
+#include "core/schedule/watch.h"
 #include "core/state/lock.h"
 #include "core/streams/fault.h"
 #include "core/tasks/account.h"
@@ -37,6 +38,7 @@ static void destroy_context(void *self)
     free(context->issued.items);
     free(context->bound.items);
     free(context->flush_thread);
+    free(context->watch);
     for (size_t i = 0; i < MF_COUNT_OF(context->spare_lists); i++)
         mf_release(context->spare_lists[i]);
     free(context->thread_states.items);
@@ -131,6 +133,7 @@ static mf_status tear_down(mf_context *context, bool write_back)
     if (status != MF_OK)
         mf_defer_failure(context, status);
 
+    mf_watch_close(context);
     mf_flush_thread_stop(context);
     quiesce(context);
     status = mf_trace_close(context);

@@ -233,8 +233,11 @@ mf_status mf_scope_close_direct(mf_scope *scope, uint64_t count)
     MF_TRY(mf_scope_take(scope, &list));
     mf_context *context = scope->context;
     list->direct = true;
-    mf_status status = scope->depth > 1 ? mf_scope_extend(scope->parent, list, 0, count)
-                                        : mf_list_load_kernels(context, list);
+    mf_status status = MF_OK;
+    if (scope->depth > 1)
+        status = mf_scope_extend(scope->parent, list, 0, count);
+    else if (!context->has_event_loop)
+        status = mf_list_load_kernels(context, list);
     if (scope->depth == 1 && status == MF_OK)
         status = mf_submit_list(context, list, NULL, NULL);
     context->tasks_recorded += status == MF_OK ? count : 0;

@@ -217,7 +217,11 @@ static mf_status get(mf_context *context, const mf_data *data, const mf_operand 
     for (bool waited = false;; waited = true) {
         mf_instance *instance;
         MF_TRY(locate(context, operand, &instance));
-        if (instance->device_state && bytes && (waited || bytes <= MF_STAGED_BYTES))
+        /* A copy on the CPU's workers would wait for the kernels of the event loop's others. */
+        bool by_lane =
+            instance->device_state &&
+            !(context->has_event_loop && instance->device_state->device->backend->host_addressable);
+        if (by_lane && bytes && (waited || bytes <= MF_STAGED_BYTES))
             return read_from_device(context, operand, instance->device_state, target, bytes);
         if (!waited) {
             MF_TRY(wait_for_access(context, instance, operand));
@@ -233,6 +237,8 @@ static mf_status get(mf_context *context, const mf_data *data, const mf_operand 
     }
 }
 
+static mf_status get_values(mf_data *data, void *target, bool own_tasks);
+
 static mf_status get_tile(mf_context *context, mf_data *data, const mf_operand *operand,
                           void *target)
 {
@@ -243,17 +249,17 @@ static mf_status get_tile(mf_context *context, mf_data *data, const mf_operand *
     MF_TRY(create_like(&context->root, data, &packed));
     mf_status status = mf_copy_here(&context->root, packed, data);
     if (status == MF_OK)
-        status = mf_data_get(packed, target);
+        status = get_values(packed, target, false);
     mf_release(packed);
     return status;
 }
 
 static mf_status wait_and_get(mf_context *context, const mf_data *data, const mf_operand *operand,
-                              void *target)
+                              void *target, bool own_tasks)
 {
     MF_TRY(mf_lock(context));
     mf_batch_end_burst(context);
-    mf_status status = mf_backlog_settle(context, operand, true);
+    mf_status status = mf_backlog_settle(context, operand, own_tasks);
     if (status == MF_OK)
         status = get(context, data, operand, target);
     return mf_batch_unlock(context,
@@ -270,12 +276,12 @@ mf_status mf_datum_get(mf_datum *datum, void *target, mf_span span)
     bool unwritten = mf_reads_unwritten(datum->context, &operand);
     mf_unlock(datum->context, MF_OK);
     if (!unwritten)
-        return wait_and_get(datum->context, &view, &operand, target);
+        return wait_and_get(datum->context, &view, &operand, target, true);
     memset(target, 0, view.count * datum->element_size);
     return MF_OK;
 }
 
-mf_status mf_data_get(mf_data *data, void *target)
+static mf_status get_values(mf_data *data, void *target, bool own_tasks)
 {
     mf_operand operand;
     mf_device_state *device_state;
@@ -289,5 +295,15 @@ mf_status mf_data_get(mf_data *data, void *target)
         MF_TRY(get_tile(context, data, &operand, target));
     if (data->shape.type == MF_TOKEN)
         operand.mode = MF_READ_WRITE;
-    return wait_and_get(context, data, &operand, gathered ? NULL : target);
+    return wait_and_get(context, data, &operand, gathered ? NULL : target, own_tasks);
+}
+
+mf_status mf_data_get(mf_data *data, void *target)
+{
+    return get_values(data, target, true);
+}
+
+mf_status mf_data_get_awaited(mf_data *data, void *target)
+{
+    return get_values(data, target, false);
 }

@@ -6,6 +6,7 @@
 #include "core/schedule/backlog.h"
 #include "core/schedule/batch.h"
 #include "core/schedule/conflict.h"
+#include "core/schedule/watch.h"
 #include "core/state/lock.h"
 #include "core/tasks/account.h"
 
@@ -29,23 +30,12 @@ static mf_status wait_for_lanes(mf_context *context)
     return status;
 }
 
-static mf_datum *find_held(const mf_context *context)
-{
-    for (mf_link *link = context->wrapped.first; link && context->backlog.count;
-         link = link->next) {
-        mf_datum *datum = MF_MEMBER(link, mf_datum, in_context);
-        if (mf_backlog_holds(context, &(mf_operand){.datum = datum, .mode = MF_READ}))
-            return datum;
-    }
-    return NULL;
-}
-
 /* Waits for the jobs that write wrapped data. Another thread may have begun one while the lock was
  * suspended, and a write-back must not copy its half-written data. */
 static mf_status settle_wrapped(mf_context *context)
 {
     mf_status status = MF_OK;
-    for (mf_datum *datum; status == MF_OK && (datum = mf_retain(find_held(context)));) {
+    for (mf_datum *datum; status == MF_OK && (datum = mf_retain(mf_backlog_held_wrap(context)));) {
         status = mf_backlog_settle(context, &(mf_operand){.datum = datum, .mode = MF_READ}, false);
         mf_release_later(context, datum);
     }
@@ -110,7 +100,9 @@ mf_status mf_flush(mf_context *context)
     MF_TRY(mf_lock(context));
     mf_batch_end_burst(context);
     mf_status status = mf_backlog_await_compiles(context);
-    return mf_batch_unlock(context, status == MF_OK ? mf_backlog_run(context, false) : status);
+    if (status == MF_OK)
+        status = mf_backlog_run(context, false);
+    return mf_batch_unlock(context, status == MF_OK ? mf_backlog_launch_all(context) : status);
 }
 
 static mf_status poll(mf_context *context, bool *idle)
@@ -122,11 +114,31 @@ static mf_status poll(mf_context *context, bool *idle)
     MF_TRY(mf_lanes_tails(context, &context->after));
     MF_TRY(mf_marks_query(context, &context->after, idle));
     *idle = *idle && context->backlog.count == 0;
+    if (context->watch) {
+        context->watch->owes_idle = !*idle;
+        mf_signal_clear(&context->watch->signal);
+        MF_TRY(mf_watch_review(context));
+    }
     return mf_take_failure_of(context, NULL);
+}
+
+/* A lost device has nothing more to report, and its descriptor must not keep a loop busy. */
+static void clear_signal(mf_context *context)
+{
+    pthread_mutex_lock(&context->lock);
+    if (context->watch)
+        mf_signal_clear(&context->watch->signal);
+    pthread_mutex_unlock(&context->lock);
 }
 
 mf_status mf_poll(mf_context *context, bool *idle)
 {
-    MF_TRY(mf_lock(context));
-    return mf_batch_unlock(context, poll(context, idle));
+    mf_status status = mf_lock(context);
+    if (status == MF_DEVICE_LOST)
+        clear_signal(context);
+    MF_TRY(status);
+    status = poll(context, idle);
+    if (status != MF_OK && context->watch)
+        mf_signal_raise(&context->watch->signal); /* there may be more to report */
+    return mf_batch_unlock(context, status);
 }

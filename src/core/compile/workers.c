@@ -25,6 +25,7 @@ static mf_link *first_optional; /* in the queue, after all urgent work */
 static size_t worker_count;
 static size_t busy_count;
 static atomic_uint pauses;
+static atomic_uint_least64_t ended_count;
 static _Thread_local const mf_work *current;
 
 static void enqueue(mf_work *work, bool urgent)
@@ -55,6 +56,7 @@ static void run(mf_work *work)
         enqueue(work, true);
     } else {
         work->state = done ? MF_WORK_DONE : MF_WORK_FAILED;
+        ended_count++;
         mf_release(work->owner);
     }
     pthread_cond_broadcast(&ended);
@@ -173,6 +175,19 @@ void mf_await_compiles(void)
         return;
     pthread_mutex_lock(&lock);
     while (busy_count || (queue.count && !pauses))
+        pthread_cond_wait(&ended, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t mf_compiles_ended(void)
+{
+    return ended_count;
+}
+
+void mf_sleep_until_compile_ends(uint64_t count)
+{
+    pthread_mutex_lock(&lock);
+    while (ended_count == count)
         pthread_cond_wait(&ended, &lock);
     pthread_mutex_unlock(&lock);
 }

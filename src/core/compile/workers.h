@@ -37,4 +37,8 @@ void mf_work_wait(const mf_work *work, long nanoseconds);
 /* Waits until nothing is being compiled in the background. Call it with no lock held. */
 void mf_await_compiles(void);
 
+/* How many works have ended so far, and a sleep until that differs from `count`. */
+uint64_t mf_compiles_ended(void);
+void mf_sleep_until_compile_ends(uint64_t count);
+
 #endif

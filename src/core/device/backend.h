@@ -145,6 +145,12 @@ typedef struct mf_node_spec {
     uint64_t condition;
 } mf_node_spec;
 
+typedef enum mf_event_kind {
+    MF_PLAIN_EVENT,
+    MF_TIMED_EVENT,
+    MF_SLEEPING_EVENT /* a wait for it does not spin */
+} mf_event_kind;
+
 typedef enum mf_memory_kind {
     MF_DEVICE_MEMORY,
     MF_PINNED_MEMORY /* host memory that every device of the back end can address, at one address */
@@ -185,12 +191,14 @@ struct mf_backend {
     mf_status (*stream_synchronize)(mf_device *device, mf_stream *stream);
 
     /* Events. A wait refers to the latest record at the time of the call; the event may belong to
-     * another device of the back end, and be recorded again at once. */
-    mf_status (*event_create)(mf_device *device, bool timed, mf_event **out);
+     * another device of the back end, and be recorded again at once. `event_sleep` is
+     * `event_synchronize`, but a failure of the work is left for the next query to report too. */
+    mf_status (*event_create)(mf_device *device, mf_event_kind kind, mf_event **out);
     void (*event_destroy)(mf_device *device, mf_event *event);
     mf_status (*event_record)(mf_device *device, mf_event *event, mf_stream *stream);
     mf_status (*event_query)(mf_device *device, mf_event *event, bool *done);
     mf_status (*event_synchronize)(mf_device *device, mf_event *event);
+    mf_status (*event_sleep)(mf_device *device, mf_event *event);
     mf_status (*event_elapsed)(mf_device *device, mf_event *from, mf_event *to, double *seconds);
     mf_status (*stream_wait)(mf_device *device, mf_stream *stream, mf_event *event);
 

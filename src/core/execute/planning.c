@@ -93,7 +93,8 @@ static bool waits_for(const mf_context *context, mf_demand demand, const mf_plan
                       const mf_plan *better)
 {
     return !old || demand == MF_FINAL_PLAN ||
-           (demand == MF_REQUESTED_PLAN && context->stats.graph_launches < OPENING_LAUNCHES &&
+           (demand == MF_REQUESTED_PLAN && !context->has_event_loop &&
+            context->stats.graph_launches < OPENING_LAUNCHES &&
             better->fused_tasks > old->fused_tasks);
 }
 
@@ -151,4 +152,14 @@ mf_status mf_improve_plan(mf_context *context, const mf_list *list, mf_demand de
         status = choose(context, list, demand, better, plan);
     mf_release_later(context, better);
     return status;
+}
+
+mf_status mf_request_plan(mf_context *context, const mf_list *list, mf_plan **out)
+{
+    if (cached_plan(context, list))
+        return MF_OK;
+    mf_lock_suspend(context);
+    mf_status status = lower(list, context->optimize && !context->check, false, out);
+    mf_lock_resume(context);
+    return status == MF_OK ? mf_context_check(context) : status;
 }

@@ -22,4 +22,8 @@ mf_plan *mf_find_plan(mf_context *context, const mf_list *list, mf_demand demand
 mf_status mf_improve_plan(mf_context *context, const mf_list *list, mf_demand demand,
                           mf_plan **plan);
 
+/* Starts the compiles that the list's first run would wait for, with the lock suspended. They go on
+ * while the caller holds *out, which is left NULL if the list has a plan already. */
+mf_status mf_request_plan(mf_context *context, const mf_list *list, mf_plan **out);
+
 #endif

@@ -53,10 +53,14 @@ static bool may_fetch_early(const mf_job *job)
     return true;
 }
 
-mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place)
+mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place, struct mf_plan *plan)
 {
     context->submissions++;
     MF_TRY(mf_jobs_insert(context, list, place, NULL));
+    if (plan) {
+        mf_job_of(context->backlog.last)->plan = mf_retain(plan);
+        mf_job_of(context->backlog.last)->requested = true;
+    }
     for (size_t i = 0; i < list->slots.count; i++)
         if (list->slots.items[i].writes)
             list->slots.items[i].datum->written = true;
@@ -65,7 +69,7 @@ mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place)
 
 mf_status mf_backlog_add_compiling(mf_context *context, mf_list *list)
 {
-    MF_TRY(mf_backlog_add(context, list, NULL));
+    MF_TRY(mf_backlog_add(context, list, NULL, NULL));
     mf_job_of(context->backlog.last)->compiles = true;
     context->compile_jobs++;
     return MF_OK;
@@ -153,35 +157,69 @@ static bool awaits_condition(const mf_context *context)
     return false;
 }
 
-static void leave_to_flush_thread(mf_context *context)
+static bool needs_flush_thread(const mf_context *context)
 {
-    if (context->compile_jobs || awaits_condition(context))
+    return !context->watch && (context->compile_jobs || awaits_condition(context));
+}
+
+/* Sees to it that the jobs go on if the script makes no further call. */
+static void leave_to_background(mf_context *context)
+{
+    if (needs_flush_thread(context))
         (void)mf_flush_thread_wake(context); /* without it, the work moves on at the next call */
+    else if (context->backlog.count)
+        mf_note_change(context);
+}
+
+static mf_status sweep_once(mf_context *context, bool own_tasks, size_t reach)
+{
+    bool progress = false;
+    return sweep(context, own_tasks, reach, &progress);
+}
+
+mf_status mf_backlog_sweep(mf_context *context)
+{
+    return sweep_once(context, false, SIZE_MAX);
 }
 
 bool mf_backlog_advance(mf_context *context)
 {
-    bool progress = false;
-    return sweep(context, false, SIZE_MAX, &progress) == MF_OK &&
-           (context->compile_jobs || awaits_condition(context));
-}
-
-static mf_status run(mf_context *context, bool own_tasks, size_t reach)
-{
-    bool progress = false;
-    MF_TRY(sweep(context, own_tasks, reach, &progress));
-    leave_to_flush_thread(context);
-    return MF_OK;
+    if (context->watch) {
+        leave_to_background(context);
+        return false;
+    }
+    return mf_backlog_sweep(context) == MF_OK && (context->watch || needs_flush_thread(context));
 }
 
 mf_status mf_backlog_run(mf_context *context, bool own_tasks)
 {
-    return run(context, own_tasks, SIZE_MAX);
+    MF_TRY(sweep_once(context, own_tasks, SIZE_MAX));
+    leave_to_background(context);
+    return MF_OK;
 }
 
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks)
 {
-    return run(context, own_tasks, sweep_reach(context));
+    MF_TRY(sweep_once(context, own_tasks, sweep_reach(context)));
+    if (!context->watch)
+        leave_to_background(context);
+    return MF_OK;
+}
+
+/* Waits for the job's compile or its cancel. With neither to wait for it only yields, since another
+ * thread may be loading the kernel. */
+static void finish_compile(mf_context *context, const mf_job *job)
+{
+    mf_compiling compiling = mf_job_compiling(job);
+    uint64_t cancels = job->cancels;
+    mf_retain(compiling.kernel);
+    mf_lock_suspend(context);
+    if (compiling.kernel && cancels == context->cancels)
+        (void)mf_wait_for_compile(context, cancels, compiling.kernel, compiling.device);
+    else
+        sched_yield();
+    mf_release(compiling.kernel);
+    mf_lock_resume(context);
 }
 
 /* These jobs lead the backlog. */
@@ -189,17 +227,7 @@ mf_status mf_backlog_await_compiles(mf_context *context)
 {
     uint64_t last = context->submissions;
     while (context->compile_jobs && mf_job_of(context->backlog.first)->submission <= last) {
-        const mf_list *list = mf_job_of(context->backlog.first)->list;
-        const mf_device *device = list->place->device;
-        mf_kernel *kernel = mf_retain(list->tasks.items[0].kernel);
-        uint64_t cancels = mf_job_of(context->backlog.first)->cancels;
-        mf_lock_suspend(context);
-        if (mf_kernel_is_compiling(kernel, device) && cancels == context->cancels)
-            (void)mf_wait_for_compile(context, cancels, kernel, device); /* else it is dropped */
-        else
-            sched_yield(); /* another thread may be loading it */
-        mf_release(kernel);
-        mf_lock_resume(context);
+        finish_compile(context, mf_job_of(context->backlog.first));
         MF_TRY(mf_context_check(context));
         MF_TRY(mf_backlog_run(context, false));
     }
@@ -218,6 +246,11 @@ static mf_status idle(mf_context *context, unsigned *spins)
         for (size_t i = 0; i < job->awaited.count && !mark; i++)
             mark = mf_mark_reached(context, job->awaited.items[i]) ? 0 : job->awaited.items[i];
         return mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
+    }
+    /* Not at once, since the wait may be for a later job that needs no compile. */
+    if (job && !job->running && *spins >= SPINS && mf_job_compiling(job).kernel) {
+        finish_compile(context, job);
+        return MF_OK;
     }
     mf_lock_suspend(context);
     if (++*spins < SPINS)
@@ -239,8 +272,9 @@ static bool polls_again(const mf_context *context, unsigned *polls, unsigned spi
 
 /* What a wait is for. It goes on while any of the set fields is unmet. */
 typedef struct goal {
-    uint64_t submission; /* jobs up to this one, as narrowed by the next three */
+    uint64_t submission; /* jobs up to this one, as narrowed by the next four */
     bool all;
+    bool launches; /* that no other job is in the way of */
     bool own;
     const mf_executor *executor;
     bool spare_others; /* gives up when the first job needs another thread */
@@ -258,10 +292,14 @@ static bool is_pending(const mf_context *context, const goal *what)
         return false;
     if (what->spare_polled && first->called)
         return false;
-    for (mf_link *link = what->all || what->own || what->executor ? context->backlog.first : NULL;
+    bool walks = what->all || what->launches || what->own || what->executor;
+    for (mf_link *link = walks ? context->backlog.first : NULL;
          link && mf_job_of(link)->submission <= what->submission; link = link->next) {
         const mf_list *list = mf_job_of(link)->list;
-        if (what->all || (what->own && mf_executor_is_mine(list->executor)) ||
+        if (what->all ||
+            (what->launches && list->tasks.items[0].kind < MF_TASK_EXECUTOR &&
+             is_clear(mf_job_of(link))) ||
+            (what->own && mf_executor_is_mine(list->executor)) ||
             (what->executor && (list->executor == what->executor || list->several_runners)))
             return true;
     }
@@ -280,7 +318,7 @@ static mf_status give_up_if_failed(mf_context *context, const goal *what, unsign
                                                                           : MF_OK;
 }
 
-static mf_status wait_until(mf_context *context, goal what)
+static mf_status sweep_until(mf_context *context, goal what)
 {
     unsigned spins = 0;
     unsigned polls = 0;
@@ -300,8 +338,15 @@ static mf_status wait_until(mf_context *context, goal what)
             MF_TRY(idle(context, &spins));
         MF_TRY(give_up_if_failed(context, &what, spins));
     }
-    leave_to_flush_thread(context);
     return MF_OK;
+}
+
+static mf_status wait_until(mf_context *context, goal what)
+{
+    mf_status status = sweep_until(context, what);
+    if (status == MF_OK || context->watch)
+        leave_to_background(context);
+    return status;
 }
 
 /* Whether all jobs of the latest submission are blocked by earlier ones, so that a sweep would find
@@ -328,6 +373,13 @@ mf_status mf_backlog_relieve(mf_context *context)
 mf_status mf_backlog_drain(mf_context *context)
 {
     return wait_until(context, (goal){.all = true});
+}
+
+mf_status mf_backlog_launch_all(mf_context *context)
+{
+    if (!context->watch || mf_this_thread.in_task)
+        return MF_OK;
+    return wait_until(context, (goal){.launches = true});
 }
 
 mf_status mf_backlog_catch_up(mf_context *context)

@@ -6,8 +6,9 @@
 
 #include "core/schedule/job.h"
 
-/* Queues a prepared or direct list. `place` may be NULL. */
-mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place);
+/* Queues a prepared or direct list. `place` may be NULL, and so may `plan`, which is from
+ * mf_request_compiles. */
+mf_status mf_backlog_add(mf_context *context, mf_list *list, mf_place *place, struct mf_plan *plan);
 
 /* Queues a launch whose kernel is being compiled, or that must follow such a launch. Nothing else
  * may be in the backlog before it. */
@@ -25,8 +26,15 @@ mf_status mf_backlog_reserve(mf_context *context, mf_list *list, mf_job **out);
 mf_status mf_backlog_run(mf_context *context, bool own_tasks);
 
 /* mf_backlog_run for a caller that will call again, so that a long backlog need not be walked to
- * its end. */
+ * its end. If there is a watch, the caller must review. */
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks);
+
+/* mf_backlog_run for the watch, which sees to the jobs that are left. */
+mf_status mf_backlog_sweep(mf_context *context);
+
+/* Waits until no launch waits for a compile alone. Only a context with a watch has any that
+ * mf_backlog_await_compiles does not cover. */
+mf_status mf_backlog_launch_all(mf_context *context);
 
 /* mf_backlog_run for the flush thread. Returns whether a job still waits for a condition or a
  * compile. */

@@ -112,6 +112,11 @@ void mf_batch_flush(mf_context *context)
     mf_recycle_list(context, list);
 }
 
+bool mf_batch_is_empty(const mf_context *context)
+{
+    return !context->batch || !context->batch->list;
+}
+
 void mf_batch_end_burst(mf_context *context)
 {
     mf_batch *batch = context->batch;

@@ -15,6 +15,8 @@ bool mf_batch_offer(mf_context *context, const mf_task_request *request, mf_acco
 /* Hands the batch to the device. Failures are deferred. */
 void mf_batch_flush(mf_context *context);
 
+bool mf_batch_is_empty(const mf_context *context);
+
 /* Flushes the batch and ends the burst. Call it when the script stops submitting, to wait or to do
  * something else. */
 void mf_batch_end_burst(mf_context *context);

@@ -15,11 +15,12 @@ enum {
 };
 
 /* The process's first compile is waited for, so that a compiler that cannot work is reported by the
- * call. */
+ * call. Under an event loop only a missing one is. */
 mf_status mf_load_or_request(const mf_context *context, mf_kernel *kernel, mf_device *device,
                              bool *compiling)
 {
-    if (kernel->unit->program->generated && !context->check && mf_compiler_has_worked(device))
+    if (kernel->unit->program->generated && !context->check &&
+        (context->has_event_loop || mf_compiler_has_worked(device)))
         MF_TRY(mf_kernel_request(kernel, device, true));
     *compiling = mf_kernel_is_compiling(kernel, device);
     return *compiling ? MF_OK : mf_load_kernel(context, kernel, device);
@@ -48,7 +49,8 @@ bool mf_meets_compile(const mf_context *context, const mf_list *list)
 static bool may_wait(const mf_context *context, const mf_list *list)
 {
     if (!is_one_launch(list) || list->place->kind != MF_PLACE_DEVICE || context->check ||
-        context->backlog.count != context->compile_jobs || context->compile_jobs >= MAX_WAITING)
+        context->has_event_loop || context->backlog.count != context->compile_jobs ||
+        context->compile_jobs >= MAX_WAITING)
         return false;
     const mf_device_state *device_state = context->device_states[list->place->device->index];
     uint64_t bytes = device_state->memory.in_use;
@@ -84,4 +86,32 @@ mf_status mf_queue_or_compile(mf_context *context, mf_list *list, bool *queued)
                                               : mf_load_unlocked(context, list);
     MF_TRY(take_memory(context, list));
     return mf_backlog_add_compiling(context, list);
+}
+
+/* Whether the caller may order work of its own after the list without a call: on a stream, or
+ * through an address. */
+static bool must_launch_now(const mf_list *list, const mf_place *place)
+{
+    bool must = place && place->kind != MF_PLACE_DEVICE;
+    for (size_t i = 0; i < list->tasks.count; i++)
+        must |= list->details.items[i].place->kind != MF_PLACE_DEVICE;
+    for (size_t i = 0; i < list->slots.count; i++)
+        must |= list->slots.items[i].datum->fixed;
+    return must;
+}
+
+mf_status mf_compile_in_background(mf_context *context, const mf_list *list, const mf_place *place,
+                                   bool exposed, mf_plan **plan, bool *compiling)
+{
+    if (list->parts.count || list->tasks.items[0].kind == MF_TASK_EXECUTOR)
+        return MF_OK; /* each of its jobs starts its own compiles */
+    MF_TRY(mf_request_compiles(context, list, plan));
+    *compiling = mf_find_compiling(list, *plan).kernel;
+    if ((*compiling || context->backlog.count) &&
+        (exposed || context->check || must_launch_now(list, place))) {
+        *compiling = false;
+        if (mf_backlog_blocks(context, list))
+            MF_TRY(mf_backlog_launch_all(context));
+    }
+    return list->direct && !*compiling ? mf_load_unlocked(context, list) : MF_OK;
 }

@@ -77,3 +77,14 @@ bool mf_backlog_holds(const mf_context *context, const mf_operand *operand)
             return true;
     return false;
 }
+
+mf_datum *mf_backlog_held_wrap(const mf_context *context)
+{
+    for (mf_link *link = context->wrapped.first; link && context->backlog.count;
+         link = link->next) {
+        mf_datum *datum = MF_MEMBER(link, mf_datum, in_context);
+        if (mf_backlog_holds(context, &(mf_operand){.datum = datum, .mode = MF_READ}))
+            return datum;
+    }
+    return NULL;
+}

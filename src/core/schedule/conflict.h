@@ -10,6 +10,9 @@ bool mf_backlog_blocks(const mf_context *context, const mf_list *list);
 /* Whether some job conflicts with the access. */
 bool mf_backlog_holds(const mf_context *context, const mf_operand *operand);
 
+/* Some wrapped datum that a job writes, or NULL. */
+mf_datum *mf_backlog_held_wrap(const mf_context *context);
+
 /* Whether the data's counts alone show that no job conflicts with a list that is not queued. */
 bool mf_is_apart(const mf_list *list);
 

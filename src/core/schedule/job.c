@@ -7,6 +7,7 @@
 #include "core/data/host_copy.h"
 #include "core/device/place.h"
 #include "core/execute/issue.h"
+#include "core/execute/planning.h"
 #include "core/execute/run.h"
 #include "core/schedule/conflict.h"
 #include "core/state/lock.h"
@@ -124,8 +125,50 @@ static mf_status advance_control(mf_context *context, mf_job *job, bool *over)
     return go ? mf_jobs_insert(context, body, NULL, job) : MF_OK;
 }
 
+static bool is_loaded(const mf_list *list)
+{
+    for (size_t i = 0; i < list->tasks.count; i++) {
+        mf_kernel *kernel = list->tasks.items[i].kernel;
+        if (kernel && !mf_kernel_loaded(kernel, list->details.items[i].place->device))
+            return false;
+    }
+    return true;
+}
+
+mf_status mf_request_compiles(mf_context *context, const mf_list *list, mf_plan **plan)
+{
+    if (!list->direct)
+        return mf_request_plan(context, list, plan);
+    if (is_loaded(list))
+        return MF_OK;
+    mf_status status = MF_OK;
+    mf_lock_suspend(context);
+    for (size_t i = 0; i < list->tasks.count && status == MF_OK; i++)
+        if (list->tasks.items[i].kernel)
+            status = mf_kernel_request(list->tasks.items[i].kernel,
+                                       list->details.items[i].place->device, true);
+    mf_lock_resume(context);
+    return status == MF_OK ? mf_context_check(context) : status;
+}
+
+mf_compiling mf_find_compiling(const mf_list *list, const mf_plan *plan)
+{
+    size_t count = list->direct ? list->tasks.count : plan ? plan->nodes.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        mf_compiling each =
+            list->direct
+                ? (mf_compiling){list->tasks.items[i].kernel, list->details.items[i].place->device}
+                : (mf_compiling){plan->nodes.items[i].kernel, plan->device};
+        if (each.kernel && mf_kernel_is_compiling(each.kernel, each.device))
+            return each;
+    }
+    return (mf_compiling){0};
+}
+
 mf_status mf_load_unlocked(mf_context *context, const mf_list *list)
 {
+    if (is_loaded(list))
+        return MF_OK;
     mf_lock_suspend(context);
     mf_status status = mf_list_load_kernels(context, list);
     mf_lock_resume(context);
@@ -140,13 +183,16 @@ mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool 
         return advance_task(context, job, own_tasks, over);
     if (list->tasks.items[0].kind == MF_TASK_CONTROL)
         return advance_control(context, job, over);
-    if (job->compiles && mf_kernel_is_compiling(list->tasks.items[0].kernel, list->place->device))
+    if (context->watch && !job->requested)
+        MF_TRY(mf_request_compiles(context, list, &job->plan));
+    job->requested = true;
+    if (mf_job_compiling(job).kernel)
         return MF_OK;
     *over = true;
-    if (job->compiles)
+    if (list->direct) {
         MF_TRY(mf_load_unlocked(context, list));
-    if (list->direct)
         return mf_issue_all(context, list);
+    }
     mf_place *place = mf_place_pool(list->place) ? list->place : job->place;
     return mf_run_all(context, &(mf_run){.list = list, .place = place});
 }
@@ -212,9 +258,11 @@ void mf_job_finish(mf_context *context, mf_job *job)
     job->done = true;
     mf_release_later(context, job->list);
     mf_release_later(context, job->place);
+    mf_release_later(context, job->plan);
     mf_release(job->account);
     mf_release(job->blocker);
     mf_release(job);
+    mf_note_change(context);
 }
 
 mf_status mf_jobs_insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent)

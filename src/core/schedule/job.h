@@ -24,10 +24,12 @@ struct mf_job {
     bool called;    /* an executor's function has asked to be called again */
     bool locked;    /* its data must stay on the device */
     bool compiles;  /* a launch that waits for its kernel's compile, or for another such job */
+    bool requested; /* the compiles that it needs have been started */
     bool done;
-    mf_marks awaited;  /* the device work that it waits for */
-    void **pointers;   /* owned: an executor's task's */
-    mf_block *reading; /* page-locked memory that a condition is being copied to */
+    struct mf_plan *plan; /* retained, so that its compiles go on; optional */
+    mf_marks awaited;     /* the device work that it waits for */
+    void **pointers;      /* owned: an executor's task's */
+    mf_block *reading;    /* page-locked memory that a condition is being copied to */
     uint64_t iteration;
 };
 
@@ -36,7 +38,24 @@ typedef struct mf_job mf_job;
 /* Takes the job as far as it goes without waiting. *over: it is complete. */
 mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over);
 
-/* mf_list_load_kernels, with the lock suspended. */
+/* Starts the compiles that a launch needs, and may suspend the lock. For a list that runs as a
+ * graph, *plan may be set to what keeps them going, which is then the caller's. */
+mf_status mf_request_compiles(mf_context *context, const mf_list *list, struct mf_plan **plan);
+
+/* A kernel whose compile is in the way of a list or a job, and its device. */
+typedef struct mf_compiling {
+    mf_kernel *kernel; /* borrowed; NULL if there is none */
+    const mf_device *device;
+} mf_compiling;
+
+mf_compiling mf_find_compiling(const mf_list *list, const struct mf_plan *plan);
+
+static inline mf_compiling mf_job_compiling(const mf_job *job)
+{
+    return mf_find_compiling(job->list, job->plan);
+}
+
+/* mf_list_load_kernels, with the lock suspended if there is anything to load. */
 mf_status mf_load_unlocked(mf_context *context, const mf_list *list);
 
 /* Gives up the memory and the eviction locks that mf_job_advance took. */

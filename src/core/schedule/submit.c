@@ -78,11 +78,16 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
     mf_account *outer = mf_use_account(account);
     uint64_t causes = 0;
     mf_run run = {.list = list, .place = place, .held = held};
+    mf_plan *plan = NULL;
+    bool compiling = false;
     mf_status status = MF_OK;
+    if (context->has_event_loop && !(held && held->plan && !context->backlog.count))
+        status = mf_compile_in_background(context, list, place, held && held->support, &plan,
+                                          &compiling);
     while (status == MF_OK && !run.done) {
         /* Each step may let go of the lock, so these are asked again. */
         mf_batch_flush(context);
-        if (mf_meets_compile(context, list)) {
+        if (!compiling && mf_meets_compile(context, list)) {
             bool queued;
             status = mf_queue_or_compile(context, list, &queued);
             if (!queued)
@@ -90,10 +95,10 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
             causes = mf_submission_cause(context->submissions);
             break;
         }
-        if (list->parts.count || list->tasks.items[0].kind == MF_TASK_EXECUTOR ||
+        if (compiling || list->parts.count || list->tasks.items[0].kind == MF_TASK_EXECUTOR ||
             mf_backlog_blocks(context, list)) {
             *urgency = mf_fetch_wrapped(context, list);
-            status = mf_backlog_add(context, list, place);
+            status = mf_backlog_add(context, list, place, plan);
             causes = mf_submission_cause(context->submissions);
             break;
         }
@@ -106,6 +111,7 @@ static mf_status run_or_queue(mf_context *context, mf_list *list, mf_place *plac
     if (status == MF_OK)
         mf_list_pass_on_suspects(context, list, account, causes);
     mf_run_end(context, &run);
+    mf_release_later(context, plan);
     mf_use_account(outer);
     mf_release(account);
     return status;

@@ -24,6 +24,7 @@ struct mf_context {
     mf_scope root;       /* data, scopes and graphs retain it, which keeps this struct allocated */
     atomic_size_t users; /* the callers' references; the last release tears the context down */
     atomic_bool finalized;
+    atomic_bool has_event_loop; /* launches do not wait for compiles; once set, it stays */
 
     /* Fixed at creation. */
     mf_place *place;         /* retained: the default */
@@ -80,11 +81,13 @@ struct mf_context {
     uint64_t interrupted_at; /* the root's task count then */
     mf_cache cache;
     mf_stats stats;
-    struct mf_list *single;               /* owned: holds a task while it is issued */
-    struct mf_batch *batch;               /* owned; NULL without the passes */
-    struct mf_flush_thread *flush_thread; /* owned; NULL until work is first held back */
-    struct mf_picture *picture;           /* owned; NULL without a trace */
-    struct mf_timeline *timeline;         /* owned; NULL without a trace file or a profile */
+    struct mf_list *single;                 /* owned: holds a task while it is issued */
+    struct mf_batch *batch;                 /* owned; NULL without the passes */
+    struct mf_flush_thread *flush_thread;   /* owned; NULL until work is first held back */
+    struct mf_picture *picture;             /* owned; NULL without a trace */
+    struct mf_timeline *timeline;           /* owned; NULL without a trace file or a profile */
+    struct mf_watch *watch;                 /* owned; NULL until a descriptor is needed */
+    void (*on_change)(mf_context *context); /* the watch's, or NULL */
 
     /* Scratch space. Another thread may overwrite it while the lock is suspended. */
     bool caller_waits;    /* the caller is waiting, so a download may block, which is faster */
@@ -93,6 +96,13 @@ struct mf_context {
     mf_marks issued;      /* the marks of the peers that are being issued */
     MF_ARRAY(struct mf_bound_slot) bound; /* by slot */
 };
+
+/* Tells the watch, if there is one, that work has been added or has ended. Needs the lock. */
+static inline void mf_note_change(mf_context *context)
+{
+    if (context->on_change)
+        context->on_change(context);
+}
 
 /* Fails once a finalize has begun to wait for the tasks so far. Needs the lock. */
 static inline mf_status mf_check_takes_tasks(const mf_context *context)

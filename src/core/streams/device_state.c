@@ -242,6 +242,7 @@ mf_status mf_device_state_lane(mf_context *context, mf_device_state *device_stat
 mf_mark mf_lane_finish(mf_context *context, mf_lane *lane, mf_place *place)
 {
     mf_mark mark = mf_lane_advance(lane);
+    mf_note_change(context);
     if (!lane->foreign)
         return mark;
     if (mf_lane_record(lane) != MF_OK) {

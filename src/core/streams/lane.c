@@ -43,6 +43,7 @@ mf_status mf_lane_create(mf_context *context, mf_device *device, mf_stream *stre
     lane->index = context->lanes.count;
     lane->device = device;
     lane->stream = stream;
+    lane->sleeps = context->has_event_loop;
     lane->sweep_at = SWEEP_EVERY;
     context->lanes.items[context->lanes.count++] = lane;
     *out = lane;
@@ -69,8 +70,9 @@ void mf_lane_destroy(mf_context *context, mf_lane *lane)
     lane->exposed = false;
     note_completed(context, lane, UINT64_MAX);
     for (size_t i = 0; i < MF_LANE_EVENTS; i++)
-        if (lane->records[i].event)
-            MF_CALL(lane->device, event_destroy, lane->records[i].event);
+        for (size_t kind = 0; kind < 2; kind++)
+            if (lane->events[i][kind])
+                MF_CALL(lane->device, event_destroy, lane->events[i][kind]);
     if (lane->owns_stream)
         MF_CALL(lane->device, stream_destroy, lane->stream);
     free(lane->kept.items);
@@ -78,11 +80,11 @@ void mf_lane_destroy(mf_context *context, mf_lane *lane)
 }
 
 /* The earliest record at or after the tick, or NULL. */
-static struct mf_record *find_record(mf_lane *lane, uint64_t tick)
+static mf_record *find_record(mf_lane *lane, uint64_t tick)
 {
-    struct mf_record *found = NULL;
+    mf_record *found = NULL;
     for (uint64_t i = lane->end_record; i > lane->first_record && !lane->exposed; i--) {
-        struct mf_record *record = &lane->records[(i - 1) % MF_LANE_EVENTS];
+        mf_record *record = &lane->records[(i - 1) % MF_LANE_EVENTS];
         if (record->tick < tick)
             break;
         found = record;
@@ -90,35 +92,58 @@ static struct mf_record *find_record(mf_lane *lane, uint64_t tick)
     return found;
 }
 
-static mf_status record_for(mf_lane *lane, uint64_t tick, struct mf_record *out)
+static mf_status add_record(mf_lane *lane, bool sleeps, mf_record *out)
 {
-    struct mf_record *record = find_record(lane, tick);
-    if (!record) {
-        record = &lane->records[lane->end_record % MF_LANE_EVENTS];
-        if (!record->event) {
-            mf_event *event;
-            MF_TRY(MF_CALL(lane->device, event_create, false, &event));
-            record->event = event;
-        }
-        MF_TRY(MF_CALL(lane->device, event_record, record->event, lane->stream));
-        record->tick = lane->submitted;
-        if (++lane->end_record - lane->first_record > MF_LANE_EVENTS)
-            lane->first_record++;
-    }
+    size_t slot = lane->end_record % MF_LANE_EVENTS;
+    mf_event *event = lane->events[slot][sleeps];
+    if (!event)
+        MF_TRY(MF_CALL(lane->device, event_create, sleeps ? MF_SLEEPING_EVENT : MF_PLAIN_EVENT,
+                       &event));
+    lane->events[slot][sleeps] = event;
+    MF_TRY(MF_CALL(lane->device, event_record, event, lane->stream));
+    *out = lane->records[slot] = (mf_record){lane->submitted, event, sleeps};
+    if (++lane->end_record - lane->first_record > MF_LANE_EVENTS)
+        lane->first_record++;
+    return MF_OK;
+}
+
+static mf_status record_for(mf_lane *lane, uint64_t tick, mf_record *out)
+{
+    const mf_record *record = find_record(lane, tick);
+    if (!record)
+        return add_record(lane, lane->sleeps, out);
     *out = *record;
     return MF_OK;
 }
 
+/* A foreign lane's stream may be gone, so there a plain record has to do. */
+mf_status mf_lane_sleeping_record(mf_lane *lane, uint64_t tick, mf_record *out)
+{
+    for (uint64_t i = lane->first_record; i < lane->end_record && !lane->exposed; i++) {
+        *out = lane->records[i % MF_LANE_EVENTS];
+        if (out->tick >= tick && (out->sleeps || lane->foreign))
+            return MF_OK;
+    }
+    return add_record(lane, true, out);
+}
+
+mf_status mf_lane_note_reached(mf_context *context, mf_lane *lane, const mf_record *record)
+{
+    bool done; /* false if the event has been recorded again since */
+    note_completed(context, lane, record->tick);
+    return MF_CALL(lane->device, event_query, record->event, &done);
+}
+
 mf_status mf_lane_record(mf_lane *lane)
 {
-    struct mf_record record;
+    mf_record record;
     return lane->submitted > lane->completed ? record_for(lane, lane->submitted, &record) : MF_OK;
 }
 
 bool mf_mark_is_last(const mf_context *context, mf_mark mark)
 {
     mf_lane *lane = mf_mark_lane(context, mark);
-    const struct mf_record *record = find_record(lane, mf_mark_tick(mark));
+    const mf_record *record = find_record(lane, mf_mark_tick(mark));
     return !record || record->tick == lane->submitted;
 }
 
@@ -145,7 +170,7 @@ static mf_status wait_for(mf_context *context, mf_mark mark, bool unlock)
         return MF_OK;
     mf_lane *lane = mf_mark_lane(context, mark);
     mf_stream *stream = lane->stream;
-    struct mf_record record = {.tick = lane->submitted};
+    mf_record record = {.tick = lane->submitted};
     bool polls = unlock && !lane->device->backend->host_addressable && mf_interruptible();
     bool whole_stream = !polls && !lane->foreign && !find_record(lane, mf_mark_tick(mark));
     if (!whole_stream)
@@ -205,7 +230,7 @@ static mf_status follow(mf_context *context, mf_lane *lane, mf_mark mark)
         return MF_OK;
     if (other->device->backend != lane->device->backend)
         return wait_for(context, mark, false);
-    struct mf_record record;
+    mf_record record;
     MF_TRY(record_for(other, tick, &record));
     MF_TRY(MF_CALL(lane->device, stream_wait, lane->stream, record.event));
     /* A foreign lane may be given another stream before its next event, so its waits are not
@@ -231,7 +256,7 @@ static mf_status query(mf_context *context, mf_mark mark, bool *reached)
     if (*reached)
         return MF_OK;
     mf_lane *lane = mf_mark_lane(context, mark);
-    struct mf_record record;
+    mf_record record;
     MF_TRY(record_for(lane, mf_mark_tick(mark), &record));
     /* An exposed lane's event is always fresh, and needs a moment even on an idle stream. */
     uint64_t deadline = lane->exposed ? mf_nanoseconds() + FRESH_EVENT_NANOSECONDS : 0;

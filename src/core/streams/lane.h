@@ -20,6 +20,13 @@ typedef struct mf_kept {
     mf_object *object; /* retained */
 } mf_kept;
 
+/* An event that follows a tick of its lane. */
+typedef struct mf_record {
+    uint64_t tick;
+    mf_event *event; /* the lane's */
+    bool sleeps;     /* it is an MF_SLEEPING_EVENT */
+} mf_record;
+
 typedef struct mf_lane {
     size_t index;
     mf_device *device;
@@ -32,16 +39,15 @@ typedef struct mf_lane {
      * reached. */
     bool exposed;
     bool claimed; /* by a graph, as its support stream */
+    bool sleeps;  /* a thread may sleep on any of its new records */
     uint64_t submitted;
     uint64_t completed; /* as far as is known */
     uint64_t used_at;   /* nanoseconds */
 
     /* A ring of the latest records. An event never moves to another lane, so a thread that waits
      * for one without the lock waits too long at worst. */
-    struct mf_record {
-        uint64_t tick;
-        mf_event *event; /* owned */
-    } records[MF_LANE_EVENTS];
+    mf_record records[MF_LANE_EVENTS];
+    mf_event *events[MF_LANE_EVENTS][2]; /* owned: for each record, a plain and a sleeping one */
     uint64_t first_record;
     uint64_t end_record;
 
@@ -91,6 +97,12 @@ void mf_lane_destroy(mf_context *context, mf_lane *lane);
 
 /* Records an event after the lane's latest work, unless there is one already. */
 mf_status mf_lane_record(mf_lane *lane);
+
+/* A record at or after the tick, for the back end's event_sleep. */
+mf_status mf_lane_sleeping_record(mf_lane *lane, uint64_t tick, mf_record *out);
+
+/* To be called when that sleep has ended. Returns the device's failure, if it has one. */
+mf_status mf_lane_note_reached(mf_context *context, mf_lane *lane, const mf_record *record);
 
 /* Whether waiting for the mark means waiting for all that is on its lane. */
 bool mf_mark_is_last(const mf_context *context, mf_mark mark);

@@ -62,7 +62,7 @@ static mf_status stamp(const mf_lane *lane, mf_event **event)
 {
     if (!*event) {
         mf_event *created;
-        MF_TRY(MF_CALL(lane->device, event_create, true, &created));
+        MF_TRY(MF_CALL(lane->device, event_create, MF_TIMED_EVENT, &created));
         *event = created;
     }
     mf_status status = MF_CALL(lane->device, event_record, *event, lane->stream);
