@@ -5,12 +5,16 @@
  *     INIT        what cuInit returns
  *     GPUS        a letter for each GPU, which is also its UUID; by default "a"
  *     CAPABILITY  of the first GPU; by default 90, which the others have
- *     LOADS       if 1, it copies memory, takes code of generated kernels, and prints its kind */
+ *     LOADS       if 1, it copies memory, takes code of generated kernels, and prints its kind
+ *     WORK        if set, events stay pending until end_work(), and then give this result */
 #include <cuda.h>
 #include <elf.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static int setting(const char *name, int otherwise)
 {
@@ -146,6 +150,41 @@ static CUresult copy(void *target, const void *source, size_t bytes)
     return CUDA_SUCCESS;
 }
 
+static atomic_bool work_has_ended;
+
+void end_work(void);
+
+void end_work(void)
+{
+    work_has_ended = true;
+}
+
+/* An event is the address of one of these, by whether a wait for it would sleep. */
+static char spinning_event;
+static char sleeping_event;
+
+static CUresult create_event(CUevent *event, unsigned flags)
+{
+    *event = (CUevent)(flags & CU_EVENT_BLOCKING_SYNC ? &sleeping_event : &spinning_event);
+    return CUDA_SUCCESS;
+}
+
+static CUresult query_event(void)
+{
+    return getenv("WORK") && !work_has_ended ? CUDA_ERROR_NOT_READY : (CUresult)setting("WORK", 0);
+}
+
+/* Refuses to spin. */
+static CUresult synchronize_event(CUevent event)
+{
+    while (query_event() == CUDA_ERROR_NOT_READY) {
+        if (event != (CUevent)&sleeping_event)
+            return CUDA_ERROR_NOT_SUPPORTED;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return query_event();
+}
+
 static CUresult pass(void)
 {
     return CUDA_SUCCESS;
@@ -175,6 +214,9 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         {"cuMemHostAlloc", allocate},
         {"cuLibraryLoadData", refuse},
         {"cuGetErrorName", name_error},
+        {"cuEventCreate", create_event},
+        {"cuEventQuery", query_event},
+        {"cuEventSynchronize", synchronize_event},
     };
     static const struct {
         const char *name;
