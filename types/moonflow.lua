@@ -31,6 +31,14 @@ local mf = {}
 ---@return moonflow.Context
 function mf.context(options) end
 
+---@class moonflow.Scheduler
+---@field wait fun(fd: integer) Suspends the caller until the descriptor is readable.
+---@field current? fun(): any Names the request or fiber that runs.
+
+--- Sets how `ctx:await` gives up its thread. With nil it blocks again.
+---@param scheduler? moonflow.Scheduler|"luv"|"nginx"|"tarantool"
+function mf.scheduler(scheduler) end
+
 ---@class moonflow.Device
 ---@field name string
 ---@field model string

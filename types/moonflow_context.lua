@@ -6,7 +6,18 @@
 local Context = {}
 
 --- Waits for all work and writes wrapped memory back.
-function Context:sync() end
+---@param options? { timeout?: number } After so many seconds it raises `timeout`; the work goes on.
+function Context:sync(options) end
+
+--- `sync`, or with data `wait`, but gives the thread to the scheduler meanwhile. Blocks if there
+--- is no scheduler.
+---@param data? moonflow.Data
+---@return any
+function Context:await(data) end
+
+--- A descriptor that becomes readable when `poll` has something to do or report. `poll` clears it.
+---@return integer
+function Context:fd() end
 
 --- A stream that is ordered after all work so far.
 ---@return ffi.cdata* stream

@@ -1,4 +1,4 @@
--- ctx:await and mf.scheduler. The loop of an await is in Lua, so that the scheduler can yield in it.
+-- ctx:await and mf.scheduler. An await's loop is in Lua, so that the scheduler can yield in it.
 local await = {}
 
 -- Each holds a descriptor of the host's. A restricted state's further awaits block.

@@ -103,6 +103,7 @@ SWEEP(faults_in_graphs, try_graphs, "launching, drawing and exporting a graph", 
 SWEEP(faults_in_saving, try_saving, "saving and loading a graph", 0)
 SWEEP(faults_in_control, try_control, "a device loop and a branch", 0)
 SWEEP(faults_under_check, try_control, "a loop and a branch under check", .check = true)
+SWEEP(faults_in_awaits, try_awaits, "awaiting a loop that the host drives", 0)
 SWEEP(faults_in_profiles, try_profile, "profiling a loop and a branch", 0)
 SWEEP(faults_in_host_tasks, try_host_tasks, "host tasks, in scopes and loops too", 0)
 SWEEP(faults_in_library_tasks, try_library_tasks, "library tasks", 0)

@@ -136,6 +136,7 @@ static void attempt(const char *name)
         attempt(#name);                                                                            \
     }
 
+ATTEMPT(awaits, "taking the host's descriptors or its scheduler")
 ATTEMPT(leftovers, "using what was made before the restriction")
 ATTEMPT(algorithms, "passing its caps through the algorithms, which it may use")
 ATTEMPT(types, "using up the element types, or changing their layouts")

@@ -47,6 +47,30 @@ function attempts.leftovers(restrict, folder)
   end)
 end
 
+function attempts.awaits(restrict)
+  mf.scheduler { wait = coroutine.yield }
+  restrict(CAP, 0)
+  local ctx = mf.context()
+  raises("forbidden", ctx.fd, ctx)
+  raises("forbidden", mf.scheduler, { wait = nothing })
+  raises("forbidden", mf.scheduler)
+  local x, suspended = ctx:scalar("f64", 0), {}
+  ctx:parallel_for(1, function()
+    local value = 0
+    for _ = 1, 3e7 do
+      value = value * 0.5 + 0.5
+    end
+    x[0] = value
+  end)
+  repeat
+    local thread = coroutine.create(ctx.await)
+    assert(coroutine.resume(thread, ctx, x))
+    suspended[#suspended + 1] = coroutine.status(thread) == "suspended" and thread or nil
+  until suspended[#suspended] ~= thread
+  assert(#suspended > 0 and #suspended <= 256, #suspended)
+  assert(x:get() == 1)
+end
+
 function attempts.algorithms(restrict)
   restrict(CAP, PASSES)
   local ctx = mf.context()

@@ -213,6 +213,19 @@ mf_status try_host_tasks(kit *self)
     return MF_OK;
 }
 
+mf_status try_awaits(kit *self)
+{
+    int fd;
+    MF_TRY(mf_context_fd(self->context, &fd));
+    MF_TRY(filled(self, 1, 0, &self->data[0]));
+    MF_TRY(mf_scope_open(ROOT, &self->scopes[0]));
+    MF_TRY(launch_increment(self, self->scopes[0]));
+    MF_TRY(close_loop_below(self, 4));
+    MF_TRY(mf_sync_within(self->context, 60));
+    EXPECT(self->data[0], 4);
+    return MF_OK;
+}
+
 mf_status store_as_library(mf_scope *scope, mf_data *data, int value)
 {
     mf_library_task *task = NULL;

@@ -36,6 +36,7 @@ mf_status try_saving(kit *self);
 mf_status try_control(kit *self);
 mf_status try_profile(kit *self);
 mf_status try_host_tasks(kit *self);
+mf_status try_awaits(kit *self);
 mf_status try_library_tasks(kit *self);
 mf_status try_places(kit *self);
 mf_status try_dlpack(kit *self);

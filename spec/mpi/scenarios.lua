@@ -64,6 +64,25 @@ scenario("sends every element type, in program order", function(ctx, comm)
   end
 end)
 
+scenario("advances transfers through descriptors", function(ctx, comm)
+  ffi.cdef [[ int scenario_poll(int *entry, unsigned long count, int milliseconds) asm("poll"); ]]
+  local function wait(fd)
+    assert(ffi.C.scenario_poll(ffi.new("int[2]", fd, 1), 1, 60000) == 1)
+  end
+  local right, left = ring(comm)
+  local sent, received = ctx:data("f64", LARGE):fill(comm.rank), ctx:data("f64", LARGE)
+  comm:sendrecv(sent, right, received, left)
+  repeat
+    wait(ctx:fd())
+  until ctx:poll()
+  all_are(left, received)
+  mf.scheduler { wait = wait }
+  local count = ctx:scalar("f64", 1)
+  comm:allreduce(count)
+  same(comm.size, ctx:await(count))
+  mf.scheduler(nil)
+end)
+
 scenario("moves structs and sums vectors, whatever order made their types", function(ctx, comm)
   local right, left = ring(comm)
   mf.vec("u8", 1 + comm.rank % 2 * 10)

@@ -309,6 +309,26 @@ support.describe("an event loop", function(device)
       end, function() ctx:finalize() end)
     end)
 
+    it("wakes every awaiter at a cancel, and the context stays usable", function()
+      local fd = ctx:fd()
+      add(x, LONG)
+      ctx:host_launch(function() error("not dropped") end, x:read())
+      local function request(data)
+        return function()
+          raises("cancelled", nil, function() ctx:await(data) end)
+        end
+      end
+      run(request(x), request(nil), request(nil), function() ctx:cancel() end)
+      run(function()
+        add(y, SHORT)
+        ctx:await()
+      end)
+      assert.same({ 2, true }, { y:get(), ctx:poll() })
+      ctx:cancel()
+      assert.is_not_nil(readable({ fd }, PATIENCE))
+      raises("cancelled", nil, function() ctx:poll() end)
+    end)
+
     it("passes on the scheduler's own error", function()
       mf.scheduler { wait = function() error("no loop", 0) end }
       add(x, LONG)
@@ -364,8 +384,12 @@ support.describe("an event loop", function(device)
       local x = ctx:wrap("f64", memory, 1)
       for _, submit in ipairs {
         function() ctx:parallel_for(1, function(i) x[i] = x[i] + 1 end) end,
-        function() ctx:scope(function() ctx:parallel_for(1, function(i) x[i] = x[i] * 3 end) end) end,
-        function() ctx:loop(2, function() ctx:parallel_for(1, function(i) x[i] = x[i] - 1 end) end) end,
+        function()
+          ctx:scope(function() ctx:parallel_for(1, function(i) x[i] = x[i] * 3 end) end)
+        end,
+        function()
+          ctx:loop(2, function() ctx:parallel_for(1, function(i) x[i] = x[i] - 1 end) end)
+        end,
         function()
           ctx:record(function() ctx:parallel_for(1, function(i) x[i] = x[i] / 8 end) end):launch()
         end,

@@ -1,6 +1,6 @@
--- Runs a script inside nginx or Tarantool, as .ci/hosts unpacks them. In both it is given
--- `start(fn)`, which runs `fn` as a request or fiber of its own and returns a function that waits
--- for its end, and `sleep(seconds)`.
+-- Runs a script inside nginx or Tarantool, as .ci/hosts unpacks them, or under luv. In each it is
+-- given `start(fn)`, which runs `fn` as a request, fiber or coroutine of its own and returns a
+-- function that waits for its end, and `sleep(seconds)`.
 local lfs = require "lfs"
 local programs = require "spec.support.programs"
 
@@ -11,6 +11,10 @@ local root = cache .. "/moonflow-ci/hosts"
 
 servers.present = lfs.attributes(root) ~= nil
 servers.ABSENT = " (needs nginx and Tarantool: run .ci/hosts)"
+servers.root = root
+
+servers.has_luv = package.searchpath("luv", package.cpath) ~= nil
+servers.NO_LUV = " (needs luv: install lua-luv)"
 
 local NGINX_CONFIGURATION = [[
 load_module $root/usr/lib/nginx/modules/ndk_http_module.so;
@@ -73,11 +77,53 @@ assert(loadfile("script.lua"))(start, fiber.sleep)
 os.exit(0)
 ]]
 
-local function run(folder, device, ...)
+local LUV_DRIVER = [[
+local uv = require "luv"
+
+local function resume_after(thread, seconds)
+  local timer = uv.new_timer()
+  timer:start(seconds * 1000, 0, function()
+    timer:close()
+    assert(coroutine.resume(thread))
+  end)
+end
+
+local function sleep(seconds)
+  uv.update_time()
+  resume_after(coroutine.running(), seconds)
+  coroutine.yield()
+end
+
+local function start(body)
+  local ended, waiting
+  resume_after(coroutine.create(function()
+    body()
+    ended = true
+    return waiting and resume_after(waiting, 0)
+  end), 0)
+  return function()
+    waiting = not ended and coroutine.running()
+    return waiting and coroutine.yield()
+  end
+end
+
+start(function()
+  assert(loadfile("script.lua"))(start, sleep)
+  os.exit(0)
+end)
+uv.run()
+error("the loop has run dry")
+]]
+
+--- The setting of LD_LIBRARY_PATH that the unpacked programs need.
+function servers.library_path()
   local libraries = root .. "/usr/lib/" .. programs.list(root .. "/usr/lib", "%-linux%-")[1]
   local inherited = os.getenv("LD_LIBRARY_PATH")
-  local path = "LD_LIBRARY_PATH=" .. libraries .. (inherited and ":" .. inherited or "")
-  return programs.run { folder = folder, device = device, path, "timeout", "-s", "KILL", 120, ... }
+  return "LD_LIBRARY_PATH=" .. libraries .. (inherited and ":" .. inherited or "")
+end
+
+local function run(folder, device, ...)
+  return programs.run { folder = folder, device = device, "timeout", "-s", "KILL", 120, "env", ... }
 end
 
 local function run_nginx(folder, device)
@@ -86,8 +132,8 @@ local function run_nginx(folder, device)
   for port = 20000 + os.time() % 10000, 30010 do
     local values = { root = root, port = port }
     programs.write(folder .. "/nginx.conf", (NGINX_CONFIGURATION:gsub("%$(%l+)", values)))
-    status, output, stderr = run(folder, device, root .. "/usr/sbin/nginx", "-p", folder,
-      "-e", "stderr", "-c", "nginx.conf", "-g", "error_log stderr;")
+    status, output, stderr = run(folder, device, servers.library_path(), root .. "/usr/sbin/nginx",
+      "-p", folder, "-e", "stderr", "-c", "nginx.conf", "-g", "error_log stderr;")
     if not stderr:find("Address already in use", 1, true) then
       break
     end
@@ -97,14 +143,21 @@ end
 
 local function run_tarantool(folder, device)
   programs.write(folder .. "/driver.lua", TARANTOOL_DRIVER)
-  return run(folder, device, root .. "/usr/bin/tarantool", "driver.lua")
+  return run(folder, device, servers.library_path(), root .. "/usr/bin/tarantool", "driver.lua")
 end
 
---- Runs `source` in "nginx" or "Tarantool". Returns the exit status, stdout and stderr.
+local function run_luv(folder, device)
+  programs.write(folder .. "/driver.lua", LUV_DRIVER)
+  return run(folder, device, "luajit", "driver.lua")
+end
+
+local RUNNERS = { nginx = run_nginx, Tarantool = run_tarantool, luv = run_luv }
+
+--- Runs `source` in "nginx", "Tarantool" or "luv". Returns the exit status, stdout and stderr.
 function servers.run(name, device, source)
   local folder = programs.new_folder()
   programs.write(folder .. "/script.lua", source)
-  local status, output, stderr = (name == "nginx" and run_nginx or run_tarantool)(folder, device)
+  local status, output, stderr = RUNNERS[name](folder, device)
   programs.remove(folder)
   return status, output, stderr
 end

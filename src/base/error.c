@@ -55,7 +55,7 @@ const char *mf_status_name(mf_status status)
                                         "io_error",
                                         "task_failed",
                                         "forbidden",
-"cancelled",
-"timeout"};
+                                        "cancelled",
+                                        "timeout"};
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
 }

@@ -123,6 +123,7 @@ static mf_status enter_watch(mf_context *context, mf_data *data, mf_awaiter **ou
                             .data = mf_retain(data),
                             .operand = operand,
                             .submission = context->submissions,
+                            .cancels = context->cancels,
                             .signal = {.descriptor = -1, .raised = true}};
     mf_chain_insert(&context->watch->awaiters, &awaiter->in_watch, NULL);
     *out = awaiter;
@@ -235,9 +236,12 @@ static mf_status poll_awaiter(mf_context *context, mf_awaiter *awaiter, bool *do
     MF_TRY(mf_context_check(context));
     mf_batch_flush(context); /* the host tasks may have submitted more */
     MF_TRY((awaiter->data ? advance_for_data : advance_for_all)(context, awaiter, done));
+    bool cancelled = awaiter->cancels != context->cancels;
     /* A stuck task may wait, through another process, for work that a failure has cancelled. */
-    if (*done || mf_watch_is_stuck(context))
+    if (*done || cancelled || mf_watch_is_stuck(context))
         MF_TRY(take_failure(context, awaiter));
+    if (cancelled)
+        return mf_fail_cancelled(); /* though another wait has reported it */
     if (*done)
         leave_watch(context, awaiter);
     mf_signal_clear(&awaiter->signal);

@@ -2,12 +2,14 @@
  * end. It only counts the cancel and stops the fault records. Jobs and accounts carry the count
  * from when they began, so whoever has the lock next sees which of them are cancelled. */
 #include "base/process.h"
+#include "core/schedule/watch.h"
 #include "core/streams/fault.h"
 
 mf_status mf_cancel(mf_context *context)
 {
     MF_TRY(mf_check_process());
     mf_stop_work(context);
+    mf_watch_knock(context);
     return MF_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "core/schedule/sleepers.h"
 
-#include <semaphore.h>
 #include <time.h>
 
 #include "base/process.h"
@@ -13,7 +12,8 @@ typedef struct alarm_cause {
         NOTHING,
         RECORD,
         COMPILE,
-        TIME
+        TIME,
+        KNOCK
     } kind;
     mf_lane *lane;
     mf_record record;
@@ -28,12 +28,14 @@ typedef struct sleeper {
     alarm_cause cause;
 } sleeper;
 
-static mf_status sleep_on(const alarm_cause *cause)
+static mf_status sleep_on(mf_sleepers *sleepers, const alarm_cause *cause)
 {
     if (cause->kind == RECORD)
         return MF_CALL(cause->lane->device, event_sleep, cause->record.event);
     if (cause->kind == COMPILE)
         mf_sleep_until_compile_ends(cause->number);
+    else if (cause->kind == KNOCK)
+        sem_wait(&sleepers->knocks);
     else
         nanosleep(&(struct timespec){.tv_nsec = (long)cause->number}, NULL);
     return MF_OK;
@@ -64,7 +66,7 @@ static void *serve(void *argument)
             continue;
         if (self->cause.kind == NOTHING)
             break;
-        wake_up(self, sleep_on(&self->cause));
+        wake_up(self, sleep_on(self->sleepers, &self->cause));
     }
     mf_release(self->sleepers->context);
     free(self);
@@ -144,8 +146,25 @@ mf_status mf_wake_after(mf_sleepers *sleepers, uint64_t nanoseconds)
     return assign(sleepers, (alarm_cause){.kind = TIME, .number = nanoseconds});
 }
 
+mf_status mf_wake_at_knock(mf_sleepers *sleepers)
+{
+    return assign(sleepers, (alarm_cause){.kind = KNOCK});
+}
+
+void mf_knock(mf_sleepers *sleepers)
+{
+    sem_post(&sleepers->knocks);
+}
+
+void mf_sleepers_open(mf_sleepers *sleepers, mf_context *context, void (*on_wake)(mf_context *))
+{
+    *sleepers = (mf_sleepers){.context = context, .on_wake = on_wake};
+    sem_init(&sleepers->knocks, 0, 0);
+}
+
 void mf_sleepers_close(mf_sleepers *sleepers)
 {
+    mf_knock(sleepers);
     while (sleepers->all.first) {
         sleeper *each = MF_MEMBER(sleepers->all.first, sleeper, in_all);
         mf_chain_remove(&sleepers->all, &each->in_all);

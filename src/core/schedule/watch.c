@@ -129,6 +129,7 @@ static mf_status watch_job(mf_watch *watch, const mf_job *job, bool by_caller, u
 static size_t count_failures(mf_context *context)
 {
     size_t count = context->failure.status != MF_OK;
+    count += context->cancels != context->cancels_raised;
     for (size_t i = 0; context->open_accounts && i < context->accounts.count; i++)
         count += mf_account_failed(context, context->accounts.items[i]);
     return count;
@@ -166,9 +167,11 @@ static mf_status review(mf_context *context, bool by_caller)
         bool reached = false;
         if (!awaiter->signal.raised)
             MF_TRY(watch_marks(watch, &awaiter->marks, &reached));
-        if (reached && !mf_awaiter_is_held(awaiter))
+        if (awaiter->cancels != context->cancels || (reached && !mf_awaiter_is_held(awaiter)))
             mf_signal_raise(&awaiter->signal);
     }
+    if (watch->signal.descriptor >= 0 || watch->awaiters.count)
+        MF_TRY(mf_wake_at_knock(&watch->sleepers));
     return watch->signal.descriptor >= 0 ? watch_for_poll(context, watch) : MF_OK;
 }
 
@@ -204,6 +207,13 @@ static void note_change(mf_context *context)
         (void)wake_all_unless_ok(watch, mf_wake_after(&watch->sleepers, CHANGE_NANOSECONDS));
 }
 
+void mf_watch_knock(mf_context *context)
+{
+    mf_watch *watch = context->watch;
+    if (watch)
+        mf_knock(&watch->sleepers);
+}
+
 bool mf_watch_is_stuck(const mf_context *context)
 {
     return context->watch->empty_polls >= MOST_POLL_STEPS && context->backlog.first &&
@@ -214,9 +224,11 @@ mf_status mf_watch_open(mf_context *context)
 {
     if (context->watch)
         return MF_OK;
-    MF_TRY(MF_NEW(context->watch, 1));
-    context->watch->sleepers = (mf_sleepers){.context = context, .on_wake = review_on_wake};
-    context->watch->signal.descriptor = -1;
+    mf_watch *watch;
+    MF_TRY(MF_NEW(watch, 1));
+    mf_sleepers_open(&watch->sleepers, context, review_on_wake);
+    watch->signal.descriptor = -1;
+    context->watch = watch;
     context->on_change = note_change;
     return MF_OK;
 }

@@ -30,6 +30,7 @@ struct mf_awaiter {
     mf_data *data;       /* retained; NULL for all work */
     mf_operand operand;  /* of `data` */
     uint64_t submission; /* the backlog's latest when the wait began */
+    uint64_t cancels;    /* the context's count then */
     uint64_t thread;     /* the one that polled it last */
     mf_await_stage stage;
     mf_marks marks; /* that it waits for at this stage */
@@ -50,6 +51,9 @@ mf_status mf_watch_open(mf_context *context);
 
 /* Wakes the awaiters of a context that is being finalized, and closes its descriptor. */
 void mf_watch_close(mf_context *context);
+
+/* Brings about a review. Any thread may call it, without the lock. */
+void mf_watch_knock(mf_context *context);
 
 /* The review of a caller who has just run its ready tasks. It may suspend the lock. */
 mf_status mf_watch_review(mf_context *context);

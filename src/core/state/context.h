@@ -86,7 +86,7 @@ struct mf_context {
     struct mf_flush_thread *flush_thread;   /* owned; NULL until work is first held back */
     struct mf_picture *picture;             /* owned; NULL without a trace */
     struct mf_timeline *timeline;           /* owned; NULL without a trace file or a profile */
-    struct mf_watch *watch;                 /* owned; NULL until a descriptor is needed */
+    _Atomic(struct mf_watch *) watch;       /* owned; NULL until a descriptor is needed */
     void (*on_change)(mf_context *context); /* the watch's, or NULL */
 
     /* Scratch space. Another thread may overwrite it while the lock is suspended. */
