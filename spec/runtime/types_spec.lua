@@ -120,6 +120,11 @@ describe("mf.rng", function()
     end
   end)
 
+  it("wraps a negative seed, and needs a stream", function()
+    assert.equal(mf.rng(-1ULL, -2ULL):bits(), mf.rng(-1, -2):bits())
+    raises("invalid_value", "a seed and a stream", function() mf.rng(1) end)
+  end)
+
   it("draws from the stated distributions", function()
     local rng, count = mf.rng(7, 1), 20000
     local uniform, normal, square, faces = 0, 0, 0, { [0] = 0, 0, 0 }

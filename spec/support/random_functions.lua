@@ -203,7 +203,10 @@ FEATURES.values = {
   real = { "<pair>.p", "<pair>:total()", "(<truth> and tile.f64[0] or tile.f64[i])[i % 3]",
     "(pair_if(<truth>, <pair>) or origin).p" },
   whole = { "primes[i % 4 + 1]", "mf.cast('[[i8|u16|i32]]', x.[[i32|i64|u8]][i])",
-    "mf.bitcast('i32', i / 3)", "select([[1|2]], i, k)" },
+    "mf.cast('[[u8|i32|u32]]', <real>)", "mf.bitcast('i32', i / 3)",
+    "select([[1|2]], i, k)" },
+  signed = { "mf.cast('i64', <real>)" },
+  unsigned = { "mf.cast('u64', <real>)" },
   single = { "mf.cast('[[f16|bf16]]', tame(x.f64[i]))" },
   statements = {
     { "local $c = <pair> + <pair>", declares = "pair" },

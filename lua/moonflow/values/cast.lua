@@ -7,11 +7,19 @@ local halves = require "moonflow.values.halves"
 local istype = require("ffi").istype
 local int64, uint64 = ctypes.typeof "int64_t", ctypes.typeof "uint64_t"
 
-local NARROW_INTEGERS = { i8 = true, u8 = true, i16 = true, u16 = true, i32 = true, u32 = true }
-
 local cells = {}
 for name, declaration in pairs(ctypes.numbers) do
   cells[name] = ctypes.typeof(declaration .. "[1]")()
+end
+
+-- As a kernel converts. LuaJIT's builds differ on a double that does not fit.
+local function to_integer(name, number)
+  if math.abs(number) < 2 ^ 63 then
+    return int64(number)
+  elseif name == "u64" and number >= 2 ^ 63 and number < 2 ^ 64 then
+    return uint64(number)
+  end
+  return 0x8000000000000000ULL
 end
 
 --- The value as a store to that type would leave it.
@@ -25,8 +33,10 @@ return function(name, value)
   elseif name == "f16" or name == "bf16" then
     return halves.round(name, tonumber(value) --[[@as number]])
   end
-  value = (istype(int64, value) or istype(uint64, value)) and value or tonumber(value)
-  -- LuaJIT's builds differ on a double that does not fit a narrow integer.
-  cell[0] = NARROW_INTEGERS[name] and int64(value) or value
+  if not (istype(int64, value) or istype(uint64, value)) then
+    value = tonumber(value) --[[@as number]]
+    value = (name == "f32" or name == "f64") and value or to_integer(name, value)
+  end
+  cell[0] = value
   return cell[0]
 end

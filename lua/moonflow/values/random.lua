@@ -65,6 +65,9 @@ function Generator:integer(count)
 end
 
 return function(seed, stream, offset)
+  if seed == nil or stream == nil then
+    fail.invalid("rng takes a seed and a stream, such as the kernel's index")
+  end
   return setmetatable({
     seed = cast("u64", seed), stream = cast("u64", stream), offset = cast("u64", offset or 0),
     a = 0, b = 0, c = 0, d = 0, left = 0,

@@ -60,8 +60,10 @@ function Data:descend(data, key)
   local fields = rank_left(data) == 0 and data.layout.fields_by_name or {}
   local field = fields[key.text]
   if not field then
-    self:refuse("%s has no field %s in a kernel", refuse.describe(data),
-      refuse.printable(key.text or ("that is " .. refuse.describe(key))))
+    self:refuse("%s has no field %s in a kernel%s", refuse.describe(data),
+      refuse.printable(key.text or ("that is " .. refuse.describe(key))),
+      (data.layout.fields_by_name or fields)[key.text] and "; its elements do, so index it first"
+      or "")
   end
   return part_of(data, field.layout, field.offset)
 end

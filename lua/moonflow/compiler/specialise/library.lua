@@ -211,6 +211,9 @@ function library.unpack(self, container, first, last)
 end
 
 function library.ipairs(self, container)
+  if self:resolve(container).kind == "data" then
+    self:refuse("ipairs takes no data, which counts from 0; write for k = 0, #x - 1")
+  end
   return { { kind = "builtin", builtin = "the iterator of ipairs" },
     check_table(self, container, "ipairs"), self.program:constant(0, self.program.integer_type) }
 end
