@@ -25,7 +25,7 @@ local Array = {}
 function Array:cast(type) end
 
 --- Takes every axis, in its new order; with none, reverses them.
----@param ... integer
+---@param ... integer|integer[]
 ---@return moonflow.Expression
 function Array:transpose(...) end
 

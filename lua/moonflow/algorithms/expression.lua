@@ -173,12 +173,15 @@ local function transposed(operand, axes)
 end
 
 function expression.transpose(self, ...)
-  local node, count, axes, seen = node_of(self), select("#", ...), { ... }, {}
+  local node, count, given, axes, seen = node_of(self), select("#", ...), { ... }, {}, {}
+  if count == 1 and type(given[1]) == "table" then
+    given, count = given[1], #given[1]
+  end
   if count ~= 0 and count ~= #node.shape then
     refuse("transpose takes no axes or all %d, not %d", #node.shape, count)
   end
   for k = 1, #node.shape do
-    axes[k] = count == 0 and #node.shape + 1 - k or axes[k]
+    axes[k] = count == 0 and #node.shape + 1 - k or given[k]
     check_axis(node, axes[k])
     seen[axes[k]] = not seen[axes[k]] or refuse("transpose takes axis %d twice", axes[k])
   end

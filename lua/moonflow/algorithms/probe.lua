@@ -1,9 +1,10 @@
--- Finds the type of what a kernel returns, without running it. The kernel is submitted over an
--- empty range, to a parallel_for that is offered one compiled body at a time. So the body that fits
--- is known, and a kernel that has been seen before needs no compiler.
+-- Asks about a kernel without running it. To find the type of what it returns, it is submitted over
+-- an empty range, to a parallel_for that is offered one compiled body at a time. So the body that
+-- fits is known, and a kernel that has been seen before needs no compiler.
 local kernels = require "moonflow.kernels"
 local layouts = require "moonflow.values.layouts"
 local runtime = require "moonflow.algorithms.runtime"
+local template = require "moonflow.algorithms.template"
 
 local native = runtime.native
 
@@ -92,6 +93,24 @@ function probe.run(ctx, range, kernel, ...)
   table.insert(known, 1, answer)
   known[MAX_ANSWERS + 1] = nil
   return answer
+end
+
+--- What `kernel(indices..., ...)` touches of `data`: nothing, the element at its "own" index, or
+--- "other" elements.
+---@param ctx moonflow.Context
+---@param data moonflow.Data
+---@param range any
+---@param rank integer of the range
+---@param kernel function
+---@return "own"|"other"|nil
+function probe.overlap(ctx, data, range, rank, kernel, ...)
+  local fn, rule = template.unwrap(kernel)
+  local arguments = template.names("a", select("#", ...))
+  return kernels.overlap(ctx, data, range, rule(template.kernel(
+    template.fill("function($all) fn($given) end", {
+      all = template.names("i", rank, { "fn", unpack(arguments) }),
+      given = template.names("i", rank, arguments),
+    }))), fn, ...)
 end
 
 return probe

@@ -197,8 +197,16 @@ function reduce.reduce(ctx, out, op, range, kernel, ...)
     given[#given + 1] = name
   end
   local take = format("local v = fn(%s) %s", table.concat(given, ", "), job.fold.take)
+  -- One row's result must not replace what another row has yet to read.
+  local scratch = #out > 1 and length > 0 and probe.overlap(ctx, out, range, #counts, kernel, ...)
+    and ctx:temp(out.type, shape)
+  job.out = scratch and job.accumulates and scratch:copy(out) or scratch or out
   fold_rows(job, length, take, { "firsts", "counts", "fn", unpack(arguments) }, firsts, counts, fn,
     ...)
+  if scratch then
+    out:copy(scratch)
+    scratch:free()
+  end
 end
 
 return reduce

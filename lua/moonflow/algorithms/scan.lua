@@ -3,6 +3,7 @@
 -- and the chunks follow from the sizes alone, so the bits repeat. On a GPU, numbers take the faster
 -- way of single_pass.lua.
 local folds = require "moonflow.algorithms.folds"
+local probe = require "moonflow.algorithms.probe"
 local runtime = require "moonflow.algorithms.runtime"
 local single_pass = require "moonflow.algorithms.single_pass"
 local template = require "moonflow.algorithms.template"
@@ -87,6 +88,11 @@ local function check_room(ctx, out, count)
   end
 end
 
+--- Whether an index may need an element of `out` that another has already overwritten.
+local function reads_others(ctx, out, n, kernel, ...)
+  return n > 0 and probe.overlap(ctx, out, n, 1, kernel, ...) == "other"
+end
+
 --- ctx:scan(out, op, n, fn, args...)
 function scan.scan(ctx, out, op, count, kernel, ...)
   local n = runtime.check_count(count, "the count")
@@ -95,10 +101,17 @@ function scan.scan(ctx, out, op, count, kernel, ...)
   local fn, rule = template.unwrap(kernel)
   local take = fill("local v = fn($given) $take",
     { given = { "j", unpack(arguments) }, take = fold.take })
+  local results = out:slice(0, n)
+  local scratch = reads_others(ctx, results, n, kernel, ...) and ctx:temp(out.type, n)
   if type(op) == "string" and single_pass.suits(ctx, out.type, n) then
-    return single_pass.run(ctx, out:slice(0, n), nil, op, n, take .. " items[k] = x", rule, fn, ...)
+    single_pass.run(ctx, scratch or results, nil, op, n, take .. " items[k] = x", rule, fn, ...)
+  else
+    run(ctx, scratch or results, fold, rule, n, take, { "fn", unpack(arguments) }, fn, ...)
   end
-  run(ctx, out:slice(0, n), fold, rule, n, take, { "fn", unpack(arguments) }, fn, ...)
+  if scratch then
+    results:copy(scratch)
+    scratch:free()
+  end
 end
 
 --- ctx:offsets(out, n, fn, args...)
@@ -123,7 +136,8 @@ function scan.select(ctx, out, count, length, kernel, ...)
   local fn, rule = template.unwrap(kernel)
   local chunk, arguments = math.max(math.min(chunk_of(ctx), n), 1), names("a", select("#", ...))
   local given = { "j", unpack(arguments) }
-  if single_pass.suits(ctx, out.type, n) and not number.half then
+  if single_pass.suits(ctx, out.type, n) and not number.half
+    and not reads_others(ctx, out, n, kernel, ...) then
     return single_pass.run(ctx, out, count:reshape(1), "select", n, fill(KEEP, { given = given }),
       rule, fn, ...)
   end

@@ -125,8 +125,8 @@ static size_t find_deps(lua_State *L, const mf_body_call *call, mf_access deps[M
     return count;
 }
 
-/* `call` has its form and range. `result` is a stack index, or 0. */
-static mf_status submit(lua_State *L, mf_body_call *call, int function, int result)
+/* `call` has its form and range. Returns the stack index of the specialisation. */
+static int bind_call(lua_State *L, mf_body_call *call, int function)
 {
     const mf_lua_context *self = mf_lua_self(L);
     call->function = function;
@@ -141,7 +141,13 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
         call->form.empty |= call->range.first[k] == call->range.end[k];
     if (call->last > function && lua_istable(L, call->last))
         mf_lua_warn_of_ignored_options(L, function, call->form.rank, call->last);
-    int specialisation = find_body(L, call);
+    return find_body(L, call);
+}
+
+/* `result` is a stack index, or 0. */
+static mf_status submit(lua_State *L, mf_body_call *call, int function, int result)
+{
+    int specialisation = bind_call(L, call, function);
     if (call->warns)
         mf_lua_give_specialisation_warnings(L, specialisation, mf_lua_self(L));
 
@@ -242,10 +248,32 @@ static int evaluate(lua_State *L)
     return 0;
 }
 
-/* bodies(specialisations, compile, remember, counted) gives parallel_for, reduce and evaluate. */
+/* overlap(ctx, data, range, fn, args...) tells what a kernel touches of the data, without running
+ * it: nothing, only the element at its "own" index, or "other" elements. */
+static int overlap(lua_State *L)
+{
+    mf_body_call call;
+    call.form = (mf_body_form){.rank = mf_lua_check_range(L, 3, &call.range)};
+    int specialisation = bind_call(L, &call, 4);
+    const mf_data *data = mf_lua_object(L, 2, &mf_lua_data_class, "the data");
+    bool touches = false;
+    bool strays = false;
+    for (size_t k = 0; k < call.arg_count; k++) {
+        if (call.args[k].kind != MF_ARG_DATA || !mf_data_overlaps(call.args[k].as.data, data))
+            continue;
+        touches = true;
+        strays |= call.form.rank != 1 || !mf_lua_takes_element(L, specialisation, k) ||
+                  mf_data_byte_offset(call.args[k].as.data) != mf_data_byte_offset(data);
+    }
+    lua_pushstring(L, strays ? "other" : touches ? "own" : NULL);
+    return 1;
+}
+
+/* bodies(specialisations, compile, remember, counted) gives parallel_for, reduce, evaluate and
+ * overlap. */
 static int bodies(lua_State *L)
 {
-    static const lua_CFunction functions[] = {parallel_for, reduce, evaluate};
+    static const lua_CFunction functions[] = {parallel_for, reduce, evaluate, overlap};
     lua_settop(L, UPVALUE_COUNT - 1);
     mf_lua_new_code_cache(L);
     for (size_t k = 0; k < MF_COUNT_OF(functions); k++) {

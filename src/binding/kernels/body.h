@@ -94,9 +94,6 @@ typedef struct mf_body_call {
     mf_arg args[MF_MAX_ARGUMENTS];
 } mf_body_call;
 
-/* Whether a value is an expression of data, whose fields a kernel reads as it does a table's. */
-bool mf_lua_is_expression(lua_State *L, int index);
-
 void mf_lua_define_specialisations(lua_State *L);
 
 /* Replaces the compiler's mf.compiler.Specialisation, on top of the stack, by a specialisation for
@@ -110,6 +107,10 @@ bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call);
 
 /* Gives the warnings of the specialisation at `index`. */
 void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context *context);
+
+/* Whether a parameter of the specialisation at `index` is only the element at the kernel's index.
+ */
+bool mf_lua_takes_element(lua_State *L, int index, size_t position);
 
 /* ---- range.c ---- */
 

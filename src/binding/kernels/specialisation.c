@@ -83,6 +83,7 @@ typedef struct parameter {
     int slot;
     int dimension; /* of an extent, else 0 */
     bool rounds;   /* a number that is passed as an f32, and may become infinite */
+    bool is_element;
 } parameter;
 
 /* The three arrays follow it in the same userdata. */
@@ -287,7 +288,8 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
         parameters[k] = read_parameter(L, &made->steps[slot - 1]);
         made->parameters[k] =
             (parameter){slot, (int)read_number(L, "dimension"),
-                        parameters[k].kind == MF_BODY_VALUE && parameters[k].type == MF_F32};
+                        parameters[k].kind == MF_BODY_VALUE && parameters[k].type == MF_F32,
+                        parameters[k].kind == MF_BODY_ELEMENT};
         lua_pop(L, 1);
     }
     lua_pushvalue(L, compiled);
@@ -345,6 +347,12 @@ void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context
         lua_pop(L, 1);
     }
     lua_pop(L, 2);
+}
+
+bool mf_lua_takes_element(lua_State *L, int index, size_t position)
+{
+    const specialisation *made = lua_touserdata(L, index);
+    return made->parameters[position].is_element;
 }
 
 /* ---- Binding. Slot k lies on the stack at `base` + k, and the environment at `base`. ---- */
@@ -436,16 +444,6 @@ static bool has_contents(lua_State *L, int base, int slot)
     }
     lua_settop(L, top);
     return same;
-}
-
-bool mf_lua_is_expression(lua_State *L, int index)
-{
-    if (lua_type(L, index) != LUA_TUSERDATA || !luaL_getmetafield(L, index, "__metatable"))
-        return false;
-    bool is =
-        lua_type(L, -1) == LUA_TSTRING && strcmp(lua_tostring(L, -1), "moonflow.expression") == 0;
-    lua_pop(L, 1);
-    return is;
 }
 
 /* Data is left to find_data, because this may run Lua. */

@@ -45,11 +45,22 @@ void mf_lua_raise(lua_State *L, mf_status status)
     __builtin_unreachable();
 }
 
+bool mf_lua_is_expression(lua_State *L, int index)
+{
+    if (lua_type(L, index) != LUA_TUSERDATA || !luaL_getmetafield(L, index, "__metatable"))
+        return false;
+    bool is =
+        lua_type(L, -1) == LUA_TSTRING && strcmp(lua_tostring(L, -1), "moonflow.expression") == 0;
+    lua_pop(L, 1);
+    return is;
+}
+
 static const char *describe_userdata(lua_State *L, int index)
 {
     const mf_lua_class *class = mf_lua_class_of(L, index);
     if (!class)
-        return "a foreign userdata";
+        return mf_lua_is_expression(L, index) ? "an expression (eval makes it data)"
+                                              : "a foreign userdata";
     return mf_lua_test(L, index, class) ? class->noun : "a collected handle";
 }
 
@@ -64,6 +75,8 @@ const char *mf_lua_describe(lua_State *L, int index, char text[MF_LUA_DESCRIPTIO
         return text;
     case LUA_TUSERDATA:
         return describe_userdata(L, index);
+    case LUA_TFUNCTION:
+        return lua_iscfunction(L, index) ? "a C function" : "a function";
     case MF_LUA_CDATA:
         return "this cdata";
     default:

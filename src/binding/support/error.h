@@ -26,6 +26,9 @@ void mf_lua_check_allowed(lua_State *L, const mf_lua_state *state, const char *w
 /* Writes "script.lua:12" for the innermost caller that is not part of Moonflow, or "". */
 void mf_lua_position(lua_State *L, char position[MF_LUA_POSITION_SIZE]);
 
+/* Whether a value is an expression of data, whose fields a kernel reads as it does a table's. */
+bool mf_lua_is_expression(lua_State *L, int index);
+
 /* Gives "a string", "nil" and so on, for a message. It may use `text`. */
 const char *mf_lua_describe(lua_State *L, int index, char text[MF_LUA_DESCRIPTION_SIZE]);
 
