@@ -89,12 +89,12 @@ static mf_status submit(mf_scope *scope, mf_kernel *mover, const mf_data *target
         .arguments = &move};
     MF_TRY(mf_scope_admit(scope, &options, &request.detail.place));
     MF_TRY(mf_operand_of(scope->context, target, MF_WRITE, offsetof(mf_move, target), operands));
-    if (source) {
-        MF_TRY(mf_operand_of(scope->context, source, MF_READ, offsetof(mf_move, source),
-                             operands + 1));
-    } else {
+    if (value) {
         move.value_units = target->datum->element_size / move.unit_bytes;
         memcpy(&move.value, value, target->datum->element_size);
+    } else {
+        MF_TRY(mf_operand_of(scope->context, source, MF_READ, offsetof(mf_move, source),
+                             operands + 1));
     }
     describe_rows(target, source ? source : target, &move);
     request.detail.shape = shape_for(request.detail.place->device, move.total);

@@ -1,5 +1,6 @@
 #include "core/saved/save_kernels.h"
 
+#include "base/interrupt.h"
 #include "core/device/device.h"
 #include "core/saved/encoding.h"
 #include "core/saved/format.h"
@@ -59,7 +60,8 @@ static mf_status collect(mf_device *device, mf_saved_module *module)
         status = mf_unit_binary(module->forms[form], device, &binary);
         if (status == MF_OK)
             status = add_code(device, &module->codes, &binary, false);
-        else if (status == MF_COMPILE_ERROR && form > 0 && form == device->backend->portable_forms)
+        else if (status == MF_COMPILE_ERROR && form > 0 &&
+                 form == device->backend->portable_forms && !mf_interrupted())
             status = MF_OK;
         mf_text_free(&binary);
     }
