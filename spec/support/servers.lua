@@ -47,6 +47,7 @@ local function start(handler)
   assert(socket:send("GET /" .. number .. " HTTP/1.0\r\n\r\n"))
   return function()
     local reply = assert(socket:receive("*a"))
+    socket:close()
     assert(reply:find("^HTTP/1.1 200"), reply)
   end
 end
