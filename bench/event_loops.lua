@@ -13,12 +13,13 @@ local PINGS = {
   ]],
   Tarantool = [[
     local socket = require "socket"
-    local server = socket.tcp_server("127.0.0.1", 0, function(peer) peer:write(peer:read("\n")) end)
+    local server = socket.tcp_server("127.0.0.1", 0, function(peer)
+      while peer:write(peer:read("\n")) do end
+    end)
+    local client = socket.tcp_connect("127.0.0.1", server:name().port)
     local function ping()
-      local client = socket.tcp_connect("127.0.0.1", server:name().port)
       client:write("ping\n")
       assert(client:read("\n") == "ping\n")
-      client:close()
     end
   ]],
   luv = [[

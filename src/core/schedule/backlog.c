@@ -106,7 +106,7 @@ static size_t sweep_reach(mf_context *context)
 
 /* Advances each job that can run, once. Failures are deferred, since the calls that queued the jobs
  * have returned. */
-static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *progress)
+static mf_status sweep(mf_context *context, unsigned duties, size_t reach, bool *progress)
 {
     mf_job *job = mf_job_of(context->backlog.first);
     for (uint64_t iterations = 0; job && reach;) {
@@ -124,8 +124,7 @@ static mf_status sweep(mf_context *context, bool own_tasks, size_t reach, bool *
         uint64_t iteration = job->iteration;
         job->running = true;
         mf_account *outer = mf_use_account(job->account);
-        mf_status status =
-            job->cancelled ? MF_OK : mf_job_advance(context, job, own_tasks && job->clear, &over);
+        mf_status status = job->cancelled ? MF_OK : mf_job_advance(context, job, duties, &over);
         mf_use_account(outer);
         job->running = false;
         if (status != MF_OK) {
@@ -171,15 +170,15 @@ static void leave_to_background(mf_context *context)
         mf_note_change(context);
 }
 
-static mf_status sweep_once(mf_context *context, bool own_tasks, size_t reach)
+static mf_status sweep_once(mf_context *context, unsigned duties, size_t reach)
 {
     bool progress = false;
-    return sweep(context, own_tasks, reach, &progress);
+    return sweep(context, duties, reach, &progress);
 }
 
-mf_status mf_backlog_sweep(mf_context *context)
+mf_status mf_backlog_sweep(mf_context *context, bool loads)
 {
-    return sweep_once(context, false, SIZE_MAX);
+    return sweep_once(context, loads ? MF_LOAD_CODE : 0, SIZE_MAX);
 }
 
 bool mf_backlog_advance(mf_context *context)
@@ -188,19 +187,20 @@ bool mf_backlog_advance(mf_context *context)
         leave_to_background(context);
         return false;
     }
-    return mf_backlog_sweep(context) == MF_OK && (context->watch || needs_flush_thread(context));
+    return mf_backlog_sweep(context, true) == MF_OK &&
+           (context->watch || needs_flush_thread(context));
 }
 
 mf_status mf_backlog_run(mf_context *context, bool own_tasks)
 {
-    MF_TRY(sweep_once(context, own_tasks, SIZE_MAX));
+    MF_TRY(sweep_once(context, own_tasks ? MF_RUN_OWN_TASKS : 0, SIZE_MAX));
     leave_to_background(context);
     return MF_OK;
 }
 
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks)
 {
-    MF_TRY(sweep_once(context, own_tasks, sweep_reach(context)));
+    MF_TRY(sweep_once(context, own_tasks ? MF_RUN_OWN_TASKS : 0, sweep_reach(context)));
     if (!context->watch)
         leave_to_background(context);
     return MF_OK;
@@ -229,7 +229,8 @@ mf_status mf_backlog_await_compiles(mf_context *context)
     while (context->compile_jobs && mf_job_of(context->backlog.first)->submission <= last) {
         finish_compile(context, mf_job_of(context->backlog.first));
         MF_TRY(mf_context_check(context));
-        MF_TRY(mf_backlog_run(context, false));
+        MF_TRY(mf_backlog_sweep(context, true));
+        leave_to_background(context);
     }
     return MF_OK;
 }
@@ -331,7 +332,7 @@ static mf_status sweep_until(mf_context *context, goal what)
                            "cannot wait for other tasks inside the body of a task");
         bool progress = false;
         MF_TRY(mf_check_interrupt(context));
-        MF_TRY(sweep(context, true, sweep_reach(context), &progress));
+        MF_TRY(sweep(context, MF_RUN_OWN_TASKS | MF_LOAD_CODE, sweep_reach(context), &progress));
         if (progress)
             spins = 0;
         else if (is_pending(context, &what) && !polls_again(context, &polls, spins))

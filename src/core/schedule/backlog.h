@@ -29,8 +29,9 @@ mf_status mf_backlog_run(mf_context *context, bool own_tasks);
  * its end. If there is a watch, the caller must review. */
 mf_status mf_backlog_poll(mf_context *context, bool own_tasks);
 
-/* mf_backlog_run for the watch, which sees to the jobs that are left. */
-mf_status mf_backlog_sweep(mf_context *context);
+/* mf_backlog_run for the watch, which sees to the jobs that are left. `loads` is as
+ * MF_LOAD_CODE. */
+mf_status mf_backlog_sweep(mf_context *context, bool loads);
 
 /* Waits until no launch waits for a compile alone. Only a context with a watch has any that
  * mf_backlog_await_compiles does not cover. */

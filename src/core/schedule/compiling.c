@@ -19,10 +19,9 @@ enum {
 mf_status mf_load_or_request(const mf_context *context, mf_kernel *kernel, mf_device *device,
                              bool *compiling)
 {
-    if (kernel->unit->program->generated && !context->check &&
-        (context->has_event_loop || mf_compiler_has_worked(device)))
+    if (kernel->unit->program->generated && !context->check && mf_compiler_has_worked(device))
         MF_TRY(mf_kernel_request(kernel, device, true));
-    *compiling = mf_kernel_is_compiling(kernel, device);
+    *compiling = context->has_event_loop || mf_kernel_is_compiling(kernel, device);
     return *compiling ? MF_OK : mf_load_kernel(context, kernel, device);
 }
 
@@ -106,7 +105,7 @@ mf_status mf_compile_in_background(mf_context *context, const mf_list *list, con
     if (list->parts.count || list->tasks.items[0].kind == MF_TASK_EXECUTOR)
         return MF_OK; /* each of its jobs starts its own compiles */
     MF_TRY(mf_request_compiles(context, list, plan));
-    *compiling = mf_find_compiling(list, *plan).kernel;
+    *compiling = mf_needs_loading(list, *plan);
     if ((*compiling || context->backlog.count) &&
         (exposed || context->check || must_launch_now(list, place))) {
         *compiling = false;

@@ -5,8 +5,9 @@
  * A script must not be able to tell. So the launch takes its memory at the call, and any other work
  * that must follow it waits at its own call.
  *
- * Under an event loop no call should wait. There any list whose kernels are being compiled becomes
- * an ordinary job, as if it followed a host task, and takes its memory when it runs. */
+ * Under an event loop no call should wait. There any list whose code is not loaded becomes an
+ * ordinary job, as if it followed a host task. The watch's threads load it, and it takes its memory
+ * when it runs. */
 #ifndef MF_CORE_SCHEDULE_COMPILING_H
 #define MF_CORE_SCHEDULE_COMPILING_H
 

@@ -151,6 +151,11 @@ mf_status mf_request_compiles(mf_context *context, const mf_list *list, mf_plan 
     return status == MF_OK ? mf_context_check(context) : status;
 }
 
+bool mf_needs_loading(const mf_list *list, const mf_plan *plan)
+{
+    return list->direct ? !is_loaded(list) : plan != NULL;
+}
+
 mf_compiling mf_find_compiling(const mf_list *list, const mf_plan *plan)
 {
     size_t count = list->direct ? list->tasks.count : plan ? plan->nodes.count : 0;
@@ -175,18 +180,19 @@ mf_status mf_load_unlocked(mf_context *context, const mf_list *list)
     return status == MF_OK ? mf_context_check(context) : status;
 }
 
-mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over)
+mf_status mf_job_advance(mf_context *context, mf_job *job, unsigned duties, bool *over)
 {
     const mf_list *list = job->list;
     *over = false;
     if (list->tasks.items[0].kind == MF_TASK_EXECUTOR)
-        return advance_task(context, job, own_tasks, over);
+        return advance_task(context, job, job->clear && duties & MF_RUN_OWN_TASKS, over);
     if (list->tasks.items[0].kind == MF_TASK_CONTROL)
         return advance_control(context, job, over);
     if (context->watch && !job->requested)
         MF_TRY(mf_request_compiles(context, list, &job->plan));
     job->requested = true;
-    if (mf_job_compiling(job).kernel)
+    if (mf_job_compiling(job).kernel ||
+        (context->has_event_loop && !(duties & MF_LOAD_CODE) && mf_needs_loading(list, job->plan)))
         return MF_OK;
     *over = true;
     if (list->direct) {

@@ -35,12 +35,23 @@ struct mf_job {
 
 typedef struct mf_job mf_job;
 
+/* What a thread that advances jobs may do, as bits. */
+enum {
+    MF_RUN_OWN_TASKS = 1, /* those of its executors */
+    /* Load code and build a first graph, even under an event loop. On a GPU that may wait for the
+     * kernels that are running. */
+    MF_LOAD_CODE = 2
+};
+
 /* Takes the job as far as it goes without waiting. *over: it is complete. */
-mf_status mf_job_advance(mf_context *context, mf_job *job, bool own_tasks, bool *over);
+mf_status mf_job_advance(mf_context *context, mf_job *job, unsigned duties, bool *over);
 
 /* Starts the compiles that a launch needs, and may suspend the lock. For a list that runs as a
  * graph, *plan may be set to what keeps them going, which is then the caller's. */
 mf_status mf_request_compiles(mf_context *context, const mf_list *list, struct mf_plan **plan);
+
+/* Whether the list, with such a plan, has yet to have its code loaded. */
+bool mf_needs_loading(const mf_list *list, const struct mf_plan *plan);
 
 /* A kernel whose compile is in the way of a list or a job, and its device. */
 typedef struct mf_compiling {

@@ -13,7 +13,8 @@ typedef struct alarm_cause {
         RECORD,
         COMPILE,
         TIME,
-        KNOCK
+        KNOCK,
+        AWAKE /* and perhaps loading code, so not to be given another cause */
     } kind;
     mf_lane *lane;
     mf_record record;
@@ -46,7 +47,7 @@ static void wake_up(sleeper *self, mf_status status)
     mf_context *context = self->sleepers->context;
     pthread_mutex_lock(&context->lock);
     alarm_cause cause = self->cause;
-    self->cause.kind = NOTHING;
+    self->cause.kind = AWAKE;
     context->suspended_calls -= cause.kind == RECORD;
     if (!context->finalized) {
         if (status == MF_OK && cause.kind == RECORD)
@@ -55,6 +56,7 @@ static void wake_up(sleeper *self, mf_status status)
             mf_defer_failure(context, status);
         self->sleepers->on_wake(context);
     }
+    self->cause.kind = NOTHING;
     mf_unlock(context, MF_OK);
 }
 

@@ -155,7 +155,7 @@ static mf_status review(mf_context *context, bool by_caller)
 {
     mf_watch *watch = context->watch;
     uint64_t compiles = mf_compiles_ended();
-    MF_TRY(mf_backlog_sweep(context));
+    MF_TRY(mf_backlog_sweep(context, !by_caller));
     MF_TRY(mf_context_check(context));
     for (mf_link *link = context->backlog.first; link; link = link->next) {
         const mf_job *job = mf_job_of(link);
