@@ -91,6 +91,7 @@ support.describe("a saved graph", function(device)
   it("gives the bits of the graph that was saved, launch after launch", function()
     local graph, named = record_solver()
     local loaded, data = reload(graph, named)
+    assert.equal(0, other:stats().kernel_launches)
     for launches = 1, 2 do
       graph:launch()
       loaded:launch()
@@ -435,7 +436,6 @@ describe("a saved graph's file", function()
     if jit.arch ~= "x64" or programs.read("/proc/cpuinfo"):find(" xop ") then
       pending("needs an x86-64 CPU without XOP")
     end
-    -- With no data, nothing of the code runs.
     programs.succeed { "CXX=" .. (os.getenv("CXX") or "c++") .. " -march=bdver1", "luajit", "-e",
       ('require("moonflow").context():record(function() end):save(%q)'):format(path),
       device = "cpu" }

@@ -131,6 +131,19 @@ static mf_status set_now(mf_context *context, mf_device_state *device_state,
     return status;
 }
 
+mf_status mf_datum_set(mf_datum *datum, const void *source, mf_span span)
+{
+    mf_context *context = datum->context;
+    mf_region region = mf_region_of_span(span);
+    uint64_t count = span.end - span.first;
+    mf_operand operand = {datum, count < datum->count ? &region : NULL, MF_NO_ARGUMENT, MF_WRITE,
+                          false};
+    MF_TRY(mf_lock(context));
+    return mf_unlock(context,
+                     set_now(context, context->device_states[context->place->device->index],
+                             &operand, source, count * datum->element_size));
+}
+
 mf_status mf_data_set(mf_scope *scope, mf_data *data, const void *source)
 {
     mf_operand operand;

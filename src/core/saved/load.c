@@ -1,7 +1,9 @@
 /* mf_graph_load: goes through the description once, and reads each section where it is mentioned.
- * No section is used before its checksum is checked, except that contents are copied in parts. */
+ * No section is used before its checksum is checked, except that contents are copied in parts.
+ * No kernel runs. */
 #include "core/api/graph.h"
 #include "core/api/mover.h"
+#include "core/api/values.h"
 #include "core/api/wait.h"
 #include "core/compile/kernel.h"
 #include "core/data/data.h"
@@ -160,14 +162,10 @@ static mf_status read_contents(loader *self, mf_data *data)
     MF_TRY(mf_saved_expect(&self->file, data->count * size));
     MF_TRY(MF_RESERVE(self->buffer, part * size));
     for (uint64_t first = 0; first < data->count; first += part) {
-        mf_data *view;
-        uint64_t count = mf_min(part, data->count - first);
-        MF_TRY(mf_saved_read(&self->file, self->buffer.items, count * size,
-                             first + count == data->count));
-        MF_TRY(mf_data_view(data, 1, &first, &count, &view));
-        mf_status status = mf_data_set(&self->context->root, view, self->buffer.items);
-        mf_release(view);
-        MF_TRY(status);
+        uint64_t end = mf_min(first + part, data->count);
+        MF_TRY(mf_saved_read(&self->file, self->buffer.items, (end - first) * size,
+                             end == data->count));
+        MF_TRY(mf_datum_set(data->datum, self->buffer.items, (mf_span){first, end}));
     }
     return MF_OK;
 }
