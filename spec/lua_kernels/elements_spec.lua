@@ -203,6 +203,16 @@ support.describe("elements in kernels", function(device)
     assert.equal(mf.vec2f(4, 6), sums[0])
   end)
 
+  it("of one type after another go through one function", function()
+    local function spread(i, data, value) data[i] = value end
+    local Tagged = mf.struct { { "tag", "u8" } }
+    for _, case in ipairs { { Tagged, { tag = 7 } }, { mf.vec2f, mf.vec2f(1, 2) } } do
+      local data = ctx:data(case[1], 2)
+      ctx:parallel_for(2, spread, data, case[2])
+      assert.same(case[2], data:get()[2])
+    end
+  end)
+
   it("are swapped by way of a copy, and get a warning without one", function()
     local strict = mf.context { device = device, warnings = "error" }
     local Pair = mf.struct { { "key", "i32" }, { "value", "f32" } }

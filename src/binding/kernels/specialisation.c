@@ -365,7 +365,32 @@ static int count_keys(lua_State *L, int table)
     return count;
 }
 
-static void fetch(lua_State *L, const step *from, int base, int slot, const mf_body_call *call)
+/* Replaces the key on top of the stack with its value. An __index function may raise for a key that
+ * an earlier call's table had, and the specialisation then does not fit. */
+static bool get_field(lua_State *L, int table)
+{
+    int key = lua_gettop(L);
+    if (!lua_istable(L, table) || !luaL_getmetafield(L, table, "__index") ||
+        !lua_isfunction(L, -1)) {
+        lua_settop(L, key);
+        lua_gettable(L, table);
+        return true;
+    }
+    lua_pushvalue(L, key);
+    lua_rawget(L, table);
+    if (lua_isnil(L, -1)) {
+        lua_pop(L, 1);
+        lua_pushvalue(L, table);
+        lua_pushvalue(L, key);
+        if (lua_pcall(L, 2, 1, 0) != 0)
+            return false;
+    }
+    lua_replace(L, key);
+    lua_settop(L, key);
+    return true;
+}
+
+static bool fetch(lua_State *L, const step *from, int base, int slot, const mf_body_call *call)
 {
     int parent = base + from->parent;
     switch (from->from) {
@@ -387,12 +412,10 @@ static void fetch(lua_State *L, const step *from, int base, int slot, const mf_b
         break;
     case FROM_FIELD:
         lua_rawgeti(L, base, 2 * slot);
-        lua_gettable(L, parent);
-        break;
+        return get_field(L, parent);
     case FROM_ENTRY:
         lua_pushvalue(L, base + from->key);
-        lua_gettable(L, parent);
-        break;
+        return get_field(L, parent);
     case FROM_LENGTH:
         lua_pushnumber(L, (double)lua_objlen(L, parent));
         break;
@@ -414,6 +437,7 @@ static void fetch(lua_State *L, const step *from, int base, int slot, const mf_b
         lua_rawgeti(L, base, 2 * slot);
         break;
     }
+    return true;
 }
 
 /* Compares the two values on top of the stack. Zeros of different signs differ. */
@@ -559,7 +583,8 @@ static bool fits(lua_State *L, const specialisation *tried, mf_body_call *call, 
     int base = lua_gettop(L);
     for (int slot = 1; slot <= tried->step_count; slot++) {
         const step *next = &tried->steps[slot - 1];
-        fetch(L, next, base, slot, call);
+        if (!fetch(L, next, base, slot, call))
+            return false;
         /* The caller found the specialisation by the kernel's own code. */
         if (next->from != FROM_KERNEL &&
             !meets(L, next, base, slot, call->code_cache, &values[slot]))

@@ -46,7 +46,8 @@ local function mark_index_operands(program)
     local value = table.remove(pending)
     if not value.in_index and types.is_double(value.type) then
       value.in_index = true
-      for _, operand in ipairs(operations[value.op].closed and ir.sources(value) or {}) do
+      local passes = operations[value.op].closed or value.op == "convert"
+      for _, operand in ipairs(passes and ir.sources(value) or {}) do
         pending[#pending + 1] = operand
       end
     end

@@ -176,10 +176,17 @@ function rules.mod(self, value, target, form)
     unpack(self:all_as(value, target)))
 end
 
+local SMALL_POWERS = { [2] = true, [3] = true, [4] = true, [5] = true, [6] = true, [7] = true }
+
 function rules.pow(self, value, target)
-  local base = self:as(value[1], target)
-  if value.op == "pow" and value[2].constant == 2 and not types.is_wide(target) then
-    return self.builder:apply("mul", target, base, base)
+  local base, power = self:as(value[1], target), value[2].constant or 0
+  if (value.op == "pow" and power == 2 or self.fast and SMALL_POWERS[power])
+    and not types.is_wide(target) then
+    local product = base
+    for _ = 2, power do
+      product = self.builder:apply("mul", target, product, base)
+    end
+    return product
   end
   return self.builder:apply("pow", target, base, self:as(value[2], target))
 end
