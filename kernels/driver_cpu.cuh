@@ -139,8 +139,8 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
     constexpr int side = Work::rank > 1 && !Work::folding ? Work::unroll : 1;
     const u64 *range = w + Work::range;
     mf_lanes<Work> lanes;
-    // A multiple of the lanes, so that a reduction keeps its order.
-    constexpr u64 strip = 1024;
+    // The indices between two tests for a cancel: a multiple of the lanes, to keep a fold's order.
+    constexpr u64 strip = Work::has_loops ? 64 : 1024;
     auto cancel = mf_sweep_stopper<Work>(w);
     while (flat < end && !cancel.stops()) {
         const mf_point<Work::rank> start = mf_locate<Work::rank>(range, mf_count(flat));

@@ -773,7 +773,8 @@ typedef struct mf_lua_limits {
 } mf_lua_limits;
 
 /* Restricts the module in this state, for good, to memory-safe use: no CUDA C, raw pointers, file
- * access or "abort". Withholding `ffi`, `debug`, `io` and bytecode loading is up to the host. */
+ * access or "abort". mf_cancel ends its kernels. `limits` may be NULL. The rest of a sandbox is up
+ * to the host; examples/embed/sandbox has one. */
 MF_API void mf_lua_restrict(struct lua_State *state, const mf_lua_limits *limits);
 
 #ifdef __cplusplus

@@ -11,7 +11,7 @@ ffi.cdef 'int cancel_usleep(unsigned) __asm__("usleep");'
 
 support.describe("a cancel", function(device)
   local ctx, count
-  local LONG = device == "cpu" and 2 ^ 50 or 2 ^ 19
+  local LONG = device == "cpu" and 2 ^ 50 or 2 ^ 21
 
   local function step()
     ctx:parallel_for(1, function() count[0] = count[0] + 1 end)
@@ -55,7 +55,7 @@ support.describe("a cancel", function(device)
   it("ends a device loop, and spares one that is submitted after it", function()
     local later = ctx:scalar("f64", 0)
     ctx:loop(LONG, step)
-    ffi.C.cancel_usleep(10000)
+    ffi.C.cancel_usleep(3000)
     ctx:cancel()
     ctx:loop(1000, function()
       ctx:parallel_for(1, function() later[0] = later[0] + 1 end)
@@ -72,7 +72,7 @@ support.describe("a cancel", function(device)
       ctx:loop_while(goes_on, function() ctx:loop_while(goes_on, step) end)
     end)
     graph:launch()
-    ffi.C.cancel_usleep(10000)
+    ffi.C.cancel_usleep(3000)
     ctx:cancel()
     raises_once(function() count:get() end)
     assert.is_true(count:get() < LONG / 2)

@@ -88,7 +88,7 @@ add("a loop that blocks share", function(ctx, ended, size)
 end)
 
 add("a loop inside a shared one", function(ctx, ended, size)
-  local n = size(2 ^ 25)
+  local n = size(2 ^ 23)
   ctx:parallel_for(2, function(i)
     local sum = 0
     for k = 0, 63 do
@@ -114,7 +114,7 @@ add("a matrix product", function(ctx, ended, size)
 end)
 
 add("a device loop", function(ctx, ended, size)
-  local n, count = size(2 ^ 19), ctx:zeros("f64", 64)
+  local n, count = size(2 ^ 20), ctx:zeros("f64", 64)
   ctx:loop(n, function()
     ctx:parallel_for(#count, function(i)
       count[i] = count[i] + 1

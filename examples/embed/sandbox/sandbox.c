@@ -47,7 +47,7 @@ static const char environment[] =
     /* The watchdog knows one context, which the script must leave open. */
     "globals.mf = {}\n"
     "for name, value in pairs(mf) do globals.mf[name] = value end\n"
-    "globals.mf.context, globals.mf.on_warning, globals.mf.scheduler = nil\n"
+    "globals.mf.context, globals.mf.on_warning = nil\n"
     "debug.getmetatable(ctx).__index.finalize = nil\n"
     "debug.setmetatable('', { __index = globals.string, __metatable = false })\n"
     "return globals\n";

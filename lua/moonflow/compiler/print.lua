@@ -290,7 +290,9 @@ function Printer:header(loop, start, stop)
   start, stop = start or first, stop or limit
   local test = loop.test == "within" and format("mf_within(%s, %s, %s)", counter, stop, step)
     or format("%s %s %s", counter, loop.test, stop)
-  return format("%sfor (%s %s = %s; %s; %s += %s) ", loop.kind == "unrolled" and "MF_UNROLL " or "",
+  -- Unrolling a nest of loops could keep the compiler busy for hours, and no cancel ends NVRTC.
+  local unrolls = loop.kind == "unrolled" and not (self.stoppable and strip_length(loop))
+  return format("%sfor (%s %s = %s; %s; %s += %s) ", unrolls and "MF_UNROLL " or "",
     loop.counter.type, counter, start, test, counter, step)
 end
 

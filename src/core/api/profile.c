@@ -1,6 +1,6 @@
 /* Beginning and ending a profile. */
 #include "core/api/wait.h"
-#include "core/compile/workers.h"
+#include "core/state/loading.h"
 #include "core/state/lock.h"
 #include "core/streams/timeline.h"
 
@@ -9,7 +9,7 @@ mf_status mf_profile_begin(mf_context *context, mf_profile **out)
     mf_profile *profile;
     MF_TRY(mf_check_may_wait(context, "profile"));
     MF_TRY(mf_sync(context));
-    mf_await_compiles();
+    mf_await_compiles(context);
     MF_TRY(mf_profile_create(context, &profile));
     mf_status status = mf_lock(context);
     if (status == MF_OK)
@@ -27,7 +27,7 @@ mf_status mf_profile_end(mf_profile *profile, const mf_profile_row **rows, size_
         mf_context *context = profile->context;
         MF_TRY(mf_check_may_wait(context, "profile"));
         MF_TRY(mf_sync(context));
-        mf_await_compiles();
+        mf_await_compiles(context);
         MF_TRY(mf_lock(context));
         mf_timeline_detach(context, profile);
         profile->ended = true;

@@ -157,26 +157,25 @@ void mf_work_finish(mf_work *work)
     pthread_mutex_unlock(&lock);
 }
 
-void mf_work_wait(const mf_work *work, long nanoseconds)
+static bool has_ended(const mf_work *work)
 {
+    return work ? work->state >= MF_WORK_DONE : !busy_count && (!queue.count || pauses);
+}
+
+bool mf_work_wait(const mf_work *work, long nanoseconds)
+{
+    if (mf_forked)
+        return true;
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += (deadline.tv_nsec + nanoseconds) / 1000000000;
     deadline.tv_nsec = (deadline.tv_nsec + nanoseconds) % 1000000000;
     pthread_mutex_lock(&lock);
-    if (work->state < MF_WORK_DONE)
+    if (!has_ended(work))
         (void)pthread_cond_clockwait(&ended, &lock, CLOCK_MONOTONIC, &deadline);
+    bool done = has_ended(work);
     pthread_mutex_unlock(&lock);
-}
-
-void mf_await_compiles(void)
-{
-    if (mf_forked)
-        return;
-    pthread_mutex_lock(&lock);
-    while (busy_count || (queue.count && !pauses))
-        pthread_cond_wait(&ended, &lock);
-    pthread_mutex_unlock(&lock);
+    return done;
 }
 
 uint64_t mf_compiles_ended(void)

@@ -31,11 +31,9 @@ bool mf_work_start(mf_work *work, bool urgent, _Atomic(mf_work *) *slot);
 /* Returns when the work is done or has failed. If no worker has begun it, the caller runs it. */
 void mf_work_finish(mf_work *work);
 
-/* Waits for a worker to end the work, for at most that long, which is under a second. */
-void mf_work_wait(const mf_work *work, long nanoseconds);
-
-/* Waits until nothing is being compiled in the background. Call it with no lock held. */
-void mf_await_compiles(void);
+/* Waits for at most `nanoseconds`, which is under a second, and gives whether a worker has ended
+ * the work; with NULL, whether nothing is being compiled in the background. Hold no lock. */
+bool mf_work_wait(const mf_work *work, long nanoseconds);
 
 /* How many works have ended so far, and a sleep until that differs from `count`. */
 uint64_t mf_compiles_ended(void);

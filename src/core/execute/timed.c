@@ -6,6 +6,7 @@
 #include "core/compile/kernel.h"
 #include "core/device/device.h"
 #include "core/execute/describe.h"
+#include "core/state/loading.h"
 #include "core/state/lock.h"
 #include "core/streams/timeline.h"
 
@@ -38,9 +39,8 @@ static void destroy_timed(void *self)
     free(timed);
 }
 
-static mf_status load_stamp(mf_device *device, mf_kernel **out)
+static mf_status load_stamp(const mf_context *context, mf_device *device, mf_kernel **out)
 {
-    const mf_function *function;
     mf_text source = {0};
     mf_text_put(&source, mf_embedded_find("kernels/stamp.h")->text);
     mf_text_put(&source, mf_embedded_find("kernels/stamp.cuh")->text);
@@ -49,7 +49,7 @@ static mf_status load_stamp(mf_device *device, mf_kernel **out)
         status = mf_kernel_generate(source.items, "the profiler's clock", sizeof(mf_stamp), out);
     mf_text_free(&source);
     MF_TRY(status);
-    return mf_kernel_function(*out, device, &function);
+    return mf_load_kernel(context, *out, device);
 }
 
 static bool does_work(const mf_node *node)
@@ -139,7 +139,7 @@ static mf_status initialize(mf_context *context, timed_graph *timed, mf_exec *ex
                                .log_capacity = logged,
                                .host_clock = (uintptr_t)mf_nanoseconds};
     MF_TRY(MF_NEW(timed->nodes, count));
-    MF_TRY(load_stamp(plan->device, &timed->kernel));
+    MF_TRY(load_stamp(context, plan->device, &timed->kernel));
     MF_TRY(mf_exec_create_twin(context, exec, &timed->twin));
     MF_TRY(mf_exec_update(context, timed->twin, plan, list));
     return build(timed, plan, list);

@@ -15,9 +15,16 @@ mf_status mf_wait_for_compile(const mf_context *context, uint64_t cancels, const
     while (mf_kernel_is_compiling(kernel, device)) {
         if (context->cancels != cancels)
             return mf_fail_cancelled();
-        mf_work_wait(kernel->unit->compilations[device->index], PATIENCE_NANOSECONDS);
+        (void)mf_work_wait(kernel->unit->compilations[device->index], PATIENCE_NANOSECONDS);
     }
     return MF_OK;
+}
+
+void mf_await_compiles(const mf_context *context)
+{
+    uint64_t cancels = context->cancels;
+    while (!mf_work_wait(NULL, PATIENCE_NANOSECONDS) && context->cancels == cancels)
+        continue;
 }
 
 mf_status mf_load_kernel(const mf_context *context, mf_kernel *kernel, mf_device *device)

@@ -197,15 +197,18 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
 {
     mf_mapping mapping = fusion->mapping;
     mf_team_memory memory = team_memory(fusion);
+    bool has_loops = false;
+    for (size_t i = 0; i < fusion->count; i++)
+        has_loops |= fusion->pieces[i].body->traits.loops;
     mf_text_format(out,
                    "static constexpr int layout = %u, threads = %u, side = %u, unroll = %u, "
                    "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d, "
-                   "specialised = %d, stoppable = %d;\n",
+                   "specialised = %d, stoppable = %d, has_loops = %d;\n",
                    mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
                    mapping.unroll, mapping.width, memory.tiled, memory.bytes, mapping.resident,
                    fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
-                   fusion->tail < fusion->count, fusion->specialised, mapping.stoppable);
+                   fusion->tail < fusion->count, fusion->specialised, mapping.stoppable, has_loops);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */
