@@ -4,12 +4,74 @@ enum {
     MF_WARP = 32
 };
 
+// A Work reaches its block only through these and the seat, so that a loop kernel can play it.
+
+template <class Work>
+MF_INLINE u32 mf_thread()
+{
+#ifdef MF_LOOP_KERNEL
+    return threadIdx.x % Work::threads;
+#else
+    return threadIdx.x;
+#endif
+}
+
+template <class Work>
+MF_INLINE void mf_sync()
+{
+#ifdef MF_LOOP_KERNEL
+    mf_sync_part<Work::threads>();
+#else
+    __syncthreads();
+#endif
+}
+
+template <class Work>
+MF_INLINE bool mf_sync_or(bool value)
+{
+#ifdef MF_LOOP_KERNEL
+    return mf_sync_part_or<Work::threads>(value);
+#else
+    return __syncthreads_or(value);
+#endif
+}
+
+// A Work has one area of shared memory, for its bins, its square or its loops in turn.
+template <class Work, int Bytes>
+MF_INLINE char *mf_block_bytes()
+{
+#ifdef MF_LOOP_KERNEL
+    return mf_shared_memory() + mf_part_number<Work::threads>() * Work::shared_bytes;
+#else
+    __shared__ __align__(16) char memory[Bytes];
+    return memory;
+#endif
+}
+
+template <class Work, class T>
+MF_INLINE T &mf_block_memory()
+{
+    static_assert(sizeof(T) <= Work::shared_bytes);
+    constexpr int bytes = Work::layout >= MF_ALONG ? Work::shared_bytes : sizeof(T);
+    return *reinterpret_cast<T *>(mf_block_bytes<Work, bytes>());
+}
+
+// One answer for the block. Every thread must call it.
+template <class Work, bool Stoppable>
+MF_INLINE bool mf_block_stops(mf_stopper<Stoppable> &cancel)
+{
+    if constexpr (Stoppable)
+        return mf_sync_or<Work>(cancel.stops());
+    else
+        return false;
+}
+
 // A thread's number in its team. Blocks start at different warps, or else all the owners would fold
 // on the same one of a multiprocessor's four schedulers.
 template <class Work>
-MF_INLINE int mf_team_thread()
+MF_INLINE int mf_team_thread(const mf_seat &seat)
 {
-    return (threadIdx.x + (blockIdx.x * 2654435761u >> 30) * MF_WARP) % Work::threads;
+    return (threadIdx.x + (seat.block.x * 2654435761u >> 30) * MF_WARP) % Work::threads;
 }
 
 // The value of the thread whose lane differs from this one's by `mask`.

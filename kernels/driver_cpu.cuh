@@ -169,28 +169,36 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
     return lanes.total();
 }
 
-template <class Work, int Words>
-MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
+// All that a block does before the blocks' folds are gathered.
+template <class Work>
+MF_INLINE typename Work::folds mf_run_block(const u64 *w, u64 block, u64 blocks)
 {
-    typedef typename Work::folds folds_type;
-    mf_words<Words> words; // a copy, which no store of the work's can alias
-    __builtin_memcpy(&words, arguments, sizeof words);
-    Work::fix(words.w);
-    const u64 *w = words.w;
-    if (mf_is_shut(w))
-        return;
-    folds_type folds;
-    typename Work::bins bins;
-    mf_seat seat = {true, &bins, w[MF_WORD_WORKSPACE]};
+    typename Work::folds folds;
     if constexpr (Work::layout != MF_SERIAL) {
-        u64 total = w[Work::range + MF_WORD_TOTAL];
-        u64 share = total / blocks;
-        u64 spare = total % blocks;
-        u64 first = block * share + (block < spare ? block : spare);
+        typename Work::bins bins;
+        mf_seat seat = {true, &bins};
+        const u64 total = w[Work::range + MF_WORD_TOTAL];
+        const u64 share = total / blocks;
+        const u64 spare = total % blocks;
+        const u64 first = block * share + (block < spare ? block : spare);
         Work::tend_bins(w, bins, false, 0, 1);
         folds = mf_sweep<Work>(w, first, first + share + (block < spare), seat);
         Work::tend_bins(w, bins, true, 0, 1);
     }
+    return folds;
+}
+
+template <class Work, int Words>
+MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
+{
+    typedef typename Work::folds folds_type;
+    // A copy, which no store of the work's can alias.
+    const auto words = mf_own_words<Work, void, 0, Words>(static_cast<const u64 *>(arguments));
+    const u64 *w = words.w;
+    if (mf_is_shut(w))
+        return;
+    mf_seat seat = {true, nullptr, w[MF_WORD_WORKSPACE]};
+    folds_type folds = mf_run_block<Work>(w, block, blocks);
     if (Work::gathers && blocks > 1) {
         u32 *done = mf_address<u32>(seat.workspace);
         folds_type *partials = mf_address<folds_type>(seat.workspace + MF_WORKSPACE_HEADER);
@@ -205,7 +213,7 @@ MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
     } else if (block > 0) {
         return;
     }
-    Work::finish(w, folds, seat);
+    Work::template finish<~0u>(w, folds, seat);
 }
 
 #define MF_DEFINE_KERNEL(Work, Tail, Words)                                                        \

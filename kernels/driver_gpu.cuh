@@ -8,12 +8,12 @@ MF_INLINE void mf_sweep_line(const u64 *w, typename Work::folds &folds, mf_seat 
     constexpr int width = Work::width, count = Work::unroll * width, span = Work::threads * count;
     const u64 *range = w + Work::range;
     const mf_count total = mf_count(range[MF_WORD_TOTAL]);
-    mf_count flat = mf_count(blockIdx.x) * span + threadIdx.x * width;
+    mf_count flat = mf_count(seat.block.x) * span + mf_thread<Work>() * width;
     const auto offset = [](int k)
                             MF_LAMBDA { return k / width * Work::threads * width + k % width; };
     auto cancel = mf_sweep_stopper<Work>(w);
 #pragma unroll 1
-    for (; flat + offset(count - 1) < total; flat += mf_count(gridDim.x) * span) {
+    for (; flat + offset(count - 1) < total; flat += mf_count(seat.grid.x) * span) {
         if (cancel.stops())
             return;
         mf_point<Work::rank> at[count];
@@ -34,15 +34,15 @@ MF_INLINE void mf_sweep_line(const u64 *w, typename Work::folds &folds, mf_seat 
 // Calls `visit` with the point at which each of the block's boxes starts, relative to the range. A
 // box is `Rows` high and `Depth` deep, and the grid's x counts columns. It ends once `stops` holds.
 template <int Rank, int Rows, int Depth, class Stops, class Visit>
-MF_INLINE void mf_each_box(const u64 *range, Stops stops, Visit visit)
+MF_INLINE void mf_each_box(const u64 *range, const mf_seat &seat, Stops stops, Visit visit)
 {
     const mf_count depth = Rank > 2 ? (mf_length(range, Rank - 3) + Depth - 1) / Depth : 1;
     const mf_count layers = Rank > 3 ? depth * mf_length(range, 0) : depth;
 #pragma unroll 1
-    for (mf_count layer = blockIdx.z; layer < layers; layer += gridDim.z) {
+    for (mf_count layer = seat.block.z; layer < layers; layer += seat.grid.z) {
 #pragma unroll 1
-        for (mf_count row = mf_count(blockIdx.y) * Rows; row < mf_length(range, Rank - 2);
-             row += mf_count(gridDim.y) * Rows) {
+        for (mf_count row = mf_count(seat.block.y) * Rows; row < mf_length(range, Rank - 2);
+             row += mf_count(seat.grid.y) * Rows) {
             if (stops())
                 return;
             mf_point<Rank> at = {};
@@ -73,16 +73,16 @@ MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds, mf_seat
     constexpr int rank = Work::rank, unroll = Work::unroll, columns = Work::side;
     constexpr int deep = rank > 2 ? rank - 3 : 0, each = rank > 2 ? 1 : unroll;
     const u64 *range = w + Work::range;
-    const mf_count column = mf_count(blockIdx.x) * columns + threadIdx.x % columns -
+    const mf_count column = mf_count(seat.block.x) * columns + mf_thread<Work>() % columns -
                             mf_count(mf_first(range, rank - 1)) % MF_WARP;
     if (column >= mf_length(range, rank - 1))
         return;
     auto cancel = mf_sweep_stopper<Work>(w);
     const auto stops = [&]() MF_LAMBDA { return cancel.stops(); };
     mf_each_box<rank, Work::threads / columns * each, unroll>(
-        range, stops, [&](mf_point<rank> at) MF_LAMBDA {
+        range, seat, stops, [&](mf_point<rank> at) MF_LAMBDA {
             at.index[rank - 1] = mf_index(column);
-            at.index[rank - 2] += threadIdx.x / columns * each;
+            at.index[rank - 2] += mf_thread<Work>() / columns * each;
             if (mf_count(at.index[rank - 2]) >= mf_length(range, rank - 2))
                 return;
             const mf_count left = mf_length(range, deep) - at.index[deep];
@@ -104,13 +104,13 @@ template <class Work>
 MF_INLINE void mf_sweep_transposed(const u64 *w, typename Work::folds &folds, mf_seat &seat)
 {
     constexpr int rank = Work::rank, side = Work::side, step = Work::threads / side;
-    __shared__ typename Work::registers square[side][side + 1];
+    auto &square = mf_block_memory<Work, typename Work::registers[side][side + 1]>();
     const u64 *range = w + Work::range;
-    const int fast = threadIdx.x % side, slow = threadIdx.x / side;
+    const int fast = mf_thread<Work>() % side, slow = mf_thread<Work>() / side;
     auto cancel = mf_sweep_stopper<Work>(w);
-    const auto stops = [&]() MF_LAMBDA { return cancel.block_stops(); };
-    mf_each_box<rank, side, 1>(range, stops, [&](mf_point<rank> corner) MF_LAMBDA {
-        corner.index[rank - 1] = mf_index(blockIdx.x) * side;
+    const auto stops = [&]() MF_LAMBDA { return mf_block_stops<Work>(cancel); };
+    mf_each_box<rank, side, 1>(range, seat, stops, [&](mf_point<rank> corner) MF_LAMBDA {
+        corner.index[rank - 1] = mf_index(seat.block.x) * side;
         const mf_count rows = mf_length(range, rank - 2) - corner.index[rank - 2];
         const mf_count columns = mf_length(range, rank - 1) - corner.index[rank - 1];
         const auto each = [&](bool by_rows, auto visit) MF_LAMBDA {
@@ -128,7 +128,7 @@ MF_INLINE void mf_sweep_transposed(const u64 *w, typename Work::folds &folds, mf
                 for (int k = 0; k < side; k += step)
                     one(k, true);
             }
-            __syncthreads();
+            mf_sync<Work>();
         };
         typedef typename Work::registers registers;
         if constexpr (Work::loads)
@@ -154,14 +154,14 @@ MF_INLINE void mf_sweep_rows(const u64 *w, mf_count first_row)
     constexpr int lanes = Work::threads / Work::side, width = Work::width;
     constexpr int count = Work::unroll * width;
     const u64 *range = w + Tail::range;
-    const mf_count row = first_row + threadIdx.x / lanes, length = mf_length(range, 1);
+    const mf_count row = first_row + mf_thread<Work>() / lanes, length = mf_length(range, 1);
     const auto offset = [](int k) MF_LAMBDA { return k / width * lanes * width + k % width; };
     const auto point = [&](mf_count column, int further) MF_LAMBDA {
         return mf_place(range, mf_point<2>{{mf_index(row), mf_index(column)}}, 1, further);
     };
     typename Tail::folds none;
     mf_seat seat = {true};
-    __syncthreads();
+    mf_sync<Work>();
     if (row >= mf_length(range, 0))
         return;
     // The loops have just been through the rows, so their ends are the likeliest to be cached.
@@ -171,10 +171,10 @@ MF_INLINE void mf_sweep_rows(const u64 *w, mf_count first_row)
     for (mf_index round = rounds - 1; round >= 0 && !cancel.stops(); round--) {
         mf_point<2> at[count];
         MF_UNROLL for (int k = 0; k < count; k++) at[k] =
-            point((round * lanes * Work::unroll + threadIdx.x % lanes) * width, offset(k));
+            point((round * lanes * Work::unroll + mf_thread<Work>() % lanes) * width, offset(k));
         mf_visit<Tail, count>(w, at, none, seat);
     }
-    mf_count column = rounds * (lanes * count) + threadIdx.x % lanes * width;
+    mf_count column = rounds * (lanes * count) + mf_thread<Work>() % lanes * width;
 #pragma unroll 1
     for (; column < length; column += lanes * width) {
         mf_point<2> at[width];
@@ -196,12 +196,12 @@ MF_INLINE void mf_sweep_teams(const u64 *w, typename Work::folds &folds, mf_seat
     const mf_count total = mf_count(range[MF_WORD_TOTAL]);
     auto cancel = mf_sweep_stopper<Work>(w);
 #pragma unroll 1
-    for (mf_count first = mf_count(blockIdx.x) * Work::side; first < total;
-         first += mf_count(gridDim.x) * Work::side) {
+    for (mf_count first = mf_count(seat.block.x) * Work::side; first < total;
+         first += mf_count(seat.grid.x) * Work::side) {
         // Blocks that share a loop must all be counted at its end, so they stop only inside it.
-        if (!Work::spans && cancel.block_stops())
+        if (!Work::spans && mf_block_stops<Work>(cancel))
             break;
-        const int thread = mf_team_thread<Work>();
+        const int thread = mf_team_thread<Work>(seat);
         seat.owns = thread < Work::side && first + thread < total;
         const auto at = mf_locate<Work::rank>(range, seat.owns ? first + thread : first);
         mf_visit<Work>(w, &at, folds, seat);
@@ -237,6 +237,23 @@ MF_INLINE void mf_sweep(const u64 *w, typename Work::folds &folds, mf_seat &seat
         mf_sweep_teams<Work, Tail>(w, folds, seat);
 }
 
+// All that a block does before the blocks' folds are gathered.
+template <class Work, class Tail>
+MF_INLINE void mf_run_block(const u64 *w, typename Work::folds &folds, mf_seat &seat)
+{
+    if constexpr (Work::binned) {
+        auto &bins = mf_block_memory<Work, typename Work::bins>();
+        seat.bins = &bins;
+        Work::tend_bins(w, bins, false, mf_thread<Work>(), Work::threads);
+        mf_sync<Work>();
+        mf_sweep<Work, Tail>(w, folds, seat);
+        mf_sync<Work>();
+        Work::tend_bins(w, bins, true, mf_thread<Work>(), Work::threads);
+    } else {
+        mf_sweep<Work, Tail>(w, folds, seat);
+    }
+}
+
 template <class Work, class Tail, int Words>
 MF_INLINE void mf_drive(mf_words<Words> words)
 {
@@ -252,23 +269,17 @@ MF_INLINE void mf_drive(mf_words<Words> words)
     if (mf_is_shut(w))
         return;
     typename Work::folds folds;
-    mf_seat seat = {true, nullptr, w[MF_WORD_WORKSPACE]};
-    if constexpr (Work::binned) {
-        __shared__ typename Work::bins bins;
-        seat.bins = &bins;
-        Work::tend_bins(w, bins, false, threadIdx.x, Work::threads);
-        __syncthreads();
-        mf_sweep<Work, Tail>(w, folds, seat);
-        __syncthreads();
-        Work::tend_bins(w, bins, true, threadIdx.x, Work::threads);
-    } else {
-        mf_sweep<Work, Tail>(w, folds, seat);
-    }
+    mf_seat seat = {true,
+                    nullptr,
+                    w[MF_WORD_WORKSPACE],
+                    {blockIdx.x, blockIdx.y, blockIdx.z},
+                    {gridDim.x, gridDim.y, gridDim.z}};
+    mf_run_block<Work, Tail>(w, folds, seat);
     bool finishes = blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0;
     if constexpr (Work::gathers)
         finishes = mf_gather<Work>(seat.workspace, folds);
     if (finishes && threadIdx.x == 0)
-        Work::finish(w, folds, seat);
+        Work::template finish<~0u>(w, folds, seat);
 }
 
 #define MF_DEFINE_KERNEL(Work, Tail, Words)                                                        \

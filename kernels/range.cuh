@@ -25,6 +25,7 @@ typedef u64 mf_count;
 #define MF_PTX
 #endif
 
+#define MF_ROLLED _Pragma("unroll 1")
 #define MF_LAMBDA __attribute__((always_inline))
 #ifdef MF_PTX
 #define MF_INLINE __device__ __forceinline__

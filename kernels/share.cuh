@@ -7,14 +7,6 @@
 //
 // Every barrier here is met by all threads. A row that has failed or returned has no iterations.
 
-// One area of shared memory serves all loops of a kernel, in turn.
-template <class Work>
-MF_INLINE void *mf_team_memory()
-{
-    __shared__ __align__(16) char memory[Work::shared_bytes];
-    return memory;
-}
-
 template <class T>
 __device__ const T &mf_any();
 
@@ -70,12 +62,11 @@ struct mf_sharing {
         u32 long_rows[threads / MF_WARP]; // a bit each
         bool strayed[rows];
     };
-    static_assert(sizeof(Memory) <= Work::shared_bytes);
 
     mf_team<Work> &team;
     const Loop &loop;
-    Memory &memory = *static_cast<Memory *>(mf_team_memory<Work>());
-    const int thread = mf_team_thread<Work>();
+    Memory &memory = mf_block_memory<Work, Memory>();
+    const int thread = mf_team_thread<Work>(team.seat);
     const int row = along ? thread / lanes : thread % rows;
     const int lane = along ? thread % lanes : thread / rows;
     typename Loop::stopper cancel = {team.record};
@@ -93,12 +84,12 @@ struct mf_sharing {
     MF_INLINE i64 publish(bool runs)
     {
         const i64 trips = runs ? loop.trips() : 0;
-        __syncthreads();
+        mf_sync<Work>();
         if (thread < rows) {
             memory.row[thread] = {loop.state, loop.start, trips};
             memory.strayed[thread] = false;
         }
-        __syncthreads();
+        mf_sync<Work>();
         return trips;
     }
 
@@ -115,7 +106,7 @@ struct mf_sharing {
     {
         if (team.strayed)
             memory.strayed[row] = true;
-        __syncthreads();
+        mf_sync<Work>();
         team.strayed = thread < rows && memory.strayed[thread];
     }
 
@@ -202,7 +193,7 @@ struct mf_sharing {
         fetch(0);
 #pragma unroll 1
         for (i64 done = 0; !Loop::uniform || done < own.trips; done += span) {
-            if (cut_short(cancel.block_stops()))
+            if (cut_short(mf_block_stops<Work>(cancel)))
                 break;
             Terms terms[tiled] = {};
             const auto keep = [&](int k, Counter, Terms term) MF_LAMBDA { terms[k] = term; };
@@ -212,12 +203,12 @@ struct mf_sharing {
                 apply<tiled, false>(own, done, loaded, keep);
             fetch(done + span);
             if (Loop::uniform)
-                __syncthreads();
-            else if (!__syncthreads_or(done < own.trips))
+                mf_sync<Work>();
+            else if (!mf_sync_or<Work>(done < own.trips))
                 break;
             MF_UNROLL for (int k = 0; k < tiled; k++) memory.tile[row][position<tiled>(k)] =
                 terms[k];
-            __syncthreads();
+            mf_sync<Work>();
             const int count = int(mf_min<i64>((Loop::uniform ? own.trips : trips) - done, span));
             if (done < trips)
                 phis = fold_in_order(memory.tile[thread], Loop::after(loop.start, done),
@@ -253,19 +244,20 @@ struct mf_sharing {
             bool strayed;
         };
         const u64 workspace = team.seat.workspace;
-        Partial *partials =
-            mf_address<Partial>(workspace + MF_WORKSPACE_PARTIALS) + blockIdx.x * gridDim.y * rows;
+        Partial *partials = mf_address<Partial>(workspace + MF_WORKSPACE_PARTIALS) +
+                            team.seat.block.x * team.seat.grid.y * rows;
         if (thread < rows)
-            partials[blockIdx.y * rows + thread] = {value, team.strayed};
-        __syncthreads();
-        const u64 count = workspace + MF_WORKSPACE_COUNTS + 4 * blockIdx.x;
-        if (!__syncthreads_or(thread == 0 && mf_count_block(count, gridDim.y) == gridDim.y - 1)) {
+            partials[team.seat.block.y * rows + thread] = {value, team.strayed};
+        mf_sync<Work>();
+        const u64 count = workspace + MF_WORKSPACE_COUNTS + 4 * team.seat.block.x;
+        if (!mf_sync_or<Work>(thread == 0 &&
+                              mf_count_block(count, team.seat.grid.y) == team.seat.grid.y - 1)) {
             team.alive = team.seat.owns = false;
             return value;
         }
         value = order.identity;
         team.strayed = false;
-        for (u32 block = lane; block < gridDim.y; block += lanes) {
+        for (u32 block = lane; block < team.seat.grid.y; block += lanes) {
             const Partial partial = partials[block * rows + row];
             value = order.merge(value, partial.value);
             team.strayed |= partial.strayed;
@@ -286,7 +278,8 @@ struct mf_sharing {
         Loaded loaded[batch];
         // Backwards, so that an ordered loop before or after this one finds its data in the cache.
         const i64 rounds = own.trips / span;
-        const int block = Work::spans ? blockIdx.y : 0, blocks = Work::spans ? gridDim.y : 1;
+        const int block = Work::spans ? team.seat.block.y : 0,
+                  blocks = Work::spans ? team.seat.grid.y : 1;
         if (active && block == blocks - 1 && own.trips % span != 0) {
             load<batch, false>(own, rounds * span, loaded);
             apply<batch, false>(own, rounds * span, loaded, add);
@@ -304,7 +297,7 @@ struct mf_sharing {
         const Phis total = order.merge(phis, part);
         if constexpr (!mf_is_free<Order>) {
             const bool again = team.alive && !team.strayed && order.disordered(total);
-            if (__syncthreads_or(again)) {
+            if (mf_sync_or<Work>(again)) {
                 team.alive = team.alive && !team.strayed;
                 team.strayed = false;
                 phis = ordered(again, phis);
@@ -325,7 +318,7 @@ struct mf_sharing {
         }
         if (thread % MF_WARP == MF_WARP - 1)
             memory.warp_totals[thread / MF_WARP] = sum;
-        __syncthreads();
+        mf_sync<Work>();
         total = 0;
         MF_UNROLL for (int warp = 0; warp * MF_WARP < rows; warp++)
         {
@@ -409,10 +402,10 @@ struct mf_sharing {
             order.merge(part, mf_exchange(part, mask));
         if (thread % MF_WARP == 0)
             memory.partials[thread / MF_WARP] = part;
-        __syncthreads();
+        mf_sync<Work>();
         for (int warp = 0; thread == which && warp < threads / MF_WARP; warp++)
             phis = order.merge(phis, memory.partials[warp]);
-        __syncthreads();
+        mf_sync<Work>();
         return phis;
     }
 
@@ -422,7 +415,7 @@ struct mf_sharing {
         const u32 in_warp = __ballot_sync(~0u, is_long);
         if (thread % MF_WARP == 0)
             memory.long_rows[thread / MF_WARP] = in_warp;
-        __syncthreads();
+        mf_sync<Work>();
 #pragma unroll 1
         for (int warp = 0; warp * MF_WARP < rows; warp++)
             for (u32 rest = memory.long_rows[warp]; rest; rest &= rest - 1)
@@ -436,7 +429,7 @@ struct mf_sharing {
     MF_INLINE Phis ragged(Phis phis, const Order &order)
     {
         constexpr int span = threads * tiled, short_row = 8, long_row = 2 * threads;
-        if (!__syncthreads_or(team.alive && loop.trips() > short_row))
+        if (!mf_sync_or<Work>(team.alive && loop.trips() > short_row))
             return team.alive ? loop.run_from(team, loop.start, phis) : phis;
         i64 trips = publish(team.alive), total;
         if constexpr (Merges) {
@@ -446,7 +439,7 @@ struct mf_sharing {
         const i64 before = scan(trips, total);
 #pragma unroll 1
         for (i64 done = 0; done < total; done += span) {
-            if (cut_short(cancel.block_stops()))
+            if (cut_short(mf_block_stops<Work>(cancel)))
                 break;
             const int begin = int(mf_min<i64>(mf_max<i64>(before - done, 0), span));
             const int end = int(mf_min<i64>(mf_max<i64>(before + trips - done, 0), span));
@@ -454,9 +447,9 @@ struct mf_sharing {
                 memory.ends[thread] = end;
                 memory.row[thread].start = Loop::after(loop.start, done + end - before);
             }
-            __syncthreads();
+            mf_sync<Work>();
             compute_ragged(int(mf_min<i64>(total - done, span)), order);
-            __syncthreads();
+            mf_sync<Work>();
             const Entry *own = memory.line + begin;
             if constexpr (Merges)
                 each_entry(end - begin, [&](int k) MF_LAMBDA { phis = order.merge(phis, own[k]); });

@@ -96,9 +96,13 @@ struct mf_watch {
 // ever. That takes a read of the record itself, so it is looked for only now and then.
 MF_INLINE bool mf_keeps_going(const mf_guard &guard, i64 iterations, bool conditional)
 {
+#if defined MF_LOOP_KERNEL && !defined MF_CPU
+    return true; // every thread runs the step, so loop_gpu.cuh asks for them all
+#else
     if (mf_is_stopped(guard.record))
         return false;
     return !conditional || u64(iterations) % 32 != 31 || guard.record[0] == 0;
+#endif
 }
 
 // The test that a restricted state's kernels make in their loops. It is no code unless `Stoppable`.
@@ -127,17 +131,6 @@ struct mf_stopper {
     {
         return ++watch.iterations % Period == 0 && stops();
     }
-
-#ifndef MF_CPU
-    // One answer for the block. Every thread must call it.
-    MF_INLINE bool block_stops()
-    {
-        if constexpr (Stoppable)
-            return __syncthreads_or(stops());
-        else
-            return false;
-    }
-#endif
 };
 
 // Where the part of a loop that starts at `from` ends. The part runs with no test in it, so that it

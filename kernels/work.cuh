@@ -17,11 +17,16 @@ struct mf_point {
     mf_index index[Rank ? Rank : 1];
 };
 
+struct mf_blocks {
+    u32 x, y, z;
+};
+
 // A thread's place in the kernel.
 struct mf_seat {
     bool owns;  // it has an index, and is not there only to help with loops
     void *bins; // the block's Work::bins
     u64 workspace;
+    mf_blocks block, grid; // on a GPU; in a loop kernel, those of the launch that it plays
 };
 
 #ifdef MF_PTX
@@ -46,11 +51,6 @@ MF_INLINE u64 mf_multiply_high(u64 a, u64 b)
     return __umul64hi(a, b);
 }
 
-MF_INLINE void mf_set_condition(u64 condition, bool value)
-{
-    cudaGraphSetConditional(condition, value);
-}
-
 #else
 
 template <class T, int Alignment = 1>
@@ -64,12 +64,29 @@ MF_INLINE u64 mf_multiply_high(u64 a, u64 b)
     return u64(static_cast<unsigned __int128>(a) * b >> 64);
 }
 
+#endif
+
+// A loop kernel has a variable in place of a graph's handle.
 MF_INLINE void mf_set_condition(u64 condition, bool value)
 {
+#if defined MF_PTX && !defined MF_LOOP_KERNEL
+    cudaGraphSetConditional(condition, value);
+#else
     *mf_address<u32>(condition) = value;
+#endif
 }
 
-#endif
+// A copy of `Count` words from `First` on, with the Work's constants and the launch's own words.
+template <class Work, class Tail, int First, int Count>
+MF_INLINE mf_words<Count> mf_own_words(const u64 *w)
+{
+    mf_words<Count> own = *reinterpret_cast<const mf_words<Count> *>(w + First);
+    own.w[MF_WORD_FAULT] = w[MF_WORD_FAULT];
+    Work::fix(own.w);
+    if constexpr (Work::has_tail)
+        Tail::fix(own.w);
+    return own;
+}
 
 template <class T>
 MF_INLINE T &mf_lvalue(T &&value)

@@ -199,8 +199,10 @@ typedef struct mf_stats {
     uint64_t automatic_graphs; /* graph launches that replaced tasks at the root */
     uint64_t fused_tasks;      /* tasks that ran inside another task's kernel */
     uint64_t overlapped_edges; /* kernels launched before their predecessor had ended */
-    uint64_t unrolled_loops;   /* loops recorded as copies of their body */
-    uint64_t reserved[16];
+    uint64_t
+        unrolled_loops;   /* loops that qualified for unrolling, which a fused one does without */
+    uint64_t fused_loops; /* device loops that were launched as one kernel */
+    uint64_t reserved[15];
 } mf_stats;
 
 /* `options` may be NULL. */

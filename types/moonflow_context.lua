@@ -59,6 +59,7 @@ function Context:finalize() end
 ---@field fused_tasks integer
 ---@field overlapped_edges integer
 ---@field unrolled_loops integer
+---@field fused_loops integer
 
 ---@return moonflow.Stats
 function Context:stats() end

@@ -18,7 +18,7 @@ ffi.cdef [[
 local EDGES = { read_after_write = 1, write_after_read = 2, write_after_write = 3,
   memory_reuse = 4 }
 local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "evictions",
-  "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
+  "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops", "fused_loops" }
 -- Statements whose effect no counter of the runtime's shows.
 local STATEMENTS = { changes = "kit%.change", aliases = "%f[%w]alias%d+[:,]",
   variables = "kit%.cuda%.%a+_[vh]", failures = "kit%.case" }

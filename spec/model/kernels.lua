@@ -132,6 +132,7 @@ kernels.lua = {
   scatter = function(i, y, at)
     y[at[i]] = 1
   end,
+  nothing = function() end,
   digest = function(i, x)
     return x[i] % 101
   end,

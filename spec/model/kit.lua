@@ -52,6 +52,11 @@ local function add_kernels(kit, ctx, compiled)
     ctx:streams(streams):launch(compiled.mix, configs, lists)
   end
 
+  --- Makes a loop too large to be one kernel, and does nothing.
+  function kit.ballast()
+    ctx:parallel_for(kit.is_model and 1 or 2 ^ 21, kernels.lua.nothing)
+  end
+
   --- Keeps its neighbours from being fused, which would cost a compile, and orders nothing.
   function kit.gap()
     ctx:launch(compiled.nothing, 1)
@@ -127,6 +132,7 @@ end
 --- and `variable(ctx, name)`.
 return function(ctx, world)
   local kit = {
+    is_model = world.is_model,
     cuda = world.compiled,
     lua = kernels.lua,
     indivisible = kernels.indivisible,
@@ -138,7 +144,7 @@ return function(ctx, world)
   add_kernels(kit, ctx, world.compiled)
   add_host_tasks(kit, ctx)
   add_log(kit)
-  add_failures(kit, ctx, world.is_model)
+  add_failures(kit, ctx, kit.is_model)
 
   --- Starts the module's variables afresh, and gives the one that kernels change.
   function kit.variables(k)

@@ -40,7 +40,12 @@ support.describe("Random programs", function(device)
   end)
 
   it("do so where loops and branches lie side by side and inside each other", function()
-    assert.is_true(assert_agree(device, 1, 150, "--nests", "--reuse").unrolled_loops > 100)
+    local totals = assert_agree(device, 1, 150, "--nests", "--reuse")
+    assert.is_true(totals.unrolled_loops > 100 and totals.fused_loops > 100)
+  end)
+
+  it("do so where such nests become one kernel", function()
+    assert.is_true(assert_agree(device, 1, 4, "--nests", "--free").fused_loops > 4)
   end)
 
   it("that have once failed do so too", function()

@@ -19,7 +19,13 @@ local function task(draw, cells)
   local x = ("source:slice(0, %d)"):format(y.count)
   local format = draw:pick { "kit.mix(%d, %s, %s, %s)", "kit.mix(%d, %s, %s, %s)",
     "ctx:parallel_for(%d, kit.lua.mix, %s, %s, %s); kit.gap()" }
-  if draw:chance(draw.libraries) then
+  if draw.free then -- Lua kernels alone, which meet in each other's cells
+    x = draw:chance(50) and x or ("others:slice(0, %d)"):format(y.count)
+    format = draw:pick { "ctx:parallel_for(%d, kit.lua.mix, %s, %s, %s)",
+      "ctx:parallel_for(%d, kit.lua.mix_first, %s, %s, %s)" }
+    return (draw:chance(30) and ("others:slice(0, %d):copy(%s); "):format(y.count, y.text) or "")
+      .. format:format(y.count, y.text, x, draw:number())
+  elseif draw:chance(draw.libraries) then
     format = draw:chance(80) and "kit.library_copy(%d, %s, %s)"
       or "kit.library_nothing(%d, %s, %s)"
   end
@@ -32,22 +38,23 @@ local function bracket(draw, cells, depth)
   draw.brackets = draw.brackets + 1
   local own = part(draw, cells, draw:pick { 1, 4, 12 })
   local flag = draw:pick { "yes", "yes", "yes", "no" }
-  local options = ("{max = %d}); kit.gap()"):format(draw:between(1, 3))
-  if draw:chance(20) then -- which the passes unroll behind gates, with overlapped edges
-    return ("ctx:loop_while(%s, function() ctx:parallel_for(1, kit.lua.mix, %s, source, 7) end, %s")
-      :format(flag, own.text, options)
+  local gap = draw.free and "" or "; kit.gap()"
+  local options = ("{max = %d})"):format(draw:between(1, 3)) .. gap
+  if draw:chance(20) then -- which becomes one kernel, or else is unrolled behind gates
+    return ("ctx:loop_while(%s, function() ctx:parallel_for(1, kit.lua.mix, %s, source, 7)%s end, %s")
+      :format(flag, own.text, draw:chance(70) and "; kit.ballast()" or "", options)
   end
   local body = block(draw, own, depth + 1)
   return draw:pick {
     { ("ctx:loop_while(%s, function()"):format(flag), body, "end, " .. options },
-    { ("ctx:loop(%d, function()"):format(draw:between(1, 3)), body, "end); kit.gap()" },
-    { ("ctx:branch(%s, function()"):format(flag), body, "end); kit.gap()" },
+    { ("ctx:loop(%d, function()"):format(draw:between(1, 3)), body, "end)" .. gap },
+    { ("ctx:branch(%s, function()"):format(flag), body, "end)" .. gap },
   }
 end
 
 function block(draw, cells, depth)
   local statements = {}
-  for k = 1, draw:between(1, draw:pick { 2, 5, 5, 14, 40 }) do
+  for k = 1, draw:between(1, draw.free and 4 or draw:pick { 2, 5, 5, 14, 40 }) do
     local nests = depth < MOST_DEPTH and draw.brackets < MOST_BRACKETS and draw:chance(35)
     statements[k] = nests and bracket(draw, cells, depth) or task(draw, cells)
   end
@@ -55,14 +62,15 @@ function block(draw, cells, depth)
 end
 
 --- The program of a seed, as generate.lua gives it.
-return function(seed)
-  local draw = Draw.new(seed)
+return function(seed, settings)
+  local draw = Draw.new(seed, settings.free)
   draw.libraries = draw:pick { 0, 0, 15 }
   local statements = { "local yes, no = ctx:scalar('i32', 1), ctx:scalar('i32', 0)",
     ("local source = ctx:from('i32', kit.values(%d, 1))"):format(CELLS) }
   for _, name in ipairs { "a", "b" } do
     draw.brackets = 0
     table.insert(statements, ("local %s = ctx:zeros('i32', %d)"):format(name, CELLS))
+    table.insert(statements, ("local others = ctx:from('i32', kit.values(%d, 2))"):format(CELLS))
     table.insert(statements, { ("local on_%s = ctx:record(function()"):format(name),
       block(draw, { name = name, first = 0, count = CELLS }, 0), "end)" })
   end

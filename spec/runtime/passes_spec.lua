@@ -9,7 +9,8 @@ ffi.cdef "int usleep(unsigned microseconds);"
 
 local kernels = fixtures.kernels
 local N = 3000
-local COUNTERS = { "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops" }
+local COUNTERS = { "automatic_graphs", "fused_tasks", "overlapped_edges", "unrolled_loops",
+  "fused_loops" }
 
 local function grow(i, y, x)
   y[i] = y[i] * 1.0009765625 + x[i] / 3
@@ -407,8 +408,9 @@ support.describe("The passes", function(device)
 
     it("stops a loop with a condition at the very pass, and at its max", function()
       local on = both_ways(function(ctx, x, y)
-        local left, done = ctx:scalar("i32"), {}
+        local left, done, large = ctx:scalar("i32"), {}, ctx:data("u8", 2 ^ 21)
         local function body()
+          large:fill(0) -- so that the loop is not one kernel
           ctx:parallel_for(N, grow, y, x)
           ctx:parallel_for(1, function()
             left[0] = left[0] - 1
@@ -420,7 +422,7 @@ support.describe("The passes", function(device)
         end
         return done
       end)
-      assert.equal(21, on.unrolled_loops)
+      assert.same({ 21, 0 }, { on.unrolled_loops, on.fused_loops })
       for passes = 0, 20 do
         assert.equal(math.min(passes, 18), on.result[passes])
       end

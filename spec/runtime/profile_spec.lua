@@ -112,9 +112,12 @@ support.describe("A profile", function(device)
   end)
 
   it("leaves out the copies of an unrolled loop's body that did nothing", function()
+    local large = ctx:data("u8", 2 ^ 21) -- so that the loop is not one kernel
     local profile = ctx:profile(function()
-      ctx:loop_until(function() increment(x) end, function() return x[0] >= 11 end,
-        { max = 100 })
+      ctx:loop_until(function()
+        increment(x)
+        large:fill(0)
+      end, function() return x[0] >= 11 end, { max = 100 })
     end)
     assert.same({ 11, 11 }, { calls(profile, UP), x:get()[1] })
   end)

@@ -19,7 +19,7 @@ function emulator.run(script)
     device = "cpu" }
   for _, name in ipairs(programs.list(folder, "%.cu$")) do
     local text = programs.read(folder .. "/" .. name)
-    sources[#sources + 1] = text:match("#define MF_EMULATED\n(.*\nMF_DEFINE_KERNEL%b())")
+    sources[#sources + 1] = text:match("#define MF_EMULATED\n(.*\nMF_DEFINE_[%u_]*KERNEL%b())")
   end
   programs.remove(folder)
   assert(status == 0, output .. errors)

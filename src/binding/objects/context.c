@@ -278,6 +278,7 @@ static int stats(lua_State *L)
         STAT(fused_tasks),
         STAT(overlapped_edges),
         STAT(unrolled_loops),
+        STAT(fused_loops),
     };
     mf_lua_settle(L, mf_lua_state_of(L));
     mf_lua_context *context = only_self(L);

@@ -9,6 +9,7 @@
 #include "core/api/unroll.h"
 #include "core/data/data.h"
 #include "core/device/place.h"
+#include "core/lower/loop_choice.h"
 #include "core/schedule/submit.h"
 #include "core/state/thread.h"
 #include "core/tasks/task_objects.h"
@@ -138,6 +139,35 @@ static bool list_writes(const mf_list *list, const mf_data *data)
     return false;
 }
 
+/* Whether copies of the body would fuse into one kernel, which has no loop to pay for. */
+static bool is_element_wise(const mf_list *body)
+{
+    for (const mf_task *task = body->tasks.items; task < body->tasks.items + body->tasks.count;
+         task++) {
+        mf_piece piece = {.body = task->body, .words = mf_task_words(body, task)};
+        mf_piece first = {.body = body->tasks.items->body,
+                          .words = mf_task_words(body, body->tasks.items)};
+        if (!task->body || task->body->reduction || !mf_same_range(&first, &piece))
+            return false;
+        for (size_t i = 0; i < task->body->slot_count; i++) {
+            const mf_parameter_layout *slot = &task->body->slots[i];
+            if (slot->parameter.kind == MF_BODY_ARRAY && !mf_is_serial(&piece) &&
+                body->slots.items[body->uses.items[task->first_use + slot->operand].slot].writes)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* A loop that lowering will make one kernel gains nothing by being unrolled. */
+static bool stays_rolled(const mf_list *body, const mf_loop *loop, const mf_device *device)
+{
+    return mf_choose_loop(body, 0, body->tasks.count, device, &(mf_loop_choice){0}) &&
+           !(mf_unrolls_whole(body, loop) &&
+             (loop->max == 1 ||
+              (is_element_wise(body) && !mf_list_find(body, loop->counter->datum))));
+}
+
 /* Records a loop, or a branch if `loop->counter` is NULL. */
 static mf_status record(mf_scope *scope, mf_list *const *bodies, const mf_loop *loop)
 {
@@ -150,8 +180,11 @@ static mf_status record(mf_scope *scope, mf_list *const *bodies, const mf_loop *
     MF_TRY(mf_device_state_open(context, place, &device_state));
     if (loop->counter && loop->max == 0)
         return mf_fill(scope, place, loop->counter, &loop->max);
-    bool unrolls = loop->counter && fits && context->optimize && mf_can_unroll(bodies[0], loop);
-    if (unrolls && (!context->host_loops || mf_unrolls_whole(bodies[0], loop)))
+    bool reshapes = loop->counter && fits && context->optimize;
+    bool unrolls = reshapes && mf_can_unroll(bodies[0], loop) &&
+                   (!context->host_loops || mf_unrolls_whole(bodies[0], loop));
+    context->loops_unrolled += unrolls;
+    if (unrolls && (context->host_loops || !stays_rolled(bodies[0], loop, place->device)))
         return mf_unroll(scope, place, bodies[0], loop);
     if (!fits || (loop->counter && context->host_loops))
         return record_host_driven(scope, place, bodies, loop);

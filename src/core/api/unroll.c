@@ -141,7 +141,5 @@ static mf_status unroll_fixed(mf_scope *scope, mf_place *place, const mf_list *b
 
 mf_status mf_unroll(mf_scope *scope, mf_place *place, const mf_list *body, const mf_loop *loop)
 {
-    MF_TRY((loop->condition ? unroll_gated : unroll_fixed)(scope, place, body, loop));
-    scope->context->loops_unrolled++;
-    return MF_OK;
+    return (loop->condition ? unroll_gated : unroll_fixed)(scope, place, body, loop);
 }

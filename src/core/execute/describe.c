@@ -5,6 +5,7 @@
 #include "core/device/place.h"
 #include "core/streams/timeline.h"
 #include "core/tasks/joint_mapping.h"
+#include "core/tasks/linkage.h"
 
 /* The tasks of one launch. */
 typedef struct group {
@@ -13,6 +14,7 @@ typedef struct group {
     size_t end;
     const mf_launch_shape *shape;
     const mf_temp_placement *placements; /* NULL outside a graph */
+    bool is_loop;
 } group;
 
 /* Appends an item to those in `text` from `from` on, unless it is empty or among them. */
@@ -145,6 +147,19 @@ static void describe_shape(const mf_launch_shape *shape, mf_text *out)
                    shape->block[0] * shape->block[1] * shape->block[2]);
 }
 
+static void describe_loop(const mf_launch_shape *shape, mf_text *out)
+{
+    mf_text_put(out, "a loop as one kernel, ");
+    if (shape->block[0] == 1)
+        mf_text_format(out, "on %u core%s", shape->grid[0], shape->grid[0] > 1 ? "s" : "");
+    else if (!mf_needs_residency(shape))
+        mf_text_format(out, "in one block of %u threads", shape->block[0]);
+    else
+        mf_text_format(out, "in a %s of %u blocks of %u threads",
+                       shape->cooperative ? "cooperative grid" : "cluster", shape->grid[0],
+                       shape->block[0]);
+}
+
 /* ---- Texts ---- */
 
 /* The sections that hold all the tasks, and then as one the next section of each. */
@@ -175,6 +190,7 @@ static void describe_section(const group *self, mf_text *out)
 /* Each name once, with the number of its tasks. An unrolled loop repeats them. */
 static void describe_names(const group *self, mf_text *out)
 {
+    mf_text_put(out, self->is_loop ? "loop" : "");
     for (size_t i = self->first; i < self->end; i++) {
         const char *name = mf_list_text(self->list, i).name;
         size_t earlier = 0;
@@ -182,9 +198,9 @@ static void describe_names(const group *self, mf_text *out)
         for (size_t k = self->first; k < self->end; k++) {
             bool same = strcmp(mf_list_text(self->list, k).name, name) == 0;
             earlier += same && k < i;
-            count += same;
+            count += same && !(self->is_loop && mf_steers(&self->list->tasks.items[k]));
         }
-        if (earlier)
+        if (earlier || count == 0)
             continue;
         mf_text_format(out, "%s%s", out->count ? " + " : "", name);
         if (count > 1)
@@ -214,7 +230,9 @@ static mf_status describe(const group *self, mf_activity **out)
         describe_task(self->list, i, texts);
     describe_names(self, &texts[MF_ACTIVITY_NAME]);
     describe_section(self, &texts[MF_ACTIVITY_SECTION]);
-    if (first->body)
+    if (self->is_loop)
+        describe_loop(self->shape, &texts[MF_ACTIVITY_MAPPING]);
+    else if (first->body)
         describe_mapping(joint_mapping(self), &texts[MF_ACTIVITY_MAPPING]);
     else if (first->kind == MF_TASK_KERNEL)
         describe_shape(self->shape, &texts[MF_ACTIVITY_MAPPING]);
@@ -238,8 +256,10 @@ static mf_status describe(const group *self, mf_activity **out)
 mf_status mf_describe_node(const mf_plan *plan, const mf_list *list, const mf_node *node,
                            mf_activity **out)
 {
-    return describe(&(group){list, node->first_task, node->first_task + node->task_count,
-                             &list->details.items[node->first_task].shape, plan->placements},
+    const mf_launch_shape *shape =
+        node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+    return describe(&(group){list, node->first_task, node->first_task + node->task_count, shape,
+                             plan->placements, node->is_loop},
                     out);
 }
 
@@ -248,8 +268,8 @@ void mf_timeline_end_task(mf_context *context, mf_lane *lane, const mf_list *lis
     if (!context->timeline)
         return;
     mf_activity *activity = NULL;
-    mf_status status =
-        describe(&(group){list, task, task + 1, &list->details.items[task].shape, NULL}, &activity);
+    mf_status status = describe(
+        &(group){list, task, task + 1, &list->details.items[task].shape, NULL, false}, &activity);
     if (status != MF_OK)
         mf_defer_failure(context, status);
     mf_timeline_stop(context, lane, activity);

@@ -124,7 +124,7 @@ static void insert_conditions(const mf_exec *exec, const mf_plan *plan, const mf
                               const mf_node *node, char *arguments)
 {
     size_t next = node->condition;
-    for (size_t i = 0; i < node->task_count; i++) {
+    for (size_t i = 0; i < node->task_count && !node->is_loop; i++) {
         const mf_task *task = &list->tasks.items[node->first_task + i];
         if (mf_sets_condition(task))
             memcpy(arguments + mf_condition_word(task) * sizeof(uint64_t),
@@ -140,6 +140,8 @@ static void compose_node(const mf_context *context, const mf_exec *exec, const m
     char *at = (char *)words;
     for (size_t i = 0; i < node->task_count; at += tasks[i++].byte_count)
         mf_compose(context, list, &tasks[i], at);
+    if (node->word_count)
+        memcpy(at, plan->words.items + node->first_word, node->word_count * sizeof *words);
     if (tasks->body) {
         words[MF_WORD_FAULT] = plan->checks ? (uintptr_t)exec->device_state->fault : 0;
         words[MF_WORD_WORKSPACE] =

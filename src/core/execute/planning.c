@@ -77,7 +77,7 @@ static mf_status lower(const mf_list *list, bool optimize, bool repeats, mf_plan
                           : repeats ? MF_SPECIALISED
                                     : MF_FUSED,
                           out));
-    if (!repeats && !(*out)->has_loop && !mf_fusion_is_free(*out, list)) {
+    if (!repeats && !(*out)->has_loop && !(*out)->fused_loops && !mf_fusion_is_free(*out, list)) {
         mf_release(*out);
         *out = NULL;
         MF_TRY(mf_plan_create(list, optimize, MF_PLAIN, out));

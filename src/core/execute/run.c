@@ -141,6 +141,7 @@ static void count_launch(mf_context *context, mf_run *run)
     context->stats.graph_launches++;
     context->stats.kernel_launches += plan->kernel_count;
     context->stats.fused_tasks += plan->fused_tasks;
+    context->stats.fused_loops += plan->fused_loops;
     context->stats.overlapped_edges += plan->overlapped_edges;
 }
 

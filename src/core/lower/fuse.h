@@ -4,7 +4,8 @@
 
 #include "core/lower/plan.h"
 
-/* Merges steps, of which there is one per task, and marks the temps that need no memory any more.
+/* Merges steps, of which each task or loop kernel has one, and marks the temps that need no memory
+ * any more.
  */
 mf_status mf_fuse(mf_plan *plan, const mf_list *list, bool specialise, mf_nodes *steps);
 

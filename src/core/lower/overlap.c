@@ -1,15 +1,17 @@
 /* Programmatic dependent launch: a kernel is scheduled while its predecessor still runs.
  *
- * Legal when both are generated and the edge is the only one into the second. Every generated
- * kernel waits for its predecessor before it touches memory (kernels/driver_gpu.cuh), and so also
- * before it ends, which keeps the order of whatever follows. */
+ * Legal when both are generated, neither is a whole loop, and the edge is the only one into the
+ * second. Every generated kernel waits for its predecessor before it touches memory
+ * (kernels/driver_gpu.cuh), and so also before it ends, which keeps the order of whatever follows.
+ */
 #include "core/lower/overlap.h"
 
 #include "core/tasks/linkage.h"
 
 static bool is_generated(const mf_list *list, const mf_node *node)
 {
-    return node->kind == MF_NODE_KERNEL && mf_may_overlap(&list->tasks.items[node->first_task]);
+    return node->kind == MF_NODE_KERNEL && !node->is_loop &&
+           mf_may_overlap(&list->tasks.items[node->first_task]);
 }
 
 void mf_overlap(mf_plan *plan, const mf_list *list)

@@ -4,6 +4,7 @@
 
 #include "base/quote.h"
 #include "core/data/data.h"
+#include "core/tasks/linkage.h"
 #include "core/tasks/task_objects.h"
 
 enum {
@@ -109,13 +110,19 @@ static void describe_tasks(mf_text *out, const mf_list *list, size_t first, size
         return;
     }
     mf_text_put(out, "label=\"");
+    bool is_loop = count > 1 && list->tasks.items[first + 1].kind == MF_TASK_WHILE;
+    size_t shown = 0;
+    for (size_t i = first; i < first + count; i++)
+        shown += !is_loop || !mf_steers(&list->tasks.items[i]);
     if (count > 1)
-        mf_text_format(out, "fused (%zu): ", count);
-    for (size_t i = 0; i < mf_min(count, LISTED_TASKS); i++) {
-        mf_text_put(out, i ? "\\n+ " : "");
-        put_quoted(out, mf_list_text(list, first + i).name);
+        mf_text_format(out, "fused %s(%zu): ", is_loop ? "loop " : "", shown);
+    for (size_t i = first, listed = 0; i < first + count && listed < LISTED_TASKS; i++) {
+        if (is_loop && mf_steers(&list->tasks.items[i]))
+            continue;
+        mf_text_put(out, listed++ ? "\\n+ " : "");
+        put_quoted(out, mf_list_text(list, i).name);
     }
-    mf_text_put(out, count > LISTED_TASKS ? "\\n+ ..." : "");
+    mf_text_put(out, shown > LISTED_TASKS ? "\\n+ ..." : "");
     const mf_task *task = &list->tasks.items[first];
     bool decides = mf_opens_bracket(task) || task->kind == MF_TASK_CONTROL;
     if (!decides)

@@ -7,6 +7,7 @@
 #include "core/device/place.h"
 #include "core/lower/fuse.h"
 #include "core/lower/link.h"
+#include "core/lower/loop_kernel.h"
 #include "core/lower/nests.h"
 #include "core/lower/overlap.h"
 #include "core/lower/spacers.h"
@@ -29,6 +30,7 @@ static void destroy_plan(void *self)
     free(plan->placements);
     free(plan->uses.items);
     free(plan->conditions.items);
+    free(plan->words.items);
     free(plan->structure.items);
     free(plan);
 }
@@ -58,32 +60,35 @@ static mf_status keep_key(mf_plan *plan, const mf_list *list)
 
 /* Brackets are numbered as they open. A step sets the condition of the bracket that follows it, or
  * else of the loop that it is in. */
-static mf_status make_steps(mf_plan *plan, const mf_list *list, mf_nodes *steps)
+static mf_status make_steps(mf_plan *plan, const mf_list *list, bool fuses, mf_nodes *steps)
 {
     static const uint8_t kinds[] = {MF_NODE_KERNEL, MF_NODE_HOST, MF_NODE_CAPTURE,
                                     MF_NODE_WHILE,  MF_NODE_IF,   MF_NODE_EMPTY};
     MF_TRY(MF_RESERVE(*steps, list->tasks.count));
     uint32_t bracket = MF_NONE;
-    for (uint32_t i = 0; i < list->tasks.count; i++) {
+    for (uint32_t i = 0; i < list->tasks.count; i += steps->items[steps->count - 1].task_count) {
         const mf_task *task = &list->tasks.items[i];
+        size_t loop_tasks = fuses ? mf_loop_kernel_tasks(list, i) : 0;
         mf_node *step = &steps->items[steps->count++];
         *step = (mf_node){.kernel = task->kernel,
                           .first_task = i,
-                          .task_count = 1,
+                          .task_count = (uint32_t)mf_max(loop_tasks, 1),
+                          .is_loop = loop_tasks > 0,
                           .parent = bracket,
                           .condition = (uint32_t)plan->conditions.count,
                           .byte_count = task->byte_count,
                           .kind = kinds[task->kind],
                           .gathers = task->body &&
                                      mf_needs_workspace(task->body, mf_task_words(list, task))};
-        plan->checks |= mf_task_reports(task) || task->kind == MF_TASK_WHILE;
+        plan->checks |= mf_task_reports(task) || task->kind == MF_TASK_WHILE || step->is_loop;
+        plan->fused_loops += step->is_loop;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
         if (mf_opens_bracket(task)) {
             step->condition = plan->condition_count++;
-            bracket = i;
+            bracket = (uint32_t)steps->count - 1;
         } else if (task->kind == MF_TASK_END) {
             bracket = steps->items[bracket].parent;
-        } else if (mf_sets_condition(task)) {
+        } else if (mf_sets_condition(task) && !step->is_loop) {
             MF_TRY(MF_PUSH(plan->conditions, !mf_opens_bracket(task + 1)
                                                  ? steps->items[bracket].condition
                                                  : plan->condition_count));
@@ -159,6 +164,15 @@ static mf_status describe_node(mf_plan *plan, const mf_list *list, size_t index)
     return MF_OK;
 }
 
+/* The tasks that run inside another's kernel. The ends of a bracket are no work. */
+static uint32_t count_fused(const mf_list *list, const mf_node *node)
+{
+    uint32_t count = 0;
+    for (size_t i = 1; i < node->task_count; i++)
+        count += list->tasks.items[node->first_task + i].kind == MF_TASK_KERNEL;
+    return count;
+}
+
 static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
 {
     for (size_t i = 0; i < plan->nodes.count; i++) {
@@ -168,13 +182,16 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
         if (node->gathers) {
             const mf_launch_shape *shape =
                 node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+            const uint64_t *words = mf_task_words(list, &list->tasks.items[node->first_task]);
+            if (!node->is_loop)
+                node->workspace_bytes =
+                    (uint32_t)mf_workspace_bytes(shape, words, node->task_count);
             node->workspace = plan->workspace_bytes;
-            plan->workspace_bytes += mf_workspace_bytes(
-                shape, mf_task_words(list, &list->tasks.items[node->first_task]), node->task_count);
+            plan->workspace_bytes += node->workspace_bytes;
         }
         plan->kernel_count += node->kind == MF_NODE_KERNEL;
         plan->path_count += plan->edges.vertices.items[i].path == i;
-        plan->fused_tasks += node->task_count > 1 ? node->task_count - 1 : 0;
+        plan->fused_tasks += count_fused(list, node);
         plan->overlapped_edges += node->overlapped;
         plan->has_objects |= node->kind == MF_NODE_HOST;
         MF_TRY(describe_node(plan, list, i));
@@ -194,8 +211,9 @@ static mf_status lower(mf_plan *plan, const mf_list *list, bool optimize, mf_eff
 {
     MF_TRY(keep_key(plan, list));
     MF_TRY(MF_NEW(plan->placements, list->slots.count));
-    MF_TRY(make_steps(plan, list, steps));
-    if (effort != MF_PLAIN && list->has_key_words)
+    bool fuses = effort != MF_PLAIN && list->has_key_words;
+    MF_TRY(make_steps(plan, list, fuses, steps));
+    if (fuses)
         MF_TRY(mf_fuse(plan, list, effort == MF_SPECIALISED, steps));
     MF_TRY(mf_place_temps(plan, list, steps));
     MF_TRY(mf_link_steps(plan, list, steps));

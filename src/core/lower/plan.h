@@ -16,10 +16,14 @@ typedef struct mf_node {
     uint32_t condition;  /* a conditional node's own, or the first that a kernel sets */
     uint32_t first_byte; /* of its arguments, among all nodes' */
     uint32_t byte_count;
-    uint64_t workspace;    /* an offset */
+    uint32_t first_word; /* those of the plan's words that follow its tasks' arguments */
+    uint32_t word_count;
+    uint64_t workspace; /* an offset */
+    uint32_t workspace_bytes;
     mf_launch_shape shape; /* if fused */
     uint8_t kind;          /* an mf_node_kind */
     bool gathers;          /* needs a workspace */
+    bool is_loop;          /* a kernel that runs a whole loop; see loop_kernel.c */
     bool overlapped;
     bool unused; /* a join node with no successor, which is left out of the graph */
 } mf_node;
@@ -44,6 +48,7 @@ typedef struct mf_plan {
     MF_ARRAY(mf_use) uses;         /* of all but the temps, merged */
     /* The condition that each condition-setting task sets, in order. */
     MF_ARRAY(uint32_t) conditions;
+    MF_ARRAY(uint64_t) words;
     MF_ARRAY(uint64_t) structure; /* the kernels and edges: the bytes of `structure_key` */
     mf_key structure_key;         /* finds a cached executable */
     uint64_t arena_bytes;
@@ -53,9 +58,10 @@ typedef struct mf_plan {
     uint32_t kernel_count;
     uint32_t path_count; /* the paths of mf_edges, for estimating an executable's size */
     uint32_t fused_tasks;
+    uint32_t fused_loops;
     uint32_t overlapped_edges;
     bool has_objects; /* host nodes, whose payloads a launch must keep */
-    bool has_loop;
+    bool has_loop;    /* as a conditional node */
     bool checks;      /* some kernel may report a fault, or watches for one */
     bool provisional; /* replaced by a plan with better kernels if it runs again */
 

@@ -164,6 +164,9 @@ static void gather(writer *self, const mf_node *node)
             put_use(self, &list->uses.items[i], first_byte, depth > 0);
         first_byte += task->byte_count;
     }
+    if (node->word_count)
+        memcpy((char *)self->words + first_byte, self->plan->words.items + node->first_word,
+               node->word_count * sizeof(uint64_t));
     if (tasks->body)
         self->words[MF_WORD_FAULT] = self->words[MF_WORD_WORKSPACE] = 0;
     if (node->gathers)

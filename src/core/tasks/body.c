@@ -1,5 +1,21 @@
 #include "core/tasks/body.h"
 
+const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand)
+{
+    for (size_t i = 0; i < piece->body->slot_count; i++)
+        if (piece->body->slots[i].parameter.kind != MF_BODY_VALUE &&
+            piece->body->slots[i].operand == operand)
+            return &piece->body->slots[i];
+    return NULL;
+}
+
+bool mf_same_range(const mf_piece *a, const mf_piece *b)
+{
+    size_t size = (size_t)a->body->rank * MF_WORDS_PER_DIMENSION * sizeof(uint64_t);
+    return a->body->rank == b->body->rank &&
+           memcmp(a->words + MF_WORD_RANGE, b->words + MF_WORD_RANGE, size) == 0;
+}
+
 size_t mf_body_fusion_key(const mf_body *body, const uint64_t *words, uint64_t *out)
 {
     size_t count = 0;

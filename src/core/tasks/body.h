@@ -101,6 +101,16 @@ static inline bool mf_is_serial(const mf_piece *piece)
     return mapping.layout == MF_SERIAL;
 }
 
+static inline bool mf_is_result(const mf_piece *piece, size_t operand)
+{
+    return piece->body->reduction && operand == piece->body->data_count;
+}
+
+/* The parameter that an operand is for, or NULL. */
+const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand);
+
+bool mf_same_range(const mf_piece *a, const mf_piece *b);
+
 static inline bool mf_needs_workspace(const mf_body *body, const uint64_t *words)
 {
     mf_mapping mapping = mf_mapping_of(words);

@@ -7,6 +7,7 @@
 
 #include "base/embedded.h"
 #include "core/compile/kernel.h"
+#include "core/tasks/mapping.h"
 #include "core/tasks/registers.h"
 #include "core/tasks/teams.h"
 
@@ -163,12 +164,15 @@ static void write_piece(writer *self, size_t index)
     self->serial = mf_is_serial(piece);
     mf_text *out = &self->sections[self->serial ? SERIAL : RUN];
     write_constants(self, piece);
+    if (self->serial)
+        mf_text_format(out, "if constexpr (Pieces >> %zu & 1) ", index);
     write_call(self, out, index);
     if (body->reduction) {
         mf_text_format(&self->sections[FOLDS], "mf_fold<%s, %d> f%zu;\n",
                        mf_type_device_name(body->result_type), (int)body->reduction, index);
         mf_text_format(&self->sections[COMBINE], "f.f%zu.add(g.f%zu.value);\n", index, index);
-        mf_text_format(&self->sections[FINISH], "f.f%zu.deliver(w + %zu);\n", index,
+        mf_text_format(&self->sections[FINISH],
+                       "if constexpr (Pieces >> %zu & 1) f.f%zu.deliver(w + %zu);\n", index, index,
                        self->word + body->word_count - 2);
         mf_text_format(out, "if (seat.owns) f.f%zu.add(result); ", index);
     }
@@ -193,6 +197,28 @@ static mf_team_memory team_memory(const mf_fusion *fusion)
     return most.term_bytes ? mf_team_memory_for(fusion->mapping, &most) : (mf_team_memory){0};
 }
 
+static uint64_t count_binned_bytes(const mf_fusion *fusion)
+{
+    const mf_body *body = fusion->pieces->body; /* such a piece has a kernel to itself */
+    uint64_t bytes = 0;
+    for (size_t i = 0, seen = 0; i < body->slot_count && seen < MF_MAX_BINNED; i++)
+        if (body->slots[i].parameter.update && fusion->mapping.binned >> seen++ & 1)
+            bytes += mf_type_size(body->slots[i].parameter.type);
+    return bytes << fusion->mapping.capacity << fusion->mapping.copies;
+}
+
+uint32_t mf_block_memory_bytes(const mf_fusion *fusion)
+{
+    uint64_t side = 1U << fusion->mapping.side;
+    uint64_t bytes = team_memory(fusion).bytes + count_binned_bytes(fusion);
+    for (size_t i = 0; fusion->mapping.layout == MF_TRANSPOSED && i < fusion->count; i++)
+        if (!mf_is_serial(&fusion->pieces[i]))
+            bytes += mf_register_bytes(fusion->pieces[i].body) * side * (side + 1);
+    if (fusion->mapping.layout == MF_TRANSPOSED)
+        bytes = mf_max(bytes, side * (side + 1));
+    return fusion->mapping.for_gpu ? (uint32_t)mf_round_up(bytes, 16) : 0;
+}
+
 static void write_mapping(const mf_fusion *fusion, mf_text *out)
 {
     mf_mapping mapping = fusion->mapping;
@@ -204,11 +230,12 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
                    "static constexpr int layout = %u, threads = %u, side = %u, unroll = %u, "
                    "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d, "
-                   "specialised = %d, stoppable = %d, has_loops = %d;\n",
+                   "specialised = %d, stoppable = %d, has_loops = %d, has_barriers = %d;\n",
                    mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
-                   mapping.unroll, mapping.width, memory.tiled, memory.bytes, mapping.resident,
-                   fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
-                   fusion->tail < fusion->count, fusion->specialised, mapping.stoppable, has_loops);
+                   mapping.unroll, mapping.width, memory.tiled, mf_block_memory_bytes(fusion),
+                   mapping.resident, fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
+                   fusion->tail < fusion->count, fusion->specialised, mapping.stoppable, has_loops,
+                   fusion->pieces->body->traits.has_barriers);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */
@@ -248,6 +275,7 @@ static void write_struct(writer *self, const char *name, size_t first, size_t en
         "{\n%s}\n"
         "static MF_INLINE void store(const u64 *w, point at, const registers &r) {\n%s}\n"
         "static MF_INLINE void combine(folds &f, const folds &g) {\n%s}\n"
+        "template <u32 Pieces>\n"
         "static MF_INLINE void finish(const u64 *w, folds &f, mf_seat &seat) {\n%s%s}\n"
         "};\n",
         lead_word, lead ? lead->body->rank : 0, *parts[FOLDS] != '\0', *parts[LOAD] != '\0',
@@ -259,7 +287,7 @@ static void write_struct(writer *self, const char *name, size_t first, size_t en
     }
 }
 
-static void write_prelude(mf_mapping mapping, mf_text *out)
+void mf_write_prelude(mf_mapping mapping, bool for_loop, mf_text *out)
 {
     const char *const files[] = {
         "kernels/layout.h",
@@ -270,27 +298,26 @@ static void write_prelude(mf_mapping mapping, mf_text *out)
         "kernels/atomics.cuh",
         "kernels/stop.cuh",
         "kernels/work.cuh",
+        for_loop && mapping.for_gpu ? "kernels/loop_block.cuh" : NULL,
         mapping.for_gpu ? "kernels/block.cuh" : "kernels/driver_cpu.cuh",
         mapping.for_gpu ? "kernels/driver_gpu.cuh" : NULL,
         mapping.layout >= MF_ALONG ? "kernels/share.cuh" : NULL,
+        for_loop && mapping.for_gpu ? "kernels/loop_mail.cuh" : NULL,
+        for_loop && mapping.for_gpu ? "kernels/loop_gpu.cuh" : NULL,
+        for_loop && !mapping.for_gpu ? "kernels/loop_cpu.cuh" : NULL,
     };
     mf_text_put(out, mapping.emulated ? MF_EMULATED_MARK : "");
     mf_text_put(out, mapping.narrow ? "#define MF_NARROW\n" : "");
-    for (size_t i = 0; i < MF_COUNT_OF(files) && files[i]; i++)
-        mf_text_put(out, mf_embedded_find(files[i])->text);
+    mf_text_put(out, for_loop ? "#define MF_LOOP_KERNEL\n" : "");
+    for (size_t i = 0; i < MF_COUNT_OF(files); i++)
+        mf_text_put(out, files[i] ? mf_embedded_find(files[i])->text : "");
     mf_text_put(out, MF_END_OF_PRELUDE);
 }
 
-/* A kernel that is new counts as a compile, unless it is a body's first. On failure, releases it.
- */
-static mf_status count_compile(const mf_fusion *fusion, mf_kernel **kernel)
+mf_status mf_count_compile(mf_quota *quota, mf_kernel **kernel)
 {
-    mf_quota *quota = NULL;
-    for (size_t i = 0; i < fusion->count && !quota; i++)
-        quota = fusion->pieces[i].body->quota;
-    if (!fusion->pieces->body->variants || (*kernel)->object.references > 1)
-        return MF_OK;
-    mf_status status = mf_quota_take(quota, MF_QUOTA_COMPILES, 1);
+    mf_status status =
+        (*kernel)->object.references > 1 ? MF_OK : mf_quota_take(quota, MF_QUOTA_COMPILES, 1);
     if (status != MF_OK) {
         mf_release(*kernel);
         *kernel = NULL;
@@ -298,26 +325,38 @@ static mf_status count_compile(const mf_fusion *fusion, mf_kernel **kernel)
     return status;
 }
 
-mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
+void mf_write_work(const mf_fusion *fusion, mf_text *out)
 {
     writer self = {.fusion = fusion};
-    mf_text source = {0};
-    write_prelude(fusion->mapping, &source);
     write_struct(&self, "mf_work", 0, fusion->tail);
     if (fusion->tail < fusion->count)
         write_struct(&self, "mf_tail", fusion->tail, fusion->count);
-    mf_text_format(&source, "%s%sMF_DEFINE_KERNEL(mf_work, %s, %zu)\n",
-                   mf_text_string(&self.bodies), mf_text_string(&self.structs),
-                   fusion->tail < fusion->count ? "mf_tail" : "void", self.word);
-    source.failed |= self.bodies.failed || self.structs.failed;
+    else
+        mf_text_put(&self.structs, "typedef void mf_tail;\n");
+    mf_text_format(out, "%s%s", mf_text_string(&self.bodies), mf_text_string(&self.structs));
+    out->failed |= self.bodies.failed || self.structs.failed;
+    mf_text_free(&self.bodies);
+    mf_text_free(&self.structs);
+}
+
+mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out)
+{
+    mf_text source = {0};
+    size_t words = 0;
+    mf_quota *quota = NULL;
+    for (size_t i = 0; i < fusion->count; i++) {
+        words += fusion->pieces[i].body->word_count;
+        quota = quota ? quota : fusion->pieces[i].body->quota;
+    }
+    mf_write_prelude(fusion->mapping, false, &source);
+    mf_write_work(fusion, &source);
+    mf_text_format(&source, "MF_DEFINE_KERNEL(mf_work, mf_tail, %zu)\n", words);
     mf_status status = mf_text_status(&source);
     if (status == MF_OK)
         status = mf_kernel_generate(source.items, fusion->pieces->body->name,
-                                    (uint32_t)(self.word * sizeof(uint64_t)), out);
-    if (status == MF_OK)
-        status = count_compile(fusion, out);
-    mf_text_free(&self.bodies);
-    mf_text_free(&self.structs);
+                                    (uint32_t)(words * sizeof(uint64_t)), out);
+    if (status == MF_OK && fusion->pieces->body->variants) /* a body's first is counted already */
+        status = mf_count_compile(quota, out);
     mf_text_free(&source);
     return status;
 }

@@ -17,4 +17,15 @@ typedef struct mf_fusion {
 
 mf_status mf_generate(const mf_fusion *fusion, mf_kernel **out);
 
+/* Charges a kernel that is new to `quota`, which may be NULL. On failure, releases it. */
+mf_status mf_count_compile(mf_quota *quota, mf_kernel **kernel);
+
+/* The parts of that source, which a loop kernel is made of too. A Work defines `mf_work`, and
+ * `mf_tail`, which is void if there is none. */
+void mf_write_prelude(mf_mapping mapping, bool for_loop, mf_text *out);
+void mf_write_work(const mf_fusion *fusion, mf_text *out);
+
+/* The shared memory that a block of the Work needs on a GPU. */
+uint32_t mf_block_memory_bytes(const mf_fusion *fusion);
+
 #endif

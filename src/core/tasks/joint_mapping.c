@@ -5,7 +5,7 @@
 #include "base/powers.h"
 #include "core/tasks/mapping.h"
 
-static bool same_layout(mf_mapping a, mf_mapping b)
+bool mf_same_layout(mf_mapping a, mf_mapping b)
 {
     return a.layout == b.layout && a.threads == b.threads && a.side == b.side &&
            a.unroll == b.unroll && a.width == b.width;
@@ -39,7 +39,7 @@ bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail)
     if (own.layout != MF_SERIAL && !tail) {
         /* A loop that is not shared would run on the owners alone. */
         bool loops = piece->body->traits.loops && own.layout < MF_ALONG;
-        if ((fixed && joint->fixed && !same_layout(own, old)) ||
+        if ((fixed && joint->fixed && !mf_same_layout(own, old)) ||
             (own.layout >= MF_ALONG && joint->loops) || (old.layout >= MF_ALONG && loops))
             return false;
         takes_over = !joint->fixed && (fixed || old.layout == MF_SERIAL || is_preferred(own, old));

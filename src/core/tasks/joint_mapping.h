@@ -13,6 +13,9 @@ typedef struct mf_joint_mapping {
     size_t register_bytes;
 } mf_joint_mapping;
 
+/* Whether two mappings deal a range's indices to the same threads. */
+bool mf_same_layout(mf_mapping a, mf_mapping b);
+
 /* Adds a piece, unless no mapping suits it and the others. One in the `tail` brings no layout. */
 bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail);
 

@@ -19,6 +19,12 @@ static inline bool mf_sets_condition(const mf_task *task)
                       : task->kernel && task->kernel->linkage.condition;
 }
 
+/* Whether the task is a part of a loop or branch itself, and not of its body. */
+static inline bool mf_steers(const mf_task *task)
+{
+    return mf_opens_bracket(task) || task->kind == MF_TASK_END || mf_sets_condition(task);
+}
+
 /* The word, from 0, in which a task that sets a condition takes it. */
 static inline size_t mf_condition_word(const mf_task *task)
 {

@@ -46,6 +46,8 @@ __attribute__((constructor)) static void read_mode(void)
 
 uint64_t mf_multiprocessors(const mf_device *device)
 {
+    if (getenv("MOONFLOW_TUNE_H200")) /* TUNING */
+        return 132;
     return device->backend->host_addressable ? EMULATED_MULTIPROCESSORS
                                              : device->info.multiprocessors;
 }

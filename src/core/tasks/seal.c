@@ -44,6 +44,19 @@ static mf_status find_if_disjoint(mf_list *list)
     return MF_OK;
 }
 
+/* What decides whether the data of a loop's task can stay on chip. */
+static mf_status add_sizes(mf_list *list, size_t task)
+{
+    mf_uses uses = mf_uses_of(list, task, task + 1);
+    for (size_t i = 0; i < uses.count; i++) {
+        mf_operand operand = mf_use_operand(list, &uses.items[i]);
+        mf_span span = mf_span_of(operand.datum, operand.region);
+        MF_TRY(MF_PUSH(list->key_words,
+                       (span.end - span.first) << 1 | mf_is_contiguous(operand.region)));
+    }
+    return MF_OK;
+}
+
 static mf_status gather_key_words(mf_list *list, bool owns_temps)
 {
     list->key_words.count = 0;
@@ -61,13 +74,17 @@ static mf_status gather_key_words(mf_list *list, bool owns_temps)
      * datum. */
     for (size_t i = 0; list->has_key_words && i < list->regions.count; i++)
         MF_TRY(MF_PUSH(list->key_words, list->regions.items[i].span.first == 0));
-    for (size_t i = 0; list->has_key_words && i < list->tasks.count; i++) {
+    for (size_t i = 0, depth = 0; list->has_key_words && i < list->tasks.count; i++) {
         const mf_task *task = &list->tasks.items[i];
         const mf_captured *captured = list->details.items[i].object;
         if (task->kind == MF_TASK_LIBRARY && captured)
             MF_TRY(MF_PUSH(list->key_words, captured->node_count));
+        depth += task->kind == MF_TASK_WHILE || (depth && task->kind == MF_TASK_IF);
+        depth -= depth && task->kind == MF_TASK_END;
         if (!task->body)
             continue;
+        if (depth)
+            MF_TRY(add_sizes(list, i));
         MF_TRY(MF_RESERVE(list->key_words, 2 * (size_t)task->body->word_count));
         list->key_words.count += mf_body_fusion_key(task->body, mf_task_words(list, task),
                                                     list->key_words.items + list->key_words.count);

@@ -5,7 +5,6 @@
 #include "base/powers.h"
 
 enum {
-    HEAVY = 160, /* a cost: such a body is bound by arithmetic, and needs its registers */
     MIN_LENGTH = 32,
     MIN_RAGGED_LENGTH = 8,
     MIN_CROWDED_LENGTH = 256, /* of an ordered loop, where the indices alone are many */
@@ -84,7 +83,7 @@ static team choose_team(const mf_body *body, sizes of)
     const mf_body_traits *traits = &body->traits;
     if (traits->sharing == MF_RAGGED)
         return team_ragged(of);
-    if (of.length < MIN_LENGTH || (of.total >= of.enough && traits->cost > HEAVY))
+    if (of.length < MIN_LENGTH || (of.total >= of.enough && traits->cost > MF_HEAVY_COST))
         return (team){0};
     team chosen = traits->sharing == MF_ALONG ? team_along(body, of) : team_across(body, of);
     if (!chosen.rows || !traits->spans_blocks || body->reduction ||
@@ -107,7 +106,7 @@ static uint64_t choose_batch(const mf_body_traits *traits, uint64_t each)
     uint64_t batch = mf_power_below(mf_clamp(BATCH_BYTES / mf_max(bytes, 1), 1, BATCH));
     batch = mf_min(batch, mf_power_below(BATCH_COST / traits->cost));
     bool last_round_idles = each < 4 * batch && each % batch != 0;
-    if (traits->cost > HEAVY || traits->sharing == MF_RAGGED || last_round_idles)
+    if (traits->cost > MF_HEAVY_COST || traits->sharing == MF_RAGGED || last_round_idles)
         batch = mf_divide_up(batch, 2);
     return traits->sharing == MF_RAGGED ? batch : mf_min(batch, mf_power_above(each));
 }
@@ -116,7 +115,7 @@ static uint64_t choose_batch(const mf_body_traits *traits, uint64_t each)
  */
 static bool takes_one_round(const mf_body_traits *traits, team chosen, uint64_t each)
 {
-    return traits->sharing == MF_ALONG && !traits->ordered && traits->cost <= HEAVY &&
+    return traits->sharing == MF_ALONG && !traits->ordered && traits->cost <= MF_HEAVY_COST &&
            chosen.lanes >= MF_WARP && each > BATCH && each < (uint64_t)2 * BATCH &&
            each * traits->load_bytes <= (uint64_t)2 * BATCH_BYTES;
 }
@@ -124,7 +123,7 @@ static bool takes_one_round(const mf_body_traits *traits, team chosen, uint64_t 
 /* The blocks that a multiprocessor should have registers for, or 0 to leave it to the compiler. */
 static unsigned choose_resident(const mf_body_traits *traits, uint64_t threads)
 {
-    if (traits->cost > HEAVY)
+    if (traits->cost > MF_HEAVY_COST)
         return 0;
     if (traits->ordered || traits->sharing == MF_RAGGED)
         return MF_MAX_BLOCK / threads;

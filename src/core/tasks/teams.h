@@ -8,7 +8,8 @@ enum {
     MF_WARP = 32,
     MF_BLOCK = 256, /* the usual number of threads */
     MF_MAX_BLOCK = 1024,
-    MF_RESIDENT_THREADS = 2048 /* on a multiprocessor */
+    MF_RESIDENT_THREADS = 2048, /* on a multiprocessor */
+    MF_HEAVY_COST = 160         /* such a body is bound by arithmetic, and needs its registers */
 };
 
 /* Fills in `mapping` and returns true, if sharing loops of `length` beats one thread an index. */

@@ -1,0 +1,255 @@
+// How the blocks of a loop kernel hand each other the results of their folds. A message is its own
+// signal, so that an exchange takes one trip and leaves the caches alone.
+//
+// In each exchange every block sends, and waits for all messages. So no block is more than one
+// exchange ahead of another, and two boxes, used in turn, are enough.
+
+#ifdef MF_PATIENCE // TUNING
+#define MF_SPIN for (u32 spins = 0;; spins++ == 1 << 22 ? __trap() : (void)0)
+#else
+#define MF_SPIN for (;;)
+#endif
+
+// Through the workspace. A word travels with the number of its exchange, which goes on counting
+// from one launch to the next. With `Orders`, the sender's block has written all that it had to.
+template <int Words>
+struct mf_grid_mail {
+    static constexpr int targets = 1;
+    struct Memory {
+    };
+    struct alignas(16) Letter {
+        u64 word, exchange;
+    };
+
+    u64 workspace;
+    u64 exchange;
+
+    MF_INLINE void open(Memory &, u64 address, u32)
+    {
+        workspace = address;
+        exchange = *mf_address<u64>(workspace) + 1;
+    }
+
+    // After an exchange, by which all have read the number.
+    MF_INLINE void close(bool leads)
+    {
+        if (leads)
+            *mf_address<u64>(workspace) = exchange;
+    }
+
+    MF_INLINE Letter *letter(u32 entry, int word) const
+    {
+        return mf_address<Letter>(workspace + MF_WORKSPACE_HEADER) +
+               ((u32(exchange) % 2 * Words + word) * MF_LOOP_GRID_PARTIALS + entry);
+    }
+
+    template <bool Orders>
+    static MF_INLINE void store(Letter *to, Letter letter)
+    {
+#ifdef MF_PTX
+#define MF_STORE(order)                                                                            \
+    asm volatile("{ .reg .b128 t; mov.b128 t, {%1, %2}; st." order                                 \
+                 ".gpu.global.b128 [%0], t; }" ::"l"(to),                                          \
+                 "l"(letter.word), "l"(letter.exchange)                                            \
+                 : "memory")
+        if constexpr (Orders)
+            MF_STORE("release");
+        else
+            MF_STORE("relaxed");
+#else
+        *to = letter;
+#endif
+    }
+
+    template <bool Orders>
+    static MF_INLINE Letter load(const Letter *from)
+    {
+        Letter letter;
+#ifdef MF_PTX
+#define MF_LOAD(order)                                                                             \
+    asm volatile("{ .reg .b128 t; ld." order ".gpu.global.b128 t, [%2]; mov.b128 {%0, %1}, t; }"   \
+                 : "=l"(letter.word), "=l"(letter.exchange)                                        \
+                 : "l"(from)                                                                       \
+                 : "memory")
+        if constexpr (Orders)
+            MF_LOAD("acquire");
+        else
+            MF_LOAD("relaxed");
+#else
+        __nanosleep(0);
+        letter = *from;
+#endif
+        return letter;
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE void send(Memory &, u32 entry, u32, const mf_words<Count> &message)
+    {
+        store<Orders>(letter(entry, 0), {message.w[0], exchange});
+        MF_UNROLL for (int k = 1; k < Count; k++)
+            store<false>(letter(entry, k), {message.w[k], exchange});
+    }
+
+    // All threads call this between sending and receiving.
+    MF_INLINE void expect(Memory &, u32, u32)
+    {
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE mf_words<Count> receive(Memory &, u32 entry)
+    {
+        mf_words<Count> message;
+        MF_SPIN
+        {
+            bool complete = true;
+            MF_UNROLL for (int k = Count - 1; k >= 0; k--)
+            {
+                const Letter found =
+                    k ? load<false>(letter(entry, k)) : load<Orders>(letter(entry, k));
+                message.w[k] = found.word;
+                complete &= found.exchange == exchange;
+            }
+            if (complete)
+                return message;
+        }
+    }
+};
+
+// Within one block, where the first warp both sends and receives.
+template <int Words>
+struct mf_block_mail {
+    static constexpr int targets = 1;
+    struct Memory {
+        u64 box[Words][MF_WARP];
+    };
+
+    u32 exchange;
+
+    MF_INLINE void open(Memory &, u64, u32)
+    {
+        exchange = 0;
+    }
+
+    MF_INLINE void close(bool)
+    {
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE void send(Memory &memory, u32 entry, u32, const mf_words<Count> &message)
+    {
+        MF_UNROLL for (int k = 0; k < Count; k++) memory.box[k][entry] = message.w[k];
+    }
+
+    MF_INLINE void expect(Memory &, u32, u32)
+    {
+        __syncwarp();
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE mf_words<Count> receive(Memory &memory, u32 entry)
+    {
+        mf_words<Count> message;
+        MF_UNROLL for (int k = 0; k < Count; k++) message.w[k] = memory.box[k][entry];
+        return message;
+    }
+};
+
+template <int Span, int Words>
+struct mf_mail_for {
+    typedef mf_grid_mail<Words> type;
+};
+
+template <int Words>
+struct mf_mail_for<MF_BLOCK_SPAN, Words> {
+    typedef mf_block_mail<Words> type;
+};
+
+#ifdef MF_PTX
+
+MF_INLINE void mf_sync_cluster()
+{
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// Straight into each block's shared memory, where a transaction barrier counts the bytes.
+template <int Words>
+struct mf_cluster_mail {
+    static constexpr int targets = MF_LOOP_CLUSTER_BLOCKS;
+    struct Memory {
+        u64 barriers[2];
+        u64 boxes[2][Words][MF_LOOP_CLUSTER_PARTIALS];
+    };
+
+    u32 exchange;
+
+    static MF_INLINE u32 local(const u64 &word)
+    {
+        return u32(__cvta_generic_to_shared(&word));
+    }
+
+    static MF_INLINE u32 in_block(const u64 &word, u32 block)
+    {
+        u32 address;
+        asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(local(word)), "r"(block));
+        return address;
+    }
+
+    MF_INLINE void open(Memory &memory, u64, u32 thread)
+    {
+        exchange = 0;
+        if (thread < 2)
+            asm volatile(
+                "mbarrier.init.shared::cta.b64 [%0], 1;"
+                "fence.mbarrier_init.release.cluster;" ::"r"(local(memory.barriers[thread]))
+                : "memory");
+    }
+
+    MF_INLINE void close(bool)
+    {
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE void send(Memory &memory, u32 entry, u32 target, const mf_words<Count> &message)
+    {
+        MF_UNROLL for (int k = 0; k < Count; k++) asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
+                in_block(memory.boxes[exchange % 2][k][entry], target)),
+            "l"(message.w[k]), "r"(in_block(memory.barriers[exchange % 2], target)) : "memory");
+    }
+
+    MF_INLINE void expect(Memory &memory, u32 thread, u32 words)
+    {
+        if (thread == 0)
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(
+                             local(memory.barriers[exchange % 2])),
+                         "r"(words * 8)
+                         : "memory");
+    }
+
+    template <bool Orders, int Count>
+    MF_INLINE mf_words<Count> receive(Memory &memory, u32 entry)
+    {
+        MF_SPIN
+        {
+            u32 complete;
+            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                         "selp.u32 %0, 1, 0, p; }"
+                         : "=r"(complete)
+                         : "r"(local(memory.barriers[exchange % 2])), "r"(exchange / 2 % 2)
+                         : "memory");
+            if (complete)
+                break;
+        }
+        mf_words<Count> message;
+        MF_UNROLL for (int k = 0; k < Count; k++) message.w[k] =
+            memory.boxes[exchange % 2][k][entry];
+        return message;
+    }
+};
+
+template <int Words>
+struct mf_mail_for<MF_CLUSTER_SPAN, Words> {
+    typedef mf_cluster_mail<Words> type;
+};
+
+#endif

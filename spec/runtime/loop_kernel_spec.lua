@@ -1,0 +1,242 @@
+-- A device loop as one kernel. What a GPU does is also run on the emulator, where the source shows
+-- the barriers and goes to NVRTC too.
+local dot = require "spec.support.dot"
+local emulator = require "spec.support.emulator"
+local fixtures = require "spec.support.fixtures"
+local nvrtc = require "spec.support.nvrtc"
+local programs = require "spec.support.programs"
+local support = require "spec.support.backends"
+local mf = require "moonflow"
+
+local RANDOM_LOOPS = "spec/support/random_loops.lua"
+
+--- Each iteration moves the values of `x` on by one place, and counts itself in `total`.
+local function rotation(ctx, n)
+  local x, total = ctx:data("f64", n), ctx:scalar("f64", 0)
+  ctx:parallel_for(n, function(i) x[i] = i end)
+  return x, total, function()
+    local old = ctx:temp("f64", n):copy(x)
+    ctx:parallel_for(n, function(i) x[i] = old[(i + 1) % n] end)
+    ctx:parallel_for(1, function() total[0] = total[0] + 1 end)
+  end
+end
+
+support.describe("A loop as one kernel", function(device)
+  local ctx
+
+  before_each(function()
+    ctx = mf.context { device = device }
+  end)
+
+  after_each(function()
+    ctx:finalize()
+  end)
+
+  it("shows in the statistics, the picture and the profile", function()
+    local x, total, body = rotation(ctx, 10000)
+    local graph = ctx:record(function() ctx:loop(100, body) end)
+    graph:launch()
+    assert.equal(1, ctx:stats().fused_loops)
+    local picture = dot.parse(graph:dot())
+    assert.same({ 1, 0 }, { #dot.find(picture, "fused loop (3)"), #picture.clusters })
+    local profile = ctx:profile(function() graph:launch() end)
+    assert.same({ 1, 1 }, { #profile, profile[1].calls })
+    assert.matches("^a loop as one kernel", profile[1].mapping)
+    assert.same({ 200, 200, 2 }, { x:get()[1], total:get(), ctx:stats().fused_loops })
+  end)
+
+  it("is a pass, which `optimize = false` turns off, and so does `host_loops`", function()
+    for _, options in ipairs { { optimize = false }, { host_loops = true } } do
+      options.device = device
+      local other = mf.context(options)
+      local x, _, body = rotation(other, 50)
+      other:loop(40, body)
+      assert.same({ 40, 0 }, { x:get()[1], other:stats().fused_loops })
+      other:finalize()
+    end
+  end)
+
+  it("stops at the very iteration, be it none, and at its max", function()
+    local x, total, body = rotation(ctx, 1000)
+    local limit, iterations = ctx:scalar("f64"), nil
+    local graph = ctx:record(function()
+      total:fill(0)
+      iterations = ctx:loop_while(function() return total[0] < limit[0] end, body, { max = 700 })
+    end)
+    local moved = 0
+    for _, wanted in ipairs { 0, 1, 8, 9, 300, 5000 } do
+      limit:set(wanted)
+      graph:launch()
+      moved = (moved + math.min(wanted, 700)) % 1000
+      assert.same({ math.min(wanted, 700), moved }, { iterations:get(), x:get()[1] })
+    end
+    assert.equal(6, ctx:stats().fused_loops)
+  end)
+
+  it("leaves alone CUDA C, large ranges and long bodies", function()
+    local x, total, body = rotation(ctx, 50)
+    local large = ctx:zeros("u8", 2 ^ 21)
+    for _, more in ipairs {
+      function() ctx:launch(fixtures.kernels.add, 1, 1, 0, total) end,
+      function() large:fill(1) end,
+      function() for _ = 1, 30 do body() end end,
+    } do
+      ctx:loop(40, function()
+        body()
+        more()
+      end)
+    end
+    assert.same({ 1320, 1320 % 50, 0 }, { total:get(), x:get()[1], ctx:stats().fused_loops })
+  end)
+
+  it("stands inside a loop that is left alone", function()
+    local x, total, body = rotation(ctx, 9000)
+    ctx:loop_while(function() return total[0] < 200 end, function()
+      ctx:loop(50, body)
+      ctx:launch(fixtures.kernels.add, 1, 1, 0, total)
+    end, { max = 100 })
+    assert.same({ 200, 1 }, { x:get()[1], ctx:stats().fused_loops })
+  end)
+
+  it("runs beside others, in one graph and in several", function()
+    local all, graphs = {}, {}
+    for k = 1, 3 do
+      local bodies = {}
+      for _, n in ipairs { 200, 3000, 60000, 60000 } do
+        local x, _, body = rotation(ctx, n)
+        all[#all + 1], bodies[#bodies + 1] = x, body
+      end
+      graphs[k] = ctx:record(function()
+        for _, body in ipairs(bodies) do ctx:loop(35, body) end
+      end)
+    end
+    for _ = 1, 4 do
+      for _, graph in ipairs(graphs) do graph:launch() end
+    end
+    for _, x in ipairs(all) do
+      assert.equal(140, x:get()[1])
+    end
+    assert.equal(48, ctx:stats().fused_loops)
+  end)
+
+  it("has the bits of the separate kernels, in random loops", function()
+    local count = device == "cuda" and 12 or 3
+    local output = programs.succeed { "luajit", RANDOM_LOOPS, 1, count, 60000, device = device }
+    assert.equal(count, select(2, output:gsub("\n", "")))
+    assert.is_true(select(2, output:gsub("left alone", "")) < count / 2)
+  end)
+end)
+
+describe("A loop as one kernel", function()
+  support.gpu_it("takes a block, a cluster or a grid, and fits a green context", function()
+    local ctx = mf.context { device = "cuda" }
+    local green = mf.place.green("cuda", 8)
+    local middling = mf.devices()[1].capability >= 90 and "cluster" or "grid"
+    for n, span in pairs { [200] = "one block", [4000] = middling, [100000] = "grid" } do
+      local x, _, body = rotation(ctx, n)
+      local graph = ctx:record(function() ctx:loop(60, body) end)
+      assert.matches(span, ctx:profile(function() graph:launch() end)[1].mapping)
+      graph:launch { place = green }
+      assert.equal(120, x:get()[1])
+    end
+    ctx:finalize()
+  end)
+
+  support.gpu_it("can be a child of the caller's graph", function()
+    local cuda = require "spec.support.cuda"
+    for _, n in ipairs { 200, 4000, 100000 } do
+      local ctx = mf.context { device = "cuda" }
+      local x, _, body = rotation(ctx, n)
+      local graph = ctx:record(function() ctx:loop(60, body) end)
+      cuda.with_context(function()
+        local outer = cuda.make("cuGraphCreate", 0)
+        cuda.make("cuGraphAddChildGraphNode", outer, nil, 0, graph:graph())
+        local exec = cuda.make("cuGraphInstantiateWithFlags", outer, 0)
+        cuda.call("cuGraphLaunch", exec, graph:stream())
+        cuda.call("cuGraphLaunch", exec, graph:stream())
+        assert.equal(120, x:get()[1])
+        cuda.call("cuGraphExecDestroy", exec)
+        cuda.call("cuGraphDestroy", outer)
+      end)
+      ctx:finalize()
+    end
+  end)
+end)
+
+-- Conjugate gradients on a ring, whose sixth iteration reads out of range if `bad` is set.
+local SOLVER = [[
+local mf = require "moonflow"
+local n = %d
+local function solve(optimize, bad)
+  local ctx = mf.context { optimize = optimize }
+  local x, r, p, left = ctx:zeros("f64", n), ctx:data("f64", n), ctx:data("f64", n), ctx:data("i32", n)
+  local rr, marks = ctx:scalar("f64"), ctx:zeros("f64", n)
+  ctx:parallel_for(n, function(i) r[i], p[i], left[i] = i %% 7, i %% 7, (i - 1) %% n end)
+  ctx:reduce(rr, "sum", n, function(i) return r[i] * r[i] end)
+  local steps = ctx:loop_while(function() return rr[0] >= 0 or rr[0] ~= rr[0] end, function(step)
+    local q, pq, old = ctx:temp("f64", n), ctx:temp("f64"), ctx:temp("f64"):copy(rr)
+    ctx:parallel_for(n, function(i)
+      q[i] = 2.01 * p[i] - p[left[i] + (step[0] == 5 and i == 9 and bad or 0)] - p[(i + 1) %% n]
+    end)
+    ctx:reduce(pq, "sum", n, function(i) return p[i] * q[i] end)
+    ctx:reduce(rr, "sum", n, function(i)
+      x[i], r[i] = x[i] + old[0] / pq[0] * p[i], r[i] - old[0] / pq[0] * q[i]
+      return r[i] * r[i]
+    end)
+    ctx:parallel_for(n, function(i) p[i], marks[i] = r[i] + rr[0] / old[0] * p[i], marks[i] + 1 end)
+  end, { max = bad > 0 and 100000 or 4 })
+  local ok, problem = pcall(ctx.sync, ctx)
+  if not ok then
+    assert(problem:find "out_of_bounds", problem)
+    assert(steps:get() < 1000 and marks:get()[1] == steps:get() and marks:get()[n] == steps:get())
+  end
+  return ok and ("%%a %%a %%a"):format(rr:get(), x:get()[1], x:get()[n]), ctx:stats().fused_loops
+end
+local fused, count = solve(true, 0)
+print(fused == solve(false, 0), count, solve(true, n))]]
+
+describe("A GPU's loop kernel", function()
+  local folder, probe
+
+  setup(function()
+    folder = programs.new_folder()
+    probe = nvrtc.present and nvrtc.build_probe(folder)
+  end)
+
+  teardown(function()
+    programs.remove(folder)
+  end)
+
+  -- The emulator is a small GPU, so it reaches each span with fewer elements.
+  for span, case in ipairs { { "block", 250, 250 }, { "cluster", 700, 2000 }, { "grid", 3000, 50000 } } do
+    local title = ("solves in a %s, with one barrier, and ends after a failed check"):format(case[1])
+
+    it(title, function()
+      local output, sources = emulator.run(SOLVER:format(case[2]))
+      assert.equal("true\t1\tfalse\t1\n", output)
+      local found = 0
+      for _, source in ipairs(sources) do
+        local loop = source:match("\ntypedef mf_loop_threads<.*")
+        if loop then
+          found = found + 1
+          assert.equal(span, tonumber(loop:match("%d")))
+          assert.equal(1, select(2, loop:gsub("all%.barrier", "")))
+          assert.equal(case[1] ~= "grid", loop:find("on_chip") ~= nil)
+          assert(not probe or probe("compile", 90, source, "mf_generated"):find("cubin\n$"))
+        end
+      end
+      assert.is_true(found > 0)
+    end)
+
+    support.gpu_it(title, function()
+      assert.equal("true\t1\tfalse\t1\n",
+        (programs.succeed { "luajit", "-e", SOLVER:format(case[3]), device = "cuda" }))
+    end)
+  end
+
+  it("has the bits of the separate kernels, in random loops", function()
+    local output = programs.succeed { "MOONFLOW_MAPPING=gpu", "luajit", RANDOM_LOOPS, 11, 3, 2500,
+      device = "cpu" }
+    assert.matches("^11: in.*\n13: in", output)
+  end)
+end)

@@ -1,0 +1,165 @@
+/* A loop kernel saves a microsecond or two for each kernel of an iteration. But it has half the
+ * threads of an ordinary launch, or fewer, and its stages share one count of registers. So it takes
+ * loops whose tasks are small. The numbers come from the `loops` cases of `make bench`. */
+#include "core/lower/loop_choice.h"
+
+#include "base/powers.h"
+#include "core/lower/group.h"
+#include "core/tasks/mapping.h"
+#include "core/tasks/teams.h"
+
+enum {
+    /* These bound the time of the compile and the size of the code. */
+    MAX_TASKS = 64,
+    MAX_BRACKETS = 12,
+    MAX_SOURCE_BYTES = 128 << 10,
+    OWN_BYTES = 3 << 10, /* of the arguments, for the loop's steps and its own words */
+
+    SMALL = 1 << 14, /* threads: a task of no more always suits */
+    ROUNDS = 2,      /* in which the device's threads get through a light task */
+    STATIC_SHARED_BYTES = 24 << 10,
+    MAX_SHARED_BYTES = 160 << 10,  /* the rest is the cache's */
+    STAGE_SHARED_BYTES = 48 << 10, /* the most that a block of a stage has */
+    CPU_INDICES = 1 << 16,
+    CPU_COST = 160 /* of one index of each block that a thread takes */
+};
+
+/* The most that any task has. */
+typedef struct needs {
+    uint64_t blocks;
+    uint64_t threads; /* in all blocks */
+    uint64_t block_threads;
+    uint32_t workers;
+    bool heavy;
+    bool has_barriers;
+} needs;
+
+/* A loop that could be shared and is not, though its indices are few, is short. */
+static bool is_heavy(const mf_body *body)
+{
+    return body->traits.cost > MF_HEAVY_COST || (body->traits.loops && !body->traits.sharing);
+}
+
+uint32_t mf_loop_workers(const mf_device *device, const mf_body *body, uint32_t blocks)
+{
+    uint64_t cost = body->traits.loops ? CPU_COST : mf_clamp(body->traits.cost, 8, CPU_COST);
+    return (uint32_t)mf_clamp(blocks * cost / CPU_COST, 1, device->info.multiprocessors);
+}
+
+/* Whether the task belongs to a loop that has been unrolled instead. */
+static bool is_gated(const mf_list *list, size_t task)
+{
+    mf_uses uses = mf_uses_of(list, task, task + 1);
+    return uses.count && uses.items[uses.count - 1].argument == MF_WORD_GATE * sizeof(uint64_t);
+}
+
+static bool add_task(const mf_list *list, size_t index, const mf_device *device, needs *most,
+                     mf_mapping *joint)
+{
+    const mf_task *task = &list->tasks.items[index];
+    const mf_launch_shape *shape = &list->details.items[index].shape;
+    const uint64_t *words = mf_task_words(list, task);
+    mf_mapping mapping = mf_mapping_of(words);
+    uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    uint64_t threads = blocks * shape->block[0];
+    bool heavy = is_heavy(task->body) && mapping.layout != MF_SERIAL;
+    most->blocks = mf_max(most->blocks, blocks);
+    most->threads = mf_max(most->threads, threads);
+    most->block_threads = mf_max(most->block_threads, shape->block[0]);
+    most->workers = mf_max(most->workers, mf_loop_workers(device, task->body, shape->grid[0]));
+    most->heavy |= heavy;
+    most->has_barriers |= task->body->traits.has_barriers;
+    joint->layout = mf_max(joint->layout, mapping.layout);
+    joint->narrow &= mapping.narrow;
+    joint->for_gpu = mapping.for_gpu;
+    joint->emulated = mapping.emulated;
+    if (!mapping.for_gpu)
+        return words[MF_WORD_TOTAL] <= CPU_INDICES;
+    if (getenv("MOONFLOW_TUNE_SPAN")) /* TUNING */
+        return blocks <= MF_LOOP_GRID_PARTIALS || !task->body->reduction;
+    uint64_t each = heavy && mapping.layout < MF_ALONG ? MF_BLOCK : ROUNDS * MF_MAX_BLOCK;
+    return blocks <= MF_LOOP_GRID_PARTIALS && mapping.unroll * (mapping.layout < MF_ALONG) < 2 &&
+           threads <= mf_max(each * mf_multiprocessors(device), SMALL);
+}
+
+/* Each block of a task gets a multiprocessor to itself while there are enough, as it would in an
+ * ordinary launch, unless the task is so light that a cheaper barrier matters more. */
+static bool choose_threads(const mf_device *device, needs most, mf_loop_choice *out)
+{
+    bool emulated = out->mapping.emulated;
+    uint64_t multiprocessors = mf_multiprocessors(device);
+    uint64_t cluster = mf_min(MF_LOOP_CLUSTER_BLOCKS, multiprocessors / 2);
+    bool light = !most.heavy && out->mapping.layout < MF_ALONG;
+    uint64_t room = multiprocessors;
+    if (most.blocks == 1 || (light && most.threads <= MF_MAX_BLOCK / 2)) {
+        out->span = MF_BLOCK_SPAN;
+        room = 1;
+    } else if ((device->has_clusters || emulated) && most.blocks <= (light ? 2 : 1) * cluster) {
+        out->span = MF_CLUSTER_SPAN;
+        room = cluster;
+    } else if (device->has_grid_barriers || emulated) {
+        out->span = MF_GRID_SPAN;
+    } else {
+        return false;
+    }
+    const char *tune = getenv("MOONFLOW_TUNE_SPAN"); /* TUNING */
+    if (tune) {
+        out->span = tune[0] == 'b'   ? MF_BLOCK_SPAN
+                    : tune[0] == 'c' ? MF_CLUSTER_SPAN
+                                     : MF_GRID_SPAN;
+        room = (uint64_t)atoi(tune + 1);
+        if (!room ||
+            (tune[0] != 'g' && most.blocks > MF_LOOP_CLUSTER_PARTIALS / (tune[0] == 'b' ? 2 : 1)))
+            return false;
+    }
+    uint64_t rounds = mf_divide_up(most.blocks, room);
+    uint64_t limit = most.has_barriers ? MF_BLOCK : light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
+    if (getenv("MOONFLOW_TUNE_THREADS")) /* TUNING */
+        limit = (uint64_t)atoi(getenv("MOONFLOW_TUNE_THREADS"));
+    out->blocks = (uint32_t)mf_divide_up(most.blocks, rounds);
+    out->threads =
+        (uint32_t)mf_max(mf_min(mf_power_above(mf_divide_up(most.threads, out->blocks)), limit),
+                         mf_max(most.block_threads, MF_BLOCK));
+    /* The emulator runs one block at a time, so its one block plays them all. */
+    if (emulated)
+        out->blocks = most.has_barriers ? 1 : mf_min(out->blocks, MF_MAX_BLOCK / out->threads);
+    uint64_t taken = STATIC_SHARED_BYTES + (most.has_barriers ? STAGE_SHARED_BYTES : 0);
+    out->shared_bytes = emulated ? MF_EMULATED_SHARED_BYTES
+                                 : (uint32_t)mf_min(device->shared_bytes - taken, MAX_SHARED_BYTES);
+    return (!most.has_barriers || out->threads == MF_BLOCK) &&
+           (emulated || device->shared_bytes >= taken + STAGE_SHARED_BYTES);
+}
+
+bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_device *device,
+                    mf_loop_choice *out)
+{
+    if (getenv("MOONFLOW_TUNE_SPAN") && getenv("MOONFLOW_TUNE_SPAN")[0] == 'n') /* TUNING */
+        return false;
+    needs most = {0};
+    size_t bytes = OWN_BYTES;
+    size_t source_bytes = 0;
+    size_t brackets = 0;
+    *out = (mf_loop_choice){.mapping.narrow = true};
+    if (end - first > MAX_TASKS)
+        return false;
+    for (size_t i = first; i < end; i++) {
+        const mf_task *task = &list->tasks.items[i];
+        brackets += mf_opens_bracket(task);
+        if (mf_opens_bracket(task) || task->kind == MF_TASK_END)
+            continue;
+        if (!task->body || task->use_count > MF_GROUP_OPERANDS || is_gated(list, i) ||
+            !add_task(list, i, device, &most, &out->mapping))
+            return false;
+        bytes += task->byte_count;
+        source_bytes += strlen(task->body->source);
+    }
+    if (!most.blocks || brackets > MAX_BRACKETS || bytes > MF_MAX_NODE_BYTES ||
+        source_bytes > MAX_SOURCE_BYTES)
+        return false;
+    if (out->mapping.for_gpu)
+        return choose_threads(device, most, out);
+    out->span = MF_CPU_SPAN;
+    out->blocks = most.workers;
+    out->threads = 1;
+    return true;
+}
