@@ -259,6 +259,7 @@ local GROUPS = {
   { "host", Builder.start_case },
   { "host", Builder.cpu_cases },
   { "sweep", programs.sweep },
+  { "loops", require "bench.cases.loops" },
   { "cpu", programs.on_cpu },
 }
 

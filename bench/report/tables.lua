@@ -128,6 +128,7 @@ local SECTIONS = {
     "Other programs, beside one thread for each index", { sweep = true }, both_rules,
     { "Program", "One thread, µs", "Exact", "Target", "Fast", "Target" },
   },
+  { "Loops as one kernel", { loops = true }, pair, PAIR },
   { "The library", { library = true }, pair, PAIR },
   { "Vectors, structs and tables", { values = true }, pair, PAIR },
   { "Real workloads on the CPU back end", { cpu = true }, pair, PAIR },

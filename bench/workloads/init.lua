@@ -8,7 +8,7 @@ local workloads = {}
 
 local GROUPS = {
   "launches", "arrays", "cg", "scaling", "task_bench", "natural", "sweep", "frames", "gathers",
-  "library", "values", "llm",
+  "loops", "library", "values", "llm",
 }
 
 -- A group is loaded only when it is reached, because an older build cannot load the last.
@@ -127,7 +127,7 @@ end
 
 local COUNTERS = {
   "tasks", "kernel_launches", "graph_launches", "instantiations", "nodes_patched", "fused_tasks",
-  "overlapped_edges",
+  "overlapped_edges", "fused_loops",
 }
 
 ---@param mf any

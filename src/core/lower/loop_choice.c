@@ -140,7 +140,7 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
     size_t source_bytes = 0;
     size_t brackets = 0;
     *out = (mf_loop_choice){.mapping.narrow = true};
-    if (end - first > MAX_TASKS)
+    if (end - first > MAX_TASKS || mf_keeps_kernels_separate())
         return false;
     for (size_t i = first; i < end; i++) {
         const mf_task *task = &list->tasks.items[i];

@@ -3,7 +3,7 @@
  * sizes keep changing needs few kernels.
  *
  * MOONFLOW_MAPPING is for tests and benchmarks. "thread" gives each index one thread and no more.
- * "gpu" makes the CPU back end run a GPU's mappings. */
+ * "separate" keeps loops from becoming one kernel. "gpu" makes the CPU back end run a GPU's mappings. */
 #include "core/tasks/mapping.h"
 
 #include "base/powers.h"
@@ -30,6 +30,7 @@ enum {
 typedef enum mode {
     CHOOSING,
     ONE_THREAD,
+    SEPARATE,
     EMULATING
 } mode;
 
@@ -40,8 +41,14 @@ __attribute__((constructor)) static void read_mode(void)
     const char *name = getenv("MOONFLOW_MAPPING");
     forced = !name                     ? CHOOSING
              : !strcmp(name, "thread") ? ONE_THREAD
+             : !strcmp(name, "separate") ? SEPARATE
              : !strcmp(name, "gpu")    ? EMULATING
                                        : CHOOSING;
+}
+
+bool mf_keeps_kernels_separate(void)
+{
+    return forced == SEPARATE;
 }
 
 uint64_t mf_multiprocessors(const mf_device *device)
@@ -163,6 +170,8 @@ static void try_tiles(mf_mapping *mapping, const mf_piece *piece, uint64_t multi
         return;
     }
     /* Neighbours in a square end their loops at more nearly the same time than those in a row. */
+    if (getenv("MOONFLOW_TUNE_DIVERGE") && body->traits.diverges && !body->reduction) /* TUNING */
+        mapping->threads = (unsigned)atoi(getenv("MOONFLOW_TUNE_DIVERGE"));
     uint64_t widest = body->traits.diverges ? 8 : body->rank > 2 ? MF_BLOCK / 4 : MF_BLOCK;
     uint64_t reach = mf_dimension(piece, body->rank - 1)[0] % MF_WARP + columns;
     for (side = widest; side >= mf_min(widest, MF_WARP); side /= 2) {

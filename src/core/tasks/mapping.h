@@ -10,6 +10,9 @@
 void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double loop_length,
                        uint64_t *words);
 
+/* Whether MOONFLOW_MAPPING forbids loop kernels. */
+bool mf_keeps_kernels_separate(void);
+
 /* Those of the GPU that the device is, or that it emulates. */
 uint64_t mf_multiprocessors(const mf_device *device);
 
