@@ -1,9 +1,11 @@
 -- The schedulers that ctx:await gives its thread to: the three that are built in, and the user's.
 
---- Calls `loop` with the awaiter and a function that suspends the caller until that is signalled.
+--- Polls the awaiter to its end. `suspend` returns once the awaiter is signalled.
+---@alias moonflow.AwaitLoop fun(awaiter: userdata, suspend: function)
+
+--- Calls `loop` with the awaiter and the scheduler's way to suspend.
 --- Returns false instead where the caller cannot be suspended.
----@alias moonflow.Suspender fun(awaiter: userdata, loop: fun(awaiter: userdata, suspend: fun())):
----| boolean
+---@alias moonflow.Suspender fun(awaiter: userdata, loop: moonflow.AwaitLoop): boolean
 
 local DAY_IN_MILLISECONDS = 24 * 60 * 60 * 1000
 
@@ -46,6 +48,7 @@ function BUILT_IN.luv(native)
     close() -- in case something else has resumed the coroutine
   end)
   return function(awaiter, loop)
+    ---@diagnostic disable-next-line: deprecated (LuaJIT has it)
     return coroutine.isyieldable() and suspender(awaiter, loop)
   end
 end

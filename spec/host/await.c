@@ -1,5 +1,6 @@
 /* Descriptors, awaiters and timeouts from C. A host task that is held stands for a long job. */
 #include <poll.h>
+#include <time.h>
 
 #include "harness.h"
 
@@ -68,6 +69,28 @@ SCENARIO(descriptors, "threads", "makes descriptors readable when the work ends,
     OK(mf_poll(context, &idle));
     CHECK(idle && !is_readable(fd, 10));
     EQUAL(value_of(data), 2);
+    mf_data_release(data);
+    mf_context_release(context);
+}
+
+static double thread_seconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + 1e-9 * (double)used.tv_nsec;
+}
+
+SCENARIO(timeout_sleeps, "", "sleeps through a wait with a timeout, and does not spin")
+{
+    mf_context *context = new_context();
+    mf_data *data = new_data(context, VECTOR(1), 0);
+    tally counts = {0};
+    hold(context, data, &counts);
+    double before = thread_seconds();
+    REFUSED(mf_sync_within(context, 0.4), MF_TIMEOUT, "");
+    CHECK(thread_seconds() - before < 0.1);
+    counts.held = false;
+    OK(mf_sync_within(context, 60));
     mf_data_release(data);
     mf_context_release(context);
 }

@@ -368,6 +368,13 @@ support.describe("an event loop", function(device)
     end)
   end)
 
+  it("gets the model's results from random programs", function()
+    local cpath = ("LUA_CPATH=%s/testing/?.so;%s/?.so;;"):format(programs.build, programs.build)
+    local output = programs.succeed { cpath, "luajit", "-lspec.support.awaiting",
+      "spec/model/run.lua", device, 1, 40, "--reuse" }
+    assert.matches("40 programs agree", output)
+  end)
+
   -- In a process of its own, with an empty cache, so that each kernel is compiled.
   it("awaits the first compile of a launch, a scope, a loop and a graph", function()
     local folder = programs.new_folder()

@@ -290,19 +290,21 @@ static mf_status wait_within(mf_awaiter *awaiter, double seconds)
             return mf_fail(MF_TIMEOUT, "the work has not ended within %g s, and goes on", seconds);
         MF_TRY(check_interrupt(awaiter->context));
         MF_TRY(mf_awaiter_fd(awaiter, &readable.fd));
-        struct timespec nap = {.tv_nsec = (long)(1e9 * mf_min(left, PATIENCE_SECONDS))};
+        double length = left < PATIENCE_SECONDS ? left : PATIENCE_SECONDS;
+        struct timespec nap = {.tv_nsec = (long)(1e9 * length)};
         woken = ppoll(&readable, 1, &nap, NULL) > 0;
     }
 }
 
 mf_status mf_sync_within(mf_context *context, double seconds)
 {
-    mf_awaiter *awaiter;
     if (isnan(seconds) || seconds < 0)
         return mf_fail(MF_INVALID_VALUE, "the timeout must be 0 or more seconds, not %g", seconds);
     MF_TRY(mf_check_may_wait(context, "sync"));
-    MF_TRY(begin(context, NULL, &awaiter));
-    mf_status status = wait_within(awaiter, seconds);
+    mf_awaiter *awaiter = NULL;
+    mf_status status = begin(context, NULL, &awaiter);
+    if (awaiter)
+        status = wait_within(awaiter, seconds);
     mf_awaiter_release(awaiter);
     if (status == MF_OK)
         mf_kernels_collect();
