@@ -76,6 +76,14 @@ static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? capability / 10
              : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? capability % 10
                                                                          : 1;
+    if (attribute == CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)
+        *value = capability >= 90;
+    if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
+        *value = 0;
+    if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        *value = (capability == 90 ? 227 : 99) << 10;
+    if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        *value = capability == 90 ? 132 : 20;
     return CUDA_SUCCESS;
 }
 
@@ -142,6 +150,27 @@ static CUresult get_parameter(size_t kernel, size_t index, size_t *offset, size_
     *offset = 0;
     *size = kernel;
     return index == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Blocks on a multiprocessor, or clusters. */
+static CUresult get_occupancy(int *count)
+{
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                         const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *parameters)
+{
+    static CUgraph body;
+    (void)node, (void)graph, (void)after, (void)edges, (void)count;
+    if (parameters->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        printf("a node of %u blocks\n", parameters->kernel.gridDimX);
+    if (parameters->type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
+        parameters->conditional.phGraph_out = &body;
+        puts("a conditional node");
+    }
+    return CUDA_SUCCESS;
 }
 
 static CUresult copy(void *target, const void *source, size_t bytes)

@@ -115,10 +115,9 @@ mf_status mf_kernel_of_unit(mf_unit *unit, size_t index, const char *name, const
 }
 
 mf_status mf_kernel_of_saved(mf_unit *unit, const char *name, const mf_parameter *parameters,
-                             size_t count, mf_device *device, mf_kernel **out)
+                             size_t count, mf_kernel **out)
 {
     mf_kernel *kernel;
-    const mf_function *function;
     MF_TRY(MF_NEW(kernel, 1));
     mf_status status = initialise(kernel, unit, 0, name);
     if (status == MF_OK)
@@ -127,8 +126,6 @@ mf_status mf_kernel_of_saved(mf_unit *unit, const char *name, const mf_parameter
         kernel->parameters[kernel->parameter_count++] = parameters[i];
         kernel->argument_bytes = parameters[i].offset + parameters[i].size;
     }
-    if (status == MF_OK)
-        status = load(kernel, device, true, &function);
     if (status == MF_OK)
         *out = kernel;
     else

@@ -81,10 +81,9 @@ bool mf_kernel_mentions(mf_kernel *kernel, uint64_t number);
 mf_status mf_kernel_generate(const char *source, const char *name, uint32_t argument_bytes,
                              mf_kernel **out);
 
-/* The kernel called `name` in a unit of saved code, loaded on `device`. It copies the parameters.
- */
+/* The kernel called `name` in a unit of saved code, not loaded yet. It copies the parameters. */
 mf_status mf_kernel_of_saved(mf_unit *unit, const char *name, const mf_parameter *parameters,
-                             size_t count, mf_device *device, mf_kernel **out);
+                             size_t count, mf_kernel **out);
 
 /* Kernel `index` of the unit, loaded on `device`, which gives it its signature. In a compiled file
  * it is the one called `name`, with the parameters that `signature` lists. */

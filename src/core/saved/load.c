@@ -122,8 +122,7 @@ static mf_status take_kernel(loader *self)
     MF_TRY(mf_cursor_status(&self->cursor));
     MF_TRY(MF_RESERVE(self->loaded.kernels, 1));
     mf_kernel *kernel;
-    MF_TRY(mf_kernel_of_saved(self->modules.items[module], name, parameters, count, self->device,
-                              &kernel));
+    MF_TRY(mf_kernel_of_saved(self->modules.items[module], name, parameters, count, &kernel));
     self->loaded.kernels.items[self->loaded.kernels.count++] = kernel;
     return take_linkage(self, kernel);
 }
@@ -133,7 +132,10 @@ static mf_status take_mover(loader *self)
     size_t index = mf_take_index(&self->cursor, self->loaded.kernels.count);
     MF_TRY(mf_cursor_status(&self->cursor));
     self->mover = self->loaded.kernels.items[index];
-    return mf_is_mover(self->mover) ? MF_OK : mf_damaged("it has no kernel for fills and copies");
+    if (!mf_is_mover(self->mover))
+        return mf_damaged("it has no kernel for fills and copies");
+    const mf_function *function;
+    return mf_kernel_function(self->mover, self->device, &function);
 }
 
 /* ---- Data ---- */
@@ -239,14 +241,30 @@ static mf_status take_each(loader *self, mf_status (*take)(loader *self))
     return mf_cursor_status(&self->cursor);
 }
 
-static mf_status take_graph(loader *self)
+static mf_status try_plan(loader *self, mf_cursor *plan)
 {
     mf_list *list;
     MF_TRY(mf_list_create(&list));
-    mf_status status = mf_load_tasks(self->context, &self->cursor, &self->loaded, list);
+    mf_status status = mf_load_tasks(self->context, plan, &self->loaded, list);
     if (status == MF_OK)
         return mf_graph_of_list(self->context, list, &self->graph);
     mf_release(list);
+    return status;
+}
+
+/* The first plan that the device can run. The driver may refuse a kernel in several ways. */
+static mf_status take_plans(loader *self)
+{
+    mf_status status = mf_damaged("it has no plan");
+    bool goes_on = true;
+    for (size_t count = mf_take_count(&self->cursor); count > 0; count--) {
+        size_t size;
+        const char *start = mf_take_bytes(&self->cursor, &size);
+        if (goes_on)
+            status = try_plan(self, &(mf_cursor){.at = start, .end = start + size});
+        goes_on = status == MF_UNSUPPORTED || status == MF_COMPILE_ERROR;
+    }
+    MF_TRY(mf_cursor_status(&self->cursor));
     return status;
 }
 
@@ -262,7 +280,7 @@ static mf_status load(loader *self, const char *path)
     MF_TRY(take_each(self, take_kernel));
     MF_TRY(take_mover(self));
     MF_TRY(take_each(self, take_data));
-    MF_TRY(take_graph(self));
+    MF_TRY(take_plans(self));
     MF_TRY(take_each(self, take_name));
     if (self->cursor.at != self->cursor.end || self->file.left)
         return mf_damaged("there are bytes after its end");

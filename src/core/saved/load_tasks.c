@@ -90,11 +90,18 @@ static void take_shape(mf_cursor *cursor, mf_launch_shape *shape)
     shape->shared_bytes = (uint32_t)mf_take_number(cursor, UINT32_MAX);
 }
 
-/* The device may be smaller than the one that saved the launch. A grid that may shrink is sized
- * when the graph is built. */
-static mf_status check_shape(mf_device *device, mf_kernel *kernel, const mf_launch_shape *shape)
+/* Loads the kernel. The device may be smaller than the one that saved the launch. A grid that may
+ * shrink is sized when the graph is built. */
+static mf_status fit_to_device(mf_device *device, mf_kernel *kernel, const mf_launch_shape *shape)
 {
-    const mf_function *function = mf_kernel_loaded(kernel, device);
+    const mf_function *function;
+    if ((shape->cluster[0] && !device->has_clusters) ||
+        (shape->cooperative && (kernel->linkage.shrinks ? !device->has_grid_barriers
+                                                        : !device->backend->check_residency)))
+        return mf_fail(MF_UNSUPPORTED, "it needs %s, which %s lacks",
+                       shape->cluster[0] ? "thread-block clusters" : "cooperative launches",
+                       device->info.model);
+    MF_TRY(mf_kernel_function(kernel, device, &function));
     uint64_t threads = (uint64_t)shape->block[0] * shape->block[1] * shape->block[2];
     if (threads > function->max_threads || shape->shared_bytes > function->max_shared_bytes)
         return mf_fail(MF_UNSUPPORTED,
@@ -102,15 +109,9 @@ static mf_status check_shape(mf_device *device, mf_kernel *kernel, const mf_laun
                        "%u and %u",
                        shape->shared_bytes, threads, device->info.model, function->max_shared_bytes,
                        function->max_threads);
-    if (!mf_needs_residency(shape))
+    if (!mf_needs_residency(shape) || kernel->linkage.shrinks)
         return MF_OK;
-    if (!device->backend->check_residency || (shape->cluster[0] && !device->has_clusters) ||
-        (shape->cooperative && kernel->linkage.shrinks && !device->has_grid_barriers))
-        return mf_fail(MF_UNSUPPORTED, "it needs %s, which %s lacks",
-                       shape->cluster[0] ? "thread-block clusters" : "cooperative launches",
-                       device->info.model);
-    mf_status status =
-        kernel->linkage.shrinks ? MF_OK : MF_CALL(device, check_residency, NULL, function, shape);
+    mf_status status = MF_CALL(device, check_residency, NULL, function, shape);
     return status == MF_INVALID_VALUE ? MF_UNSUPPORTED : status;
 }
 
@@ -139,7 +140,7 @@ static mf_status take_launch(reader *self, mf_task_request *request)
                               .byte_count = (uint16_t)size,
                               .flags = flags & MF_SAVED_PEER ? MF_TASK_PEER : 0};
     request->detail.shape.cooperative = flags & MF_SAVED_COOPERATIVE;
-    mf_status status = check_shape(request->detail.place->device, kernel, &request->detail.shape);
+    mf_status status = fit_to_device(request->detail.place->device, kernel, &request->detail.shape);
     return status == MF_OK
                ? MF_OK
                : mf_fail(status, "the task '%s': %s", request->options->name, mf_last_error());
@@ -196,6 +197,7 @@ static mf_status take_tasks(reader *self)
         MF_TRY(take_task(self));
     mf_require(self->cursor, self->depth == 0, "a loop or branch has no end");
     check_order(self, &(mf_task){.kind = MF_TASK_KERNEL});
+    mf_require(self->cursor, self->cursor->at == self->cursor->end, "a plan is too long");
     return mf_cursor_status(self->cursor);
 }
 

@@ -12,7 +12,7 @@ typedef struct mf_loaded {
     MF_ARRAY(mf_data *) data;
 } mf_loaded;
 
-/* Reads the lists of sites and tasks, and appends the tasks to `list`, on the context's device. It
+/* Reads a plan, and appends its tasks to `list`, on the context's device. It
  * checks all that lowering relies on. */
 mf_status mf_load_tasks(mf_context *context, mf_cursor *cursor, const mf_loaded *loaded,
                         mf_list *list);

@@ -12,6 +12,11 @@
 #include "core/saved/save_tasks.h"
 #include "core/state/lock.h"
 
+enum {
+    COMMON_SHARED_BYTES =
+        24 << 10 /* of the 48 KiB that every GPU has, less a kernel's static ones */
+};
+
 typedef struct saved_data {
     mf_datum *datum; /* borrowed; NULL for bytes of the graph's own */
     uint64_t count;
@@ -22,13 +27,14 @@ typedef struct saver {
     mf_context *context;
     mf_list *list;    /* retained */
     mf_plan *plan;    /* retained; NULL for an empty list */
+    mf_plan *plain;   /* retained: for GPUs that cannot run `plan`; NULL if there are none */
     mf_kernel *mover; /* retained */
     mf_saved_kernels kernels;
-    MF_ARRAY(saved_data) data; /* numbered as in save_tasks.h, and then data that is only named */
+    MF_ARRAY(saved_data) data; /* the list's slots first */
     mf_named_data *named;      /* owned, and sorted */
     size_t named_count;
     mf_text names; /* these three are owned */
-    mf_text tasks;
+    mf_text plans;
     mf_text description;
 } saver;
 
@@ -40,6 +46,38 @@ static mf_status find_plan(saver *self)
     return mf_unlock(self->context, improvable ? mf_improve_plan(self->context, self->list,
                                                                  MF_FINAL_PLAN, &self->plan)
                                                : MF_OK);
+}
+
+/* Whether lowering has made a kernel that needs more than every GPU has. */
+static bool needs_plain_plan(const mf_plan *plan)
+{
+    for (size_t i = 0; plan && i < plan->nodes.count; i++) {
+        const mf_node *node = &plan->nodes.items[i];
+        if (node->task_count > 1 &&
+            (mf_needs_residency(&node->shape) || node->shape.shared_bytes > COMMON_SHARED_BYTES ||
+             node->byte_count > MF_MAX_ARGUMENT_BYTES))
+            return true;
+    }
+    return false;
+}
+
+static mf_status put_plan(saver *self, const mf_plan *plan)
+{
+    size_t arena = self->data.count;
+    if (plan) {
+        MF_TRY(MF_PUSH(self->data, (saved_data){NULL, plan->arena_bytes, MF_SAVED_SCRATCH}));
+        MF_TRY(MF_PUSH(self->data, (saved_data){NULL, plan->workspace_bytes, MF_SAVED_ZEROS}));
+    }
+    return mf_save_tasks(self->list, plan, arena, &self->kernels, &self->plans);
+}
+
+static mf_status put_plans(saver *self)
+{
+    if (!self->kernels.device->backend->host_addressable && needs_plain_plan(self->plan))
+        MF_TRY(mf_plan_create(self->list, true, MF_PLAIN, &self->plain));
+    mf_put_number(&self->plans, self->plain ? 2 : 1);
+    MF_TRY(put_plan(self, self->plan));
+    return self->plain ? put_plan(self, self->plain) : MF_OK;
 }
 
 /* ---- Data ---- */
@@ -56,7 +94,7 @@ static mf_saved_contents contents_of(const mf_datum *datum)
 static mf_status add_slots(saver *self)
 {
     const mf_list *list = self->list;
-    MF_TRY(MF_RESERVE(self->data, list->slots.count + 2));
+    MF_TRY(MF_RESERVE(self->data, list->slots.count));
     for (size_t i = 0; i < list->slots.count; i++) {
         mf_datum *datum = list->slots.items[i].datum;
         if (datum->detached)
@@ -79,8 +117,7 @@ static mf_status add_slots(saver *self)
         if (plan->uses.items[i].mode & MF_READ)
             data->contents = contents_of(data->datum);
     }
-    MF_TRY(MF_PUSH(self->data, (saved_data){NULL, plan->arena_bytes, MF_SAVED_SCRATCH}));
-    return MF_PUSH(self->data, (saved_data){NULL, plan->workspace_bytes, MF_SAVED_ZEROS});
+    return MF_OK;
 }
 
 static int by_name(const void *a, const void *b)
@@ -193,7 +230,7 @@ static mf_status describe(saver *self)
     size_t mover;
     MF_TRY(add_slots(self));
     MF_TRY(put_names(self));
-    MF_TRY(mf_save_tasks(self->list, self->plan, &self->kernels, &self->tasks));
+    MF_TRY(put_plans(self));
     MF_TRY(mf_mover_generate(&self->mover));
     MF_TRY(mf_saved_kernels_add(&self->kernels, self->mover, &mover));
     mf_put_text(out, MF_VERSION);
@@ -203,7 +240,7 @@ static mf_status describe(saver *self)
     MF_TRY(mf_saved_kernels_describe(&self->kernels, out));
     mf_put_number(out, mover);
     MF_TRY(put_data(self));
-    mf_text_append(out, self->tasks.items, self->tasks.count);
+    mf_text_append(out, self->plans.items, self->plans.count);
     mf_text_append(out, self->names.items, self->names.count);
     return mf_text_status(out);
 }
@@ -248,10 +285,11 @@ mf_status mf_graph_save(mf_graph *graph, const char *path, const mf_named_data *
     free(self.data.items);
     free(self.named);
     mf_text_free(&self.names);
-    mf_text_free(&self.tasks);
+    mf_text_free(&self.plans);
     mf_text_free(&self.description);
     mf_release(self.mover);
     mf_release(self.plan);
+    mf_release(self.plain);
     mf_release(self.list);
     return status == MF_OK ? MF_OK : mf_fail(status, "cannot save %s: %s", path, mf_last_error());
 }

@@ -28,8 +28,6 @@ mf_status mf_saved_kernels_add(mf_saved_kernels *self, mf_kernel *kernel, size_t
         if (self->kernels.items[*index].kernel == kernel)
             return MF_OK;
     size_t module;
-    const mf_function *function;
-    MF_TRY(mf_kernel_function(kernel, self->device, &function));
     MF_TRY(add_module(self, kernel->unit, &module));
     return MF_PUSH(self->kernels, (mf_saved_kernel){.kernel = kernel, .module = module});
 }
@@ -88,11 +86,13 @@ static void put_parameters(mf_text *out, const mf_kernel *kernel)
     }
 }
 
-static void put_kernel(mf_text *out, const mf_saved_kernel *entry, const mf_device *device)
+static mf_status put_kernel(mf_text *out, const mf_saved_kernel *entry, mf_device *device)
 {
+    const mf_function *function;
+    MF_TRY(mf_kernel_function(entry->kernel, device, &function));
     const mf_linkage *linkage = &entry->linkage;
     mf_put_number(out, entry->module);
-    mf_put_text(out, mf_kernel_loaded(entry->kernel, device)->name);
+    mf_put_text(out, function->name);
     put_parameters(out, entry->kernel);
     mf_put_number(out, (linkage->overlaps ? MF_SAVED_OVERLAPS : 0) |
                            (linkage->loops ? MF_SAVED_LOOPS : 0) |
@@ -102,6 +102,7 @@ static void put_kernel(mf_text *out, const mf_saved_kernel *entry, const mf_devi
     mf_put_number(out, linkage->sites.count);
     for (size_t i = 0; i < linkage->sites.count; i++)
         mf_put_number(out, linkage->sites.items[i]);
+    return MF_OK;
 }
 
 mf_status mf_saved_kernels_describe(mf_saved_kernels *self, mf_text *out)
@@ -118,7 +119,7 @@ mf_status mf_saved_kernels_describe(mf_saved_kernels *self, mf_text *out)
     }
     mf_put_number(out, self->kernels.count);
     for (size_t i = 0; i < self->kernels.count; i++)
-        put_kernel(out, &self->kernels.items[i], self->device);
+        MF_TRY(put_kernel(out, &self->kernels.items[i], self->device));
     return MF_OK;
 }
 

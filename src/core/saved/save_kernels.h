@@ -16,7 +16,7 @@ typedef struct mf_saved_module {
 } mf_saved_module;
 
 typedef struct mf_saved_kernel {
-    mf_kernel *kernel; /* borrowed, and loaded on the device */
+    mf_kernel *kernel; /* borrowed */
     size_t module;
     mf_linkage linkage; /* owns its sites */
 } mf_saved_kernel;
@@ -30,7 +30,8 @@ typedef struct mf_saved_kernels {
 /* Finds the kernel's entry. A new one has no linkage, and starts the compiles of its module. */
 mf_status mf_saved_kernels_add(mf_saved_kernels *self, mf_kernel *kernel, size_t *index);
 
-/* Waits for the compiles, and appends the lists of modules and kernels to a description. */
+/* Waits for the compiles, loads the kernels, and appends the lists of modules and kernels to a
+ * description. */
 mf_status mf_saved_kernels_describe(mf_saved_kernels *self, mf_text *out);
 
 /* Writes the sections of the code. */

@@ -11,6 +11,7 @@
 typedef struct writer {
     const mf_list *list;
     const mf_plan *plan;
+    size_t arena;
     mf_saved_kernels *kernels;
     MF_ARRAY(uint64_t) sites; /* owned: the process's numbers of the file's tables */
     mf_text tasks;            /* owned */
@@ -129,7 +130,7 @@ static void put_use(writer *self, const mf_use *use, size_t first_byte, bool may
     view.origin += placement->offset;
     if (argument != MF_NO_ARGUMENT)
         self->words[argument / sizeof(uint64_t)] += placement->offset;
-    put_access(self, self->list->slots.count, flags, argument, &view);
+    put_access(self, self->arena, flags, argument, &view);
 }
 
 /* Workspaces lie in the order of their nodes. */
@@ -143,7 +144,7 @@ static void put_workspace(writer *self, const mf_node *node)
         (mf_span){node->workspace, next < end ? next->workspace : self->plan->workspace_bytes});
     mf_saved_view view = view_of(&region, 1);
     self->words[MF_WORD_WORKSPACE] = node->workspace;
-    put_access(self, self->list->slots.count + 1, MF_SAVED_READS | MF_SAVED_WRITES,
+    put_access(self, self->arena + 1, MF_SAVED_READS | MF_SAVED_WRITES,
                MF_WORD_WORKSPACE * sizeof(uint64_t), &view);
 }
 
@@ -309,18 +310,22 @@ static mf_status put_nodes(writer *self)
     return mf_text_status(&self->tasks);
 }
 
-mf_status mf_save_tasks(const mf_list *list, const mf_plan *plan, mf_saved_kernels *kernels,
-                        mf_text *out)
+mf_status mf_save_tasks(const mf_list *list, const mf_plan *plan, size_t arena,
+                        mf_saved_kernels *kernels, mf_text *out)
 {
-    writer self = {.list = list, .plan = plan, .kernels = kernels};
+    writer self = {.list = list, .plan = plan, .arena = arena, .kernels = kernels};
+    mf_text whole = {0};
     mf_status status = put_nodes(&self);
-    mf_put_number(out, self.sites.count);
+    mf_put_number(&whole, self.sites.count);
     for (size_t i = 0; i < self.sites.count; i++)
-        mf_put_text(out, mf_site_text(self.sites.items[i] << 32, &(int){0}));
-    mf_put_number(out, self.task_count);
-    mf_text_append(out, self.tasks.items, self.tasks.count);
+        mf_put_text(&whole, mf_site_text(self.sites.items[i] << 32, &(int){0}));
+    mf_put_number(&whole, self.task_count);
+    mf_text_append(&whole, self.tasks.items, self.tasks.count);
+    mf_put_bytes(out, whole.items, whole.count);
+    out->failed |= whole.failed;
     free(self.sites.items);
     mf_text_free(&self.tasks);
     mf_text_free(&self.accesses);
+    mf_text_free(&whole);
     return status == MF_OK ? mf_text_status(out) : status;
 }
