@@ -444,20 +444,38 @@ describe("a saved graph's file", function()
     end)
   end)
 
-  it("gives each GPU the best code that it can run", function()
+  local function on_gpu(capability, script)
     if not stand_in.present then
       pending(stand_in.ABSENT)
     end
-    local function on_gpu(capability, script)
-      return select(2, programs.run { "LD_LIBRARY_PATH=" .. stand_in.folder, "LOADS=1",
-        "CAPABILITY=" .. capability, "luajit", "-e", 'local ctx = require("moonflow").context() '
-        .. script:format(path), device = "cuda" })
-    end
+    return select(2, programs.run { "LD_LIBRARY_PATH=" .. stand_in.folder, "LOADS=1",
+      "CAPABILITY=" .. capability, "luajit", "-e", 'local ctx = require("moonflow").context() '
+      .. script:format(path), device = "cuda" })
+  end
+
+  it("gives each GPU the best code that it can run", function()
     assert.same({ "loaded a cubin\n", "" }, { on_gpu(90, "ctx:record(function() end):save(%q)") })
     assert.equal("loaded a cubin\n", (on_gpu(90, "ctx:load_graph(%q)")))
     assert.equal("loaded PTX for sm_90\n", (on_gpu(120, "ctx:load_graph(%q)")))
     assert.matches("^loaded PTX for sm_[67]%d\n$", (on_gpu(86, "ctx:load_graph(%q)")))
     assert.matches("unsupported: .*%(compute capability 5.2%) cannot run code for compute_[67]%d",
       (select(2, on_gpu(52, "ctx:load_graph(%q)"))))
+  end)
+
+  it("runs a loop with separate kernels on a GPU that cannot run it as one", function()
+    local saved, problem = on_gpu(90, [[
+      local x, sum = ctx:data("f32", 4000), ctx:data("f32")
+      ctx:record(function()
+        x:fill(1)
+        ctx:loop_until(function()
+          ctx:parallel_for(#x, function(i) x[i] = x[i] + 1 end)
+          ctx:reduce(sum, "sum", #x, function(i) return x[i] end)
+        end, function() return sum[0] > 1e5 end, { max = 1000 })
+      end):save(%q)]])
+    assert.same({ "loaded a cubin\n", "" }, { saved:match("^[^\n]*\n"), problem })
+    local with_clusters = on_gpu(90, "ctx:load_graph(%q):launch()")
+    assert.matches("a node of 16 blocks", with_clusters)
+    assert.is_nil(with_clusters:match("conditional"))
+    assert.matches("a conditional node", (on_gpu(86, "ctx:load_graph(%q):launch()")))
   end)
 end)

@@ -25,6 +25,12 @@ static void print_parameters(void)
     }
 }
 
+static mf_source source_of(const char *text)
+{
+    return (mf_source){
+        .text = text, .defines = none, .include_dirs = none, .flags = none, .kernels = none};
+}
+
 /* The second compile uses the precompiled header that the first has made. */
 static mf_status compile_again(const mf_source *source)
 {
@@ -37,13 +43,9 @@ static mf_status compile_again(const mf_source *source)
 
 static mf_status compile(const char *text, const char *name, const char **code, size_t *size)
 {
-    mf_source source = {text,
-                        NULL,
-                        none,
-                        none,
-                        none,
-                        (const char *const[]){name, NULL},
-                        strcmp(name, MF_GENERATED_NAME) == 0};
+    mf_source source = source_of(text);
+    source.kernels = (const char *const[]){name, NULL};
+    source.generated = strcmp(name, MF_GENERATED_NAME) == 0;
     MF_TRY(mf_cuda_backend.compile(&device, &source, &output));
     if (source.generated)
         MF_TRY(compile_again(&source));
@@ -88,7 +90,7 @@ static mf_status run(int count, char **words)
     if (count == 3 && strcmp(words[0], "cut") == 0)
         return count_accepted_cuts(words[1], words[2]);
     if (count == 2 && strcmp(words[0], "list") == 0) {
-        mf_source source = {words[1], NULL, none, none, none, none, false};
+        mf_source source = source_of(words[1]);
         MF_TRY(mf_cuda_backend.list_kernels(&device, &source, &output));
         fputs(mf_text_string(&output), stdout);
         return MF_OK;

@@ -5,7 +5,8 @@
  *     INIT        what cuInit returns
  *     GPUS        a letter for each GPU, which is also its UUID; by default "a"
  *     CAPABILITY  of the first GPU; by default 90, which the others have
- *     LOADS       if 1, it copies memory, takes code of generated kernels, and prints its kind
+ *     LOADS       if 1, it copies memory, takes code of generated kernels, and prints its kind and
+ *                 the nodes of graphs
  *     WORK        if set, events stay pending until end_work(), and then give this result */
 #include <cuda.h>
 #include <elf.h>
@@ -251,9 +252,15 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         const char *name;
         void *address;
     } loading[] = {
-        {"cuLibraryLoadData", load_library},     {"cuLibraryGetKernel", get_kernel},
-        {"cuKernelGetName", get_kernel_name},    {"cuKernelGetAttribute", get_kernel_attribute},
-        {"cuKernelGetParamInfo", get_parameter}, {"cuMemcpyAsync", copy},
+        {"cuLibraryLoadData", load_library},
+        {"cuLibraryGetKernel", get_kernel},
+        {"cuKernelGetName", get_kernel_name},
+        {"cuKernelGetAttribute", get_kernel_attribute},
+        {"cuKernelGetParamInfo", get_parameter},
+        {"cuMemcpyAsync", copy},
+        {"cuGraphAddNode", add_node},
+        {"cuOccupancyMaxActiveClusters", get_occupancy},
+        {"cuOccupancyMaxActiveBlocksPerMultiprocessor", get_occupancy},
     };
     (void)cudaVersion;
     (void)flags;

@@ -12,9 +12,9 @@
 #include "core/saved/save_tasks.h"
 #include "core/state/lock.h"
 
+/* Every GPU has 48 KiB, of which a kernel's static arrays may take half. */
 enum {
-    COMMON_SHARED_BYTES =
-        24 << 10 /* of the 48 KiB that every GPU has, less a kernel's static ones */
+    COMMON_SHARED_BYTES = 24 << 10
 };
 
 typedef struct saved_data {

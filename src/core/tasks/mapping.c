@@ -3,7 +3,8 @@
  * sizes keep changing needs few kernels.
  *
  * MOONFLOW_MAPPING is for tests and benchmarks. "thread" gives each index one thread and no more.
- * "separate" keeps loops from becoming one kernel. "gpu" makes the CPU back end run a GPU's mappings. */
+ * "separate" keeps loops from becoming one kernel. "gpu" makes the CPU back end run a GPU's
+ * mappings. */
 #include "core/tasks/mapping.h"
 
 #include "base/powers.h"
@@ -39,11 +40,11 @@ static mode forced;
 __attribute__((constructor)) static void read_mode(void)
 {
     const char *name = getenv("MOONFLOW_MAPPING");
-    forced = !name                     ? CHOOSING
-             : !strcmp(name, "thread") ? ONE_THREAD
+    forced = !name                       ? CHOOSING
+             : !strcmp(name, "thread")   ? ONE_THREAD
              : !strcmp(name, "separate") ? SEPARATE
-             : !strcmp(name, "gpu")    ? EMULATING
-                                       : CHOOSING;
+             : !strcmp(name, "gpu")      ? EMULATING
+                                         : CHOOSING;
 }
 
 bool mf_keeps_kernels_separate(void)
