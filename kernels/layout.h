@@ -44,6 +44,7 @@ enum {
     MF_LOOP_CLUSTER_BLOCKS = 16,   /* the most that any GPU has */
     MF_LOOP_CLUSTER_PARTIALS = 64, /* the blocks that a stage may have in a cluster, */
     MF_LOOP_GRID_PARTIALS = 2048,  /* and in a grid */
+    MF_LOOP_GRID_COPIES = 8,       /* of each letter, so that fewer blocks wait at one address */
     MF_EMULATED_SHARED_BYTES = 64 << 10
 };
 
@@ -51,7 +52,7 @@ enum {
  * up to `folds` reductions. That of a stage in which blocks share a loop may follow. */
 #define MF_LOOP_WORKSPACE(span, folds)                                                             \
     (MF_WORKSPACE_HEADER +                                                                         \
-     ((span) == MF_BLOCK_SPAN ? 0 : 2 * 16 * MF_LOOP_GRID_PARTIALS * ((folds) ? (folds) : 1)))
+     ((span) == MF_BLOCK_SPAN ? 0 : 2 * 16 * MF_LOOP_GRID_COPIES * MF_LOOP_GRID_PARTIALS * ((folds) ? (folds) : 1)))
 
 /* How indices are dealt to threads. From MF_ALONG on, a block's threads share the loops of a few
  * indices. */

@@ -11,13 +11,15 @@ MF_INLINE char *mf_shared_memory()
     return mf_dynamic_memory;
 }
 
-// The same place in the shared memory of another block of the cluster.
+// The same address, kept in a register. The assembler would else work it out again at each use,
+// from a slow special register. A whole warp must call it.
 template <class T>
-MF_INLINE T *mf_in_block(T *address, u32 block)
+MF_INLINE T *mf_remembered(T *shared)
 {
-    u64 other;
-    asm("mapa.u64 %0, %1, %2;" : "=l"(other) : "l"(address), "r"(block));
-    return reinterpret_cast<T *>(other);
+#ifdef MF_TUNE_FORGET // TUNING
+    return shared;
+#endif
+    return static_cast<T *>(__cvta_shared_to_generic(__shfl_sync(~0u, u32(__cvta_generic_to_shared(shared)), 0)));
 }
 
 template <int Threads>
@@ -55,6 +57,13 @@ MF_INLINE char *mf_shared_memory()
     return memory[threadIdx.x / mf_emulated_threads];
 }
 
+template <class T>
+MF_INLINE T *mf_remembered(T *shared)
+{
+    return shared;
+}
+
+// The same place in the shared memory of another block of the cluster.
 template <class T>
 MF_INLINE T *mf_in_block(T *address, u32 block)
 {

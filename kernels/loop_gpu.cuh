@@ -28,10 +28,9 @@ MF_INLINE typename Work::folds mf_fold_tree(const u64 *words)
     return values[0];
 }
 
-// A Work on the threads of another, which passes on the elements of one of its parameters: from
-// shared memory `Back` to their home, or else to the cluster's other blocks. In place of a
-// workspace it has that home, or the block's number and the count of blocks.
-template <class Work, class T, int Word, bool Back>
+// A Work on the threads of another, which hands each element of one of its parameters to a
+// function. It has the address of that in place of a workspace.
+template <class Work, class T, int Word, class Function>
 struct mf_forwarding : Work {
     static constexpr int shared_bytes = 0;
     static constexpr bool folding = false, binned = false, has_tail = false, stoppable = false;
@@ -50,16 +49,7 @@ struct mf_forwarding : Work {
 
     static MF_INLINE void store(const u64 *w, typename Work::point at, const T &value)
     {
-        T *element = mf_element<T, 1>(w + Word, at);
-        const u64 where = w[MF_WORD_WORKSPACE];
-        if constexpr (Back) {
-            mf_address<T>(where)[element - mf_address<T>(w[Word])] = value;
-        } else {
-#pragma unroll 4
-            for (u32 block = 0; block < u32(where); block++)
-                if (block != where >> 32)
-                    *mf_in_block(element, block) = value;
-        }
+        (*reinterpret_cast<Function *>(w[MF_WORD_WORKSPACE]))(*mf_element<T, 1>(w + Word, at), value);
     }
 };
 
@@ -93,7 +83,7 @@ struct mf_loop_threads {
                        : Span == MF_GRID_SPAN ? gridDim.x
                                               : mf_min(gridDim.x, u32(MF_LOOP_CLUSTER_BLOCKS));
 
-    static MF_INLINE Memory &memory()
+    static MF_INLINE Memory &declare_memory()
     {
         __shared__ Memory memory;
         return memory;
@@ -114,7 +104,7 @@ struct mf_loop_threads {
     const u32 thread = threadIdx.x % (mf_emulated_threads = Threads);
     const u32 block = threadIdx.x / Threads, blocks = blockDim.x / Threads;
 
-    static MF_INLINE Memory &memory()
+    static MF_INLINE Memory &declare_memory()
     {
         static thread_local Memory memory[1024 / Threads];
         return memory[threadIdx.x / Threads];
@@ -131,12 +121,15 @@ struct mf_loop_threads {
     }
 #endif
 
+    Memory &memory = *mf_remembered(&declare_memory());
+    char *const copies = mf_remembered(mf_shared_memory());
+
     MF_INLINE mf_loop_threads(const u64 *arguments) : w(arguments)
     {
-        mail.open(memory().mail, w[MF_WORD_WORKSPACE], thread);
+        mail.open(memory.mail, w[MF_WORD_WORKSPACE], thread, block);
         if (leads()) {
-            memory().asked_at = nanoseconds();
-            memory().interval = first_interval;
+            memory.asked_at = nanoseconds();
+            memory.interval = first_interval;
         }
     }
 
@@ -150,40 +143,40 @@ struct mf_loop_threads {
     // Folds the results of a stage's `count` blocks as its last block would. Folding in the
     // identity changes no bit, so the steps that only do that are left out.
     template <class Work, bool Orders>
-    MF_INLINE typename Work::folds collect(u32 count)
+    MF_INLINE typename Work::folds collect(u32 count, u32 more_bytes = 0)
     {
         typedef typename Work::folds folds_type;
         typedef mf_words<sizeof(folds_type) / 8> raw;
         const u32 entries = mf_max(count, blocks);
-        mail.expect(memory().mail, thread, entries * (sizeof(raw) / 8));
+        mail.expect(memory.mail, thread, entries * sizeof(raw) + more_bytes);
         if (thread < (entries <= MF_WARP ? MF_WARP : Work::threads)) {
             folds_type folds;
 #pragma unroll 1
             for (u32 entry = thread; entry < entries; entry += Work::threads)
                 Work::combine(folds,
                               mf_bits<folds_type>(mail.template receive<Orders, sizeof(raw) / 8>(
-                                  memory().mail, entry)));
+                                  memory.mail, entry)));
             MF_UNROLL for (u32 offset = MF_WARP / 2; offset > 0; offset /= 2) if (offset < count)
                 Work::combine(folds, mf_exchange(folds, offset));
             if (thread % MF_WARP == 0)
-                reinterpret_cast<raw *>(memory().totals)[thread / MF_WARP] = mf_bits<raw>(folds);
+                reinterpret_cast<raw *>(memory.totals)[thread / MF_WARP] = mf_bits<raw>(folds);
         }
         mail.exchange++;
         sync_block();
-        return count <= MF_WARP ? mf_fold_tree<Work, 1>(memory().totals)
-                                : mf_fold_tree<Work, Work::threads / MF_WARP>(memory().totals);
+        return count <= MF_WARP ? mf_fold_tree<Work, 1>(memory.totals)
+                                : mf_fold_tree<Work, Work::threads / MF_WARP>(memory.totals);
     }
 
-    template <bool Orders>
-    MF_INLINE u32 exchange(u32 value)
+    template <bool Orders = false>
+    MF_INLINE u32 exchange(u32 value, u32 more_bytes = 0)
     {
         sync_block();
         if (thread < MF_WARP) {
             const mf_words<1> message = {{__shfl_sync(~0u, value, 0)}};
             if (thread < Mail::targets && thread < blocks)
-                mail.template send<Orders>(memory().mail, block, thread, message);
+                mail.template send<Orders>(memory.mail, block, thread, message);
         }
-        return u32(collect<mf_vote, Orders>(1).value);
+        return u32(collect<mf_vote, Orders>(1, more_bytes).value);
     }
 
     MF_INLINE u32 from_leader(u32 value)
@@ -199,8 +192,16 @@ struct mf_loop_threads {
         else if constexpr (Span == MF_CLUSTER_SPAN)
             mf_sync_cluster();
 #endif
-        else
+#ifdef MF_TUNE_LETTERS // TUNING
+        else if (true)
             exchange<true>(0);
+#endif
+        else {
+            sync_block();
+            if (thread == 0)
+                mail.meet(block, blocks);
+            sync_block();
+        }
     }
 
     // ---- Stages ----
@@ -217,9 +218,9 @@ struct mf_loop_threads {
         sync_block();
         if (slot < Slots && entry < mf_max(count, blocks) && target < blocks) {
             const folds_type partial =
-                entry < count ? mf_fold_tree<Work, warps>(memory().warps + slot * warps * size)
+                entry < count ? mf_fold_tree<Work, warps>(memory.warps + slot * warps * size)
                               : folds_type();
-            mail.template send<Orders>(memory().mail, entry, target,
+            mail.template send<Orders>(memory.mail, entry, target,
                                        mf_bits<mf_words<size>>(partial));
         }
     }
@@ -257,16 +258,14 @@ struct mf_loop_threads {
         constexpr u32 warps = Work::threads / MF_WARP, size = sizeof(typename Work::folds) / 8;
         constexpr u32 slots = Work::folding ? most_warps / warps / Sharers * Sharers : ~0u >> 1;
         const u32 count = grid.x * grid.y * grid.z;
-        const u32 part = thread / Work::threads;
+        const u32 part = thread % Threads / Work::threads;
 #pragma unroll 1
         for (u32 first = 0;; first += slots) {
 #pragma unroll 1
-            for (u32 slot = part; part < Sharers && slot < slots; slot += Sharers) {
-                const u32 number = block + (first + slot) * blocks;
-                if (number >= count)
-                    break;
-                play<Work, Tail>(own.w, grid, number, memory().warps + slot * warps * size);
-            }
+            for (u32 slot = part, number = block + (first + part) * blocks;
+                 part < Sharers && number < count && (count <= slots || slot < slots);
+                 slot += Sharers, number += Sharers * blocks)
+                play<Work, Tail>(own.w, grid, number, memory.warps + slot * warps * size);
             if constexpr (Work::folding)
                 send_partials<Work, Orders, slots>(first, count);
             if (!Work::folding || count <= slots || block + (first + slots) * blocks >= count)
@@ -287,13 +286,13 @@ struct mf_loop_threads {
     MF_INLINE u32 ask_host()
     {
         const mf_guard guard = mf_guard_at(w, 0);
-        const u64 now = nanoseconds(), spent = now - memory().asked_at;
+        const u64 now = nanoseconds(), spent = now - memory.asked_at;
         const u32 found =
             (guard.record[0] ? failed : 0) | (mf_reads_stop(guard.record) ? stopped : 0);
-        const float fit = float(memory().interval) * 1e6f / float(spent + 1);
-        memory().interval = u32(mf_max(1.f, mf_min(fit, float(longest_interval))));
-        memory().asked_at = now;
-        return memory().interval << 2 | found;
+        const float fit = float(memory.interval) * 1e6f / float(spent + 1);
+        memory.interval = u32(mf_max(1.f, mf_min(fit, float(longest_interval))));
+        memory.asked_at = now;
+        return memory.interval << 2 | found;
     }
 
     // As mf_keeps_going, with one answer for all threads.
@@ -324,26 +323,38 @@ struct mf_loop_threads {
 
     MF_INLINE u64 on_chip(u64 offset) const
     {
-        return u64(mf_shared_memory() + u32(offset));
+        return u64(copies + u32(offset));
     }
 
     // `place` is the offset and the count of the copy in shared memory.
     template <class T, bool Back>
     MF_INLINE void copy(const u64 *place, u64 address)
     {
-        T *near = reinterpret_cast<T *>(mf_shared_memory() + u32(place[0]));
+        T *near = reinterpret_cast<T *>(copies + u32(place[0]));
         T *far = mf_address<T>(address);
 #pragma unroll 4
         for (u32 k = thread; k < u32(place[1]); k += Threads)
             (Back ? far : near)[k] = (Back ? near : far)[k];
     }
 
-    // `Word` of `own` is an element parameter of the Work's, whose address in memory is `home`.
+    // `Word` of `own` is an element parameter of the Work's, whose address in memory is `home`. Its
+    // owners store it `Back` there, or else send it to all blocks, which wait for it.
     template <class Work, u32 Sharers, class T, int Word, bool Back, int Count>
     MF_INLINE void forward(mf_words<Count> own, u64 home, mf_blocks grid)
     {
-        own.w[MF_WORD_WORKSPACE] = Back ? home : u64(block) << 32 | blocks;
-        sweep<mf_forwarding<Work, T, Word, Back>, void, Sharers, false>(own, grid);
+        const T *const first = mf_address<T>(own.w[Word]);
+        auto pass_on = [&](T &element, T value) MF_LAMBDA {
+            if constexpr (Back) {
+                mf_address<T>(home)[&element - first] = value;
+            } else {
+                MF_ROLLED for (u32 target = 0; target < blocks; target++)
+                    mail.send_element(memory.mail, element, target, value);
+            }
+        };
+        own.w[MF_WORD_WORKSPACE] = u64(&pass_on);
+        sweep<mf_forwarding<Work, T, Word, decltype(pass_on)>, void, Sharers, false>(own, grid);
+        if constexpr (!Back)
+            exchange(0, u32(own.w[Work::range + MF_WORD_TOTAL]) * sizeof(T));
     }
 
     MF_INLINE void begin()

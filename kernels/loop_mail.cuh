@@ -14,7 +14,10 @@
 // from one launch to the next. With `Orders`, the sender's block has written all that it had to.
 template <int Words>
 struct mf_grid_mail {
-    static constexpr int targets = 1;
+#ifndef MF_TUNE_COPIES // TUNING
+#define MF_TUNE_COPIES 4
+#endif
+    static constexpr int targets = MF_TUNE_COPIES;
     struct Memory {
     };
     struct alignas(16) Letter {
@@ -23,11 +26,44 @@ struct mf_grid_mail {
 
     u64 workspace;
     u64 exchange;
+    u32 target; // whose copies this block reads
+    u32 phase;  // the count of arrivals at barriers, of which only the top bit matters
 
-    MF_INLINE void open(Memory &, u64 address, u32)
+    MF_INLINE void open(Memory &, u64 address, u32, u32 block)
     {
         workspace = address;
         exchange = *mf_address<u64>(workspace) + 1;
+        target = block % targets;
+        phase = *arrivals();
+    }
+
+    MF_INLINE volatile u32 *arrivals() const
+    {
+        return mf_address<volatile u32>(workspace + sizeof exchange);
+    }
+
+    // One thread of each block calls it. The blocks' shares add up to the top bit.
+    MF_INLINE void meet(u32 block, u32 blocks)
+    {
+        const u32 share = block ? 1 : (1U << 31) - (blocks - 1);
+        u32 seen;
+#ifdef MF_PTX
+        asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(arrivals()), "r"(share) : "memory");
+#else
+        *arrivals() = *arrivals() + share;
+#endif
+        MF_SPIN
+        {
+#ifdef MF_PTX
+            asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals()) : "memory");
+#else
+            __nanosleep(0);
+            seen = *arrivals();
+#endif
+            if ((seen ^ phase) >> 31)
+                break;
+        }
+        phase = seen;
     }
 
     // After an exchange, by which all have read the number.
@@ -37,10 +73,10 @@ struct mf_grid_mail {
             *mf_address<u64>(workspace) = exchange;
     }
 
-    MF_INLINE Letter *letter(u32 entry, int word) const
+    MF_INLINE Letter *letter(u32 copy, u32 entry, int word) const
     {
         return mf_address<Letter>(workspace + MF_WORKSPACE_HEADER) +
-               ((u32(exchange) % 2 * Words + word) * MF_LOOP_GRID_PARTIALS + entry);
+               (((u32(exchange) % 2 * Words + word) * targets + copy) * MF_LOOP_GRID_PARTIALS + entry);
     }
 
     template <bool Orders>
@@ -83,14 +119,23 @@ struct mf_grid_mail {
     }
 
     template <bool Orders, int Count>
-    MF_INLINE void send(Memory &, u32 entry, u32, const mf_words<Count> &message)
+    MF_INLINE void send(Memory &, u32 entry, u32 copy, const mf_words<Count> &message)
     {
-        store<Orders>(letter(entry, 0), {message.w[0], exchange});
+        store<Orders>(letter(copy, entry, 0), {message.w[0], exchange});
         MF_UNROLL for (int k = 1; k < Count; k++)
-            store<false>(letter(entry, k), {message.w[k], exchange});
+            store<false>(letter(copy, entry, k), {message.w[k], exchange});
     }
 
-    // All threads call this between sending and receiving.
+    // The emulator's cluster uses this mail, where a plain store will do.
+    template <class T>
+    MF_INLINE void send_element(Memory &, T &element, u32 block, T value)
+    {
+#ifndef MF_PTX
+        *mf_in_block(&element, block) = value;
+#endif
+    }
+
+    // All threads call this between sending and receiving, with the bytes that the block gets.
     MF_INLINE void expect(Memory &, u32, u32)
     {
     }
@@ -105,7 +150,7 @@ struct mf_grid_mail {
             MF_UNROLL for (int k = Count - 1; k >= 0; k--)
             {
                 const Letter found =
-                    k ? load<false>(letter(entry, k)) : load<Orders>(letter(entry, k));
+                    k ? load<false>(letter(target, entry, k)) : load<Orders>(letter(target, entry, k));
                 message.w[k] = found.word;
                 complete &= found.exchange == exchange;
             }
@@ -125,7 +170,7 @@ struct mf_block_mail {
 
     u32 exchange;
 
-    MF_INLINE void open(Memory &, u64, u32)
+    MF_INLINE void open(Memory &, u64, u32, u32)
     {
         exchange = 0;
     }
@@ -182,19 +227,21 @@ struct mf_cluster_mail {
 
     u32 exchange;
 
-    static MF_INLINE u32 local(const u64 &word)
+    template <class T>
+    static MF_INLINE u32 local(const T &word)
     {
         return u32(__cvta_generic_to_shared(&word));
     }
 
-    static MF_INLINE u32 in_block(const u64 &word, u32 block)
+    template <class T>
+    static MF_INLINE u32 in_block(const T &word, u32 block)
     {
         u32 address;
         asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(local(word)), "r"(block));
         return address;
     }
 
-    MF_INLINE void open(Memory &memory, u64, u32 thread)
+    MF_INLINE void open(Memory &memory, u64, u32 thread, u32)
     {
         exchange = 0;
         if (thread < 2)
@@ -208,21 +255,31 @@ struct mf_cluster_mail {
     {
     }
 
+    // The element has 4 or 8 bytes, which count towards the next exchange.
+    template <class T>
+    MF_INLINE void send_element(Memory &memory, T &element, u32 block, T value)
+    {
+        const u32 to = in_block(element, block), barrier = in_block(memory.barriers[exchange % 2], block);
+#define MF_SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+        if constexpr (sizeof value == 4)
+            asm volatile(MF_SEND ".b32 [%0], %1, [%2];" ::"r"(to), "r"(mf_bits<u32>(value)), "r"(barrier) : "memory");
+        else
+            asm volatile(MF_SEND ".b64 [%0], %1, [%2];" ::"r"(to), "l"(mf_bits<u64>(value)), "r"(barrier) : "memory");
+    }
+
     template <bool Orders, int Count>
     MF_INLINE void send(Memory &memory, u32 entry, u32 target, const mf_words<Count> &message)
     {
-        MF_UNROLL for (int k = 0; k < Count; k++) asm volatile(
-            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
-                in_block(memory.boxes[exchange % 2][k][entry], target)),
-            "l"(message.w[k]), "r"(in_block(memory.barriers[exchange % 2], target)) : "memory");
+        MF_UNROLL for (int k = 0; k < Count; k++)
+            send_element(memory, memory.boxes[exchange % 2][k][entry], target, message.w[k]);
     }
 
-    MF_INLINE void expect(Memory &memory, u32 thread, u32 words)
+    MF_INLINE void expect(Memory &memory, u32 thread, u32 bytes)
     {
         if (thread == 0)
             asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(
                              local(memory.barriers[exchange % 2])),
-                         "r"(words * 8)
+                         "r"(bytes)
                          : "memory");
     }
 

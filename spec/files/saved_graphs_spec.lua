@@ -121,6 +121,11 @@ support.describe("a saved graph", function(device)
     loaded, data = reload(loaded, data)
     loaded:launch()
     assert_same_values(named, data)
+  end)
+
+  it("with a loop node is refused under `host_loops`", function()
+    local large = ctx:data("u8", 2 ^ 23) -- so that the loop is not one kernel
+    ctx:record(function() ctx:loop(1000, function() large:fill(0) end) end):save(path)
     local guarded = mf.context { device = device, host_loops = true }
     raises("unsupported", "host_loops", function() guarded:load_graph(path) end)
     guarded:finalize()

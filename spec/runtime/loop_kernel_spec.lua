@@ -17,7 +17,7 @@ local function rotation(ctx, n)
   return x, total, function()
     local old = ctx:temp("f64", n):copy(x)
     ctx:parallel_for(n, function(i) x[i] = old[(i + 1) % n] end)
-    ctx:parallel_for(1, function() total[0] = total[0] + 1 end)
+    ctx:reduce(total:rw(), "sum", n, function(i) return x[i] == 0 and 1 or 0 end)
   end
 end
 
@@ -75,7 +75,7 @@ support.describe("A loop as one kernel", function(device)
 
   it("leaves alone CUDA C, large ranges and long bodies", function()
     local x, total, body = rotation(ctx, 50)
-    local large = ctx:zeros("u8", 2 ^ 21)
+    local large = ctx:zeros("u8", 2 ^ 23)
     for _, more in ipairs {
       function() ctx:launch(fixtures.kernels.add, 1, 1, 0, total) end,
       function() large:fill(1) end,
@@ -138,6 +138,20 @@ describe("A loop as one kernel", function()
       assert.matches(span, ctx:profile(function() graph:launch() end)[1].mapping)
       graph:launch { place = green }
       assert.equal(120, x:get()[1])
+    end
+    ctx:finalize()
+  end)
+
+  support.gpu_it("leaves alone a middling loop that has no fold to save", function()
+    local ctx = mf.context { device = "cuda" }
+    for _, case in ipairs { { 10000, 1 }, { 100000, 0 } } do
+      local n, before = case[1], ctx:stats().fused_loops
+      local x, y = ctx:zeros("f32", n), ctx:data("f32", n)
+      ctx:loop(40, function()
+        ctx:parallel_for(n, function(i) y[i] = x[n - 1 - i] + 1 end)
+        ctx:parallel_for(n, function(i) x[i] = y[n - 1 - i] end)
+      end)
+      assert.same({ 40, case[2] }, { x:get()[1], ctx:stats().fused_loops - before })
     end
     ctx:finalize()
   end)
@@ -208,7 +222,7 @@ describe("A GPU's loop kernel", function()
   end)
 
   -- The emulator is a small GPU, so it reaches each span with fewer elements.
-  for span, case in ipairs { { "block", 250, 250 }, { "cluster", 700, 2000 }, { "grid", 3000, 50000 } } do
+  for span, case in ipairs { { "block", 250, 250 }, { "cluster", 1200, 1500 }, { "grid", 3000, 50000 } } do
     local title = ("solves in a %s, with one barrier, and ends after a failed check"):format(case[1])
 
     it(title, function()
@@ -220,7 +234,9 @@ describe("A GPU's loop kernel", function()
         if loop then
           found = found + 1
           assert.equal(span, tonumber(loop:match("%d")))
-          assert.equal(1, select(2, loop:gsub("all%.barrier", "")))
+          local meeting = case[1] == "cluster" and "all%.forward<[^>]*0>" or "all%.barrier"
+          assert.same({ 1, 1 }, { select(2, loop:gsub(meeting, "")),
+            select(2, loop:gsub("all%.forward<[^>]*0>", "all.barrier"):gsub("all%.barrier", "")) })
           assert.equal(case[1] ~= "grid", loop:find("on_chip") ~= nil)
           assert(not probe or probe("compile", 90, source, "mf_generated"):find("cubin\n$"))
         end

@@ -408,7 +408,7 @@ support.describe("The passes", function(device)
 
     it("stops a loop with a condition at the very pass, and at its max", function()
       local on = both_ways(function(ctx, x, y)
-        local left, done, large = ctx:scalar("i32"), {}, ctx:data("u8", 2 ^ 21)
+        local left, done, large = ctx:scalar("i32"), {}, ctx:data("u8", 2 ^ 23)
         local function body()
           large:fill(0) -- so that the loop is not one kernel
           ctx:parallel_for(N, grow, y, x)

@@ -112,7 +112,7 @@ support.describe("A profile", function(device)
   end)
 
   it("leaves out the copies of an unrolled loop's body that did nothing", function()
-    local large = ctx:data("u8", 2 ^ 21) -- so that the loop is not one kernel
+    local large = ctx:data("u8", 2 ^ 23) -- so that the loop is not one kernel
     local profile = ctx:profile(function()
       ctx:loop_until(function()
         increment(x)

@@ -1,6 +1,7 @@
 /* Two accesses need a barrier between them if they may overlap, one writes, and they may be made by
  * different threads. Folding a reduction makes all threads meet, which is enough to keep a write
  * after a read. It makes writes visible only if it is asked to, since that empties the caches.
+ * Spreading elements to a cluster's blocks is such a meeting too, and makes those visible.
  *
  * The actions are walked in order with the set of accesses that no barrier has yet settled. Where
  * paths join, their sets are united, and a loop is walked until its set stops growing. Barriers are
@@ -87,11 +88,14 @@ static void visit(walk *self, size_t index)
         settle(self, PENDING);
     }
     bool folds = action->kind == MF_SWEEP && action->stage->group.reductions;
+    bool meets = folds;
+    for (size_t i = 0; i < loop->accesses.count; i++)
+        meets |= loop->accesses.items[i].action == index && mf_spreads(loop, &loop->accesses.items[i]);
     for (size_t i = 0; i < loop->accesses.count; i++) {
         const mf_loop_access *access = &loop->accesses.items[i];
         self->states[i] = access->action == index ? PENDING : self->states[i];
-        if (folds && self->states[i])
-            self->states[i] = access->use->mode & MF_WRITE ? BEFORE_FOLD : SETTLED;
+        if (meets && self->states[i])
+            self->states[i] = access->use->mode & MF_WRITE && !mf_spreads(loop, access) ? BEFORE_FOLD : SETTLED;
     }
     /* A cluster's folds pass no cache, so a barrier there would be one more step all the same. */
     self->fold = folds && loop->choice.span != MF_CLUSTER_SPAN ? action : self->fold;

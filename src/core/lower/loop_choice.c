@@ -1,6 +1,7 @@
-/* A loop kernel saves a microsecond or two for each kernel of an iteration. But it has half the
- * threads of an ordinary launch, or fewer, and its stages share one count of registers. So it takes
- * loops whose tasks are small. The numbers come from the `loops` cases of `make bench`. */
+/* A loop kernel saves about two microseconds for each fold. Where a kernel only waits for the one
+ * before, a block's barrier saves one, a cluster's nothing, and a grid's loses half. The kernel has
+ * half the threads of an ordinary launch, or fewer. So it takes small loops, and middling ones that
+ * fold often enough. The numbers come from the `loops` cases of `make bench`. */
 #include "core/lower/loop_choice.h"
 
 #include "base/powers.h"
@@ -15,8 +16,9 @@ enum {
     MAX_SOURCE_BYTES = 128 << 10,
     OWN_BYTES = 3 << 10, /* of the arguments, for the loop's steps and its own words */
 
-    SMALL = 1 << 14, /* threads: a task of no more always suits */
-    ROUNDS = 2,      /* in which the device's threads get through a light task */
+    SMALL = 12 << 10, /* elements: a loop whose tasks have no more is always taken */
+    ROUNDS = 2,       /* in which the device's threads get through a light task */
+    WAITS_PER_FOLD = 2,
     STATIC_SHARED_BYTES = 24 << 10,
     MAX_SHARED_BYTES = 160 << 10,  /* the rest is the cache's */
     STAGE_SHARED_BYTES = 48 << 10, /* the most that a block of a stage has */
@@ -29,10 +31,18 @@ typedef struct needs {
     uint64_t blocks;
     uint64_t threads; /* in all blocks */
     uint64_t block_threads;
+    uint64_t elements;
     uint32_t workers;
     bool heavy;
     bool has_barriers;
+    bool too_large; /* to run as fast as in its own launch */
 } needs;
+
+/* What an iteration does. That of an inner bracket counts four times. */
+typedef struct steps {
+    uint64_t folds; /* and branches, which save as much */
+    uint64_t waits;
+} steps;
 
 /* A loop that could be shared and is not, though its indices are few, is short. */
 static bool is_heavy(const mf_body *body)
@@ -75,26 +85,67 @@ static bool add_task(const mf_list *list, size_t index, const mf_device *device,
     joint->emulated = mapping.emulated;
     if (!mapping.for_gpu)
         return words[MF_WORD_TOTAL] <= CPU_INDICES;
-    if (getenv("MOONFLOW_TUNE_SPAN")) /* TUNING */
-        return blocks <= MF_LOOP_GRID_PARTIALS || !task->body->reduction;
-    uint64_t each = heavy && mapping.layout < MF_ALONG ? MF_BLOCK : ROUNDS * MF_MAX_BLOCK;
-    return blocks <= MF_LOOP_GRID_PARTIALS && mapping.unroll * (mapping.layout < MF_ALONG) < 2 &&
-           threads <= mf_max(each * mf_multiprocessors(device), SMALL);
+    bool is_team = mapping.layout >= MF_ALONG;
+    uint64_t each = is_team ? MF_MAX_BLOCK / 2 : heavy ? MF_BLOCK : ROUNDS * MF_MAX_BLOCK;
+    most->elements = mf_max(most->elements, is_team ? threads * mapping.unroll * mapping.width
+                                                    : words[MF_WORD_TOTAL]);
+    most->too_large |= threads > each * mf_multiprocessors(device) || (!is_team && mapping.unroll > 1);
+    return blocks <= MF_LOOP_GRID_PARTIALS;
+}
+
+/* Whether the task indexes an array that tasks `first` up to `end` write. */
+static bool gathers_results(const mf_list *list, size_t task, size_t first, size_t end)
+{
+    const mf_body *body = list->tasks.items[task].body;
+    mf_uses all = mf_uses_of(list, first, end);
+    for (const mf_parameter_layout *slot = body->slots; slot < body->slots + body->slot_count; slot++) {
+        if (slot->parameter.kind != MF_BODY_ARRAY || slot->parameter.rank == 0)
+            continue;
+        const mf_use *use = &mf_uses_of(list, task, task + 1).items[slot->operand];
+        for (size_t i = 0; i < all.count; i++)
+            if (all.items[i].slot == use->slot && all.items[i].mode & MF_WRITE)
+                return true;
+    }
+    return false;
+}
+
+/* An estimate, since the tasks are not grouped yet. */
+static steps count_steps(const mf_list *list, size_t first, size_t end)
+{
+    steps count = {0};
+    uint64_t weight = 1;
+    mf_piece before = {0};
+    for (size_t i = first; i < end; i++) {
+        const mf_task *task = &list->tasks.items[i];
+        mf_piece piece = {.body = task->body, .words = mf_task_words(list, task)};
+        if (task->kind != MF_TASK_KERNEL) {
+            count.folds += task->kind == MF_TASK_IF ? weight : 0;
+            weight = task->kind == MF_TASK_END ? weight / 4 : weight * 4;
+        } else if (!mf_is_serial(&piece)) {
+            bool waits = gathers_results(list, i, first, end) ||
+                         (before.body && !mf_same_range(&before, &piece));
+            bool joins = !waits && before.body && before.body->reduction;
+            count.waits += waits ? weight : 0;
+            count.folds += piece.body->reduction && !joins ? weight : 0;
+            before = piece;
+        }
+    }
+    return count;
 }
 
 /* Each block of a task gets a multiprocessor to itself while there are enough, as it would in an
  * ordinary launch, unless the task is so light that a cheaper barrier matters more. */
-static bool choose_threads(const mf_device *device, needs most, mf_loop_choice *out)
+static bool choose_threads(const mf_device *device, needs most, steps count, mf_loop_choice *out)
 {
     bool emulated = out->mapping.emulated;
     uint64_t multiprocessors = mf_multiprocessors(device);
     uint64_t cluster = mf_min(MF_LOOP_CLUSTER_BLOCKS, multiprocessors / 2);
     bool light = !most.heavy && out->mapping.layout < MF_ALONG;
     uint64_t room = multiprocessors;
-    if (most.blocks == 1 || (light && most.threads <= MF_MAX_BLOCK / 2)) {
+    if (most.blocks == 1 || (light && most.threads <= (count.folds ? 1U : 3U) * MF_MAX_BLOCK)) {
         out->span = MF_BLOCK_SPAN;
         room = 1;
-    } else if ((device->has_clusters || emulated) && most.blocks <= (light ? 2 : 1) * cluster) {
+    } else if ((device->has_clusters || emulated) && most.blocks <= (light ? 4 : 1) * cluster) {
         out->span = MF_CLUSTER_SPAN;
         room = cluster;
     } else if (device->has_grid_barriers || emulated) {
@@ -103,7 +154,7 @@ static bool choose_threads(const mf_device *device, needs most, mf_loop_choice *
         return false;
     }
     const char *tune = getenv("MOONFLOW_TUNE_SPAN"); /* TUNING */
-    if (tune) {
+    if (tune && tune[0] != 'f') {
         out->span = tune[0] == 'b'   ? MF_BLOCK_SPAN
                     : tune[0] == 'c' ? MF_CLUSTER_SPAN
                                      : MF_GRID_SPAN;
@@ -156,10 +207,15 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
     if (!most.blocks || brackets > MAX_BRACKETS || bytes > MF_MAX_NODE_BYTES ||
         source_bytes > MAX_SOURCE_BYTES)
         return false;
-    if (out->mapping.for_gpu)
-        return choose_threads(device, most, out);
-    out->span = MF_CPU_SPAN;
-    out->blocks = most.workers;
-    out->threads = 1;
-    return true;
+    if (!out->mapping.for_gpu) {
+        out->span = MF_CPU_SPAN;
+        out->blocks = most.workers;
+        out->threads = 1;
+        return true;
+    }
+    steps count = count_steps(list, first, end);
+    if (getenv("MOONFLOW_TUNE_SPAN")) /* TUNING */
+        return choose_threads(device, most, count, out); /* TUNING */
+    return (most.elements <= SMALL || (!most.too_large && count.waits <= WAITS_PER_FOLD * count.folds)) &&
+           choose_threads(device, most, count, out);
 }

@@ -72,4 +72,11 @@ typedef struct mf_loop_layout {
     uint32_t shared_bytes;             /* the stages' own, and then the data's copies */
 } mf_loop_layout;
 
+/* Whether the access's sweep ends by sending the elements to all blocks of the cluster. */
+static inline bool mf_spreads(const mf_loop_layout *loop, const mf_loop_access *access)
+{
+    const mf_loop_datum *datum = &loop->data[access->use->slot];
+    return access->use->mode & MF_WRITE && datum->spread && datum->residence == MF_IN_SHARED;
+}
+
 #endif

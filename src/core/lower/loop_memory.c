@@ -7,7 +7,7 @@
  *
  * Shared memory takes the smallest arrays first. Each block of a cluster has a whole copy, so data
  * that is written must have an owner for each element, who writes it back. If other threads read
- * it, the owners also store to the other blocks' copies, which pays only for small data. A grid's
+ * it, the owners also send it to the other blocks' copies, which pays only for small data. A grid's
  * blocks are too many for any copy to pay. */
 #include "core/lower/loop_memory.h"
 
@@ -16,7 +16,7 @@
 
 enum {
     MAX_SCALARS = 16,
-    MAX_SPREAD_BYTES = 16 << 10,
+    MAX_SPREAD_BYTES = 12 << 10,
     COPY_ALIGNMENT = 16
 };
 
@@ -125,10 +125,11 @@ static void find_writer(const mf_loop_layout *loop, mf_loop_datum *datum)
             return;
         datum->spread = true;
     }
-    if (!datum->spread || bytes_of(loop, datum) <= MAX_SPREAD_BYTES)
+    uint64_t size = bytes_of(loop, datum) / datum->count;
+    if (!datum->spread || ((size == 4 || size == 8) && bytes_of(loop, datum) <= MAX_SPREAD_BYTES))
         datum->writer = writer;
-    if (getenv("MOONFLOW_TUNE_NO_PREFETCH")) /* TUNING */
-        datum->writer = NULL;
+    if (getenv("MOONFLOW_TUNE_NO_PREFETCH") && datum->spread) /* TUNING */
+        datum->writer = datum->writer ? NULL : writer;
 }
 
 static mf_loop_datum *smallest_array(const mf_loop_layout *loop)

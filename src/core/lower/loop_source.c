@@ -62,9 +62,7 @@ static void write_address(writer *self, const mf_stage *stage, const mf_loop_acc
         mf_text_format(&self->text, "own.w[%zu] = 0;\n", range + MF_WORDS_PER_DIMENSION * k);
 }
 
-/* Where one piece has its range compiled in, others over that range may too, at no cost in
- * compiles.
- */
+/* Where one piece has its range compiled in, so may others over that range, with no more compiles. */
 static bool has_constant_range(const mf_loop_layout *loop, const mf_piece *piece)
 {
     for (size_t i = 0; i < loop->accesses.count; i++) {
@@ -141,9 +139,7 @@ static void write_sweep(writer *self, size_t index)
     mf_text_put(&self->text, ");\n");
     for (size_t i = 0; i < loop->accesses.count; i++) {
         const mf_loop_access *access = &loop->accesses.items[i];
-        const mf_loop_datum *datum = &loop->data[access->use->slot];
-        if (access->action == index && access->use->mode & MF_WRITE && datum->spread &&
-            datum->residence == MF_IN_SHARED)
+        if (access->action == index && mf_spreads(loop, access))
             write_forwarding(self, access, false);
     }
 }
@@ -233,6 +229,7 @@ static void write_loop(writer *self)
                              loop->choice.mapping.for_gpu
                          ? "#define MF_PATIENCE\n"
                          : ""); /* TUNING */
+    mf_text_put(out, getenv("MOONFLOW_TUNE_DEFS") ? getenv("MOONFLOW_TUNE_DEFS") : ""); /* TUNING */
     mf_write_prelude(loop->choice.mapping, true, out);
     for (size_t i = 0; i < loop->stages.count; i++) {
         mf_text_format(out, "namespace stage%zu {\n", i);

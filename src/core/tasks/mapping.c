@@ -54,8 +54,6 @@ bool mf_keeps_kernels_separate(void)
 
 uint64_t mf_multiprocessors(const mf_device *device)
 {
-    if (getenv("MOONFLOW_TUNE_H200")) /* TUNING */
-        return 132;
     return device->backend->host_addressable ? EMULATED_MULTIPROCESSORS
                                              : device->info.multiprocessors;
 }
@@ -171,8 +169,6 @@ static void try_tiles(mf_mapping *mapping, const mf_piece *piece, uint64_t multi
         return;
     }
     /* Neighbours in a square end their loops at more nearly the same time than those in a row. */
-    if (getenv("MOONFLOW_TUNE_DIVERGE") && body->traits.diverges && !body->reduction) /* TUNING */
-        mapping->threads = (unsigned)atoi(getenv("MOONFLOW_TUNE_DIVERGE"));
     uint64_t widest = body->traits.diverges ? 8 : body->rank > 2 ? MF_BLOCK / 4 : MF_BLOCK;
     uint64_t reach = mf_dimension(piece, body->rank - 1)[0] % MF_WARP + columns;
     for (side = widest; side >= mf_min(widest, MF_WARP); side /= 2) {
