@@ -470,4 +470,15 @@ describe("an await on a GPU", function()
     local ILLEGAL_ADDRESS = 700
     assert.equal("device_lost device_lost false false", (awaited(ILLEGAL_ADDRESS)))
   end)
+
+  it("names the cause in every later error", function()
+    assert.matches("device_lost: cuda:0 has failed .*: error 700\n$", (programs.succeed {
+      device = "cuda", "LD_LIBRARY_PATH=" .. stand_in.folder, "WORK=700", "luajit", "-e", [[
+      local ffi, ctx = require "ffi", require("moonflow").context()
+      ffi.cdef "void end_work(void);"
+      ctx:data("f64", 2):set { 1, 2 }
+      ffi.load("libcuda.so.1").end_work()
+      assert(not pcall(ctx.sync, ctx))
+      print((select(2, pcall(ctx.sync, ctx))))]] }))
+  end)
 end)

@@ -101,6 +101,12 @@ static CUresult name_error(CUresult error, const char **name)
     return CUDA_SUCCESS;
 }
 
+static CUresult describe_error(CUresult error, const char **meaning)
+{
+    *meaning = error == CUDA_ERROR_ILLEGAL_ADDRESS ? "error 700" : NULL;
+    return CUDA_SUCCESS;
+}
+
 /* Nothing frees it. */
 static CUresult allocate(void **memory, size_t bytes)
 {
@@ -244,6 +250,7 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
         {"cuMemHostAlloc", allocate},
         {"cuLibraryLoadData", refuse},
         {"cuGetErrorName", name_error},
+        {"cuGetErrorString", describe_error},
         {"cuEventCreate", create_event},
         {"cuEventQuery", query_event},
         {"cuEventSynchronize", synchronize_event},

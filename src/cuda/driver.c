@@ -132,11 +132,12 @@ mf_status mf_driver_failure(mf_device *device, CUresult result, const char *func
     mf_driver.GetErrorName(result, &name);
     mf_driver.GetErrorString(result, &meaning);
     mf_status status = status_of((int)result);
+    meaning = meaning ? meaning : "an unknown failure";
     if (device && status == MF_DEVICE_LOST)
-        atomic_store(&device->lost, true);
+        atomic_compare_exchange_strong(&device->lost, &(const char *){NULL}, meaning);
     const char *advice = result == CUDA_ERROR_LAUNCH_FAILED && mf_has_device_loops
                              ? "; if other processes use this GPU, set the option host_loops"
                              : "";
-    return mf_fail(status, "%s (%s from cu%s)%s", meaning ? meaning : "an unknown failure",
+    return mf_fail(status, "%s (%s from cu%s)%s", meaning,
                    name ? name : "no known code", function, advice);
 }

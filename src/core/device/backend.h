@@ -39,7 +39,7 @@ typedef struct mf_device {
     bool overlaps_launches; /* has programmatic dependent launch */
     bool has_clusters;
     bool has_grid_barriers; /* generated kernels may be cooperative */
-    atomic_bool lost;       /* set by the back end when it first gives MF_DEVICE_LOST */
+    _Atomic(const char *) lost; /* static text: why the back end first gave MF_DEVICE_LOST */
     void *state;            /* the back end's */
 } mf_device;
 

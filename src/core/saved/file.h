@@ -41,7 +41,7 @@ void mf_saved_close(mf_saved_file *file);
 /* The elements of this size that make a part of a section. */
 static inline uint64_t mf_saved_part(uint64_t element_size)
 {
-    return mf_round_up((4 << 20) / element_size, 32);
+    return mf_round_up((512 << 10) / element_size, 32);
 }
 
 #endif

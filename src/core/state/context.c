@@ -12,8 +12,8 @@ mf_status mf_context_check(const mf_context *context)
         return mf_fail(MF_INVALID_STATE, "the context is finalized");
     const mf_device *device = context->place->device;
     if (atomic_load_explicit(&device->lost, memory_order_relaxed))
-        return mf_fail(MF_DEVICE_LOST, "%s has failed and is unusable in this process",
-                       device->info.name);
+        return mf_fail(MF_DEVICE_LOST, "%s has failed and is unusable in this process: %s",
+                       device->info.name, device->lost);
     return MF_OK;
 }
 
