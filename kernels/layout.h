@@ -44,15 +44,20 @@ enum {
     MF_LOOP_CLUSTER_BLOCKS = 16,   /* the most that any GPU has */
     MF_LOOP_CLUSTER_PARTIALS = 64, /* the blocks that a stage may have in a cluster, */
     MF_LOOP_GRID_PARTIALS = 2048,  /* and in a grid */
-    MF_LOOP_GRID_COPIES = 8,       /* of each letter, so that fewer blocks wait at one address */
+    MF_LOOP_GRID_COPIES = 4,       /* of each letter, so that fewer blocks wait at one address */
     MF_EMULATED_SHARED_BYTES = 64 << 10
 };
+
+#define MF_LOOP_PARTIALS(span)                                                                     \
+    ((span) == MF_GRID_SPAN ? MF_LOOP_GRID_PARTIALS : MF_LOOP_CLUSTER_PARTIALS)
 
 /* A loop kernel's workspace starts with two boxes of 16-byte letters (loop_mail.cuh), for stages of
  * up to `folds` reductions. That of a stage in which blocks share a loop may follow. */
 #define MF_LOOP_WORKSPACE(span, folds)                                                             \
     (MF_WORKSPACE_HEADER +                                                                         \
-     ((span) == MF_BLOCK_SPAN ? 0 : 2 * 16 * MF_LOOP_GRID_COPIES * MF_LOOP_GRID_PARTIALS * ((folds) ? (folds) : 1)))
+     ((span) == MF_BLOCK_SPAN                                                                      \
+          ? 0                                                                                      \
+          : 2 * 16 * MF_LOOP_GRID_COPIES * MF_LOOP_PARTIALS(span) * ((folds) ? (folds) : 1)))
 
 /* How indices are dealt to threads. From MF_ALONG on, a block's threads share the loops of a few
  * indices. */

@@ -16,10 +16,8 @@ MF_INLINE char *mf_shared_memory()
 template <class T>
 MF_INLINE T *mf_remembered(T *shared)
 {
-#ifdef MF_TUNE_FORGET // TUNING
-    return shared;
-#endif
-    return static_cast<T *>(__cvta_shared_to_generic(__shfl_sync(~0u, u32(__cvta_generic_to_shared(shared)), 0)));
+    return static_cast<T *>(
+        __cvta_shared_to_generic(__shfl_sync(~0u, u32(__cvta_generic_to_shared(shared)), 0)));
 }
 
 template <int Threads>

@@ -49,7 +49,8 @@ struct mf_forwarding : Work {
 
     static MF_INLINE void store(const u64 *w, typename Work::point at, const T &value)
     {
-        (*reinterpret_cast<Function *>(w[MF_WORD_WORKSPACE]))(*mf_element<T, 1>(w + Word, at), value);
+        (*reinterpret_cast<Function *>(w[MF_WORD_WORKSPACE]))(*mf_element<T, 1>(w + Word, at),
+                                                              value);
     }
 };
 
@@ -153,9 +154,9 @@ struct mf_loop_threads {
             folds_type folds;
 #pragma unroll 1
             for (u32 entry = thread; entry < entries; entry += Work::threads)
-                Work::combine(folds,
-                              mf_bits<folds_type>(mail.template receive<Orders, sizeof(raw) / 8>(
-                                  memory.mail, entry)));
+                Work::combine(
+                    folds, mf_bits<folds_type>(
+                               mail.template receive<Orders, sizeof(raw) / 8>(memory.mail, entry)));
             MF_UNROLL for (u32 offset = MF_WARP / 2; offset > 0; offset /= 2) if (offset < count)
                 Work::combine(folds, mf_exchange(folds, offset));
             if (thread % MF_WARP == 0)
@@ -167,21 +168,20 @@ struct mf_loop_threads {
                                 : mf_fold_tree<Work, Work::threads / MF_WARP>(memory.totals);
     }
 
-    template <bool Orders = false>
     MF_INLINE u32 exchange(u32 value, u32 more_bytes = 0)
     {
         sync_block();
         if (thread < MF_WARP) {
             const mf_words<1> message = {{__shfl_sync(~0u, value, 0)}};
             if (thread < Mail::targets && thread < blocks)
-                mail.template send<Orders>(memory.mail, block, thread, message);
+                mail.template send<false>(memory.mail, block, thread, message);
         }
-        return u32(collect<mf_vote, Orders>(1, more_bytes).value);
+        return u32(collect<mf_vote, false>(1, more_bytes).value);
     }
 
     MF_INLINE u32 from_leader(u32 value)
     {
-        return exchange<false>(block == 0 ? value : 0);
+        return exchange(block == 0 ? value : 0);
     }
 
     MF_INLINE void barrier()
@@ -191,10 +191,6 @@ struct mf_loop_threads {
 #ifdef MF_PTX
         else if constexpr (Span == MF_CLUSTER_SPAN)
             mf_sync_cluster();
-#endif
-#ifdef MF_TUNE_LETTERS // TUNING
-        else if (true)
-            exchange<true>(0);
 #endif
         else {
             sync_block();
@@ -332,9 +328,16 @@ struct mf_loop_threads {
     {
         T *near = reinterpret_cast<T *>(copies + u32(place[0]));
         T *far = mf_address<T>(address);
-#pragma unroll 4
-        for (u32 k = thread; k < u32(place[1]); k += Threads)
-            (Back ? far : near)[k] = (Back ? near : far)[k];
+        const u32 count = u32(place[1]);
+        constexpr u32 batch = sizeof(T) <= 16 ? 4 : 1; // loads in flight
+        MF_ROLLED for (u32 first = thread; first < count; first += batch * Threads)
+        {
+            T values[batch];
+            MF_UNROLL for (u32 k = 0; k < batch; k++) values[k] =
+                (Back ? near : far)[mf_min(first + k * Threads, count - 1)];
+            MF_UNROLL for (u32 k = 0; k < batch; k++) if (first + k * Threads < count)(
+                Back ? far : near)[first + k * Threads] = values[k];
+        }
     }
 
     // `Word` of `own` is an element parameter of the Work's, whose address in memory is `home`. Its
@@ -367,7 +370,7 @@ struct mf_loop_threads {
     MF_INLINE void end()
     {
         if constexpr (Span == MF_GRID_SPAN)
-            exchange<false>(0);
+            exchange(0);
         else
             barrier();
         mail.close(leads());

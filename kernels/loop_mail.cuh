@@ -4,20 +4,11 @@
 // In each exchange every block sends, and waits for all messages. So no block is more than one
 // exchange ahead of another, and two boxes, used in turn, are enough.
 
-#ifdef MF_PATIENCE // TUNING
-#define MF_SPIN for (u32 spins = 0;; spins++ == 1 << 22 ? __trap() : (void)0)
-#else
-#define MF_SPIN for (;;)
-#endif
-
 // Through the workspace. A word travels with the number of its exchange, which goes on counting
 // from one launch to the next. With `Orders`, the sender's block has written all that it had to.
-template <int Words>
+template <int Span, int Words>
 struct mf_grid_mail {
-#ifndef MF_TUNE_COPIES // TUNING
-#define MF_TUNE_COPIES 4
-#endif
-    static constexpr int targets = MF_TUNE_COPIES;
+    static constexpr int targets = MF_LOOP_GRID_COPIES;
     struct Memory {
     };
     struct alignas(16) Letter {
@@ -48,14 +39,17 @@ struct mf_grid_mail {
         const u32 share = block ? 1 : (1U << 31) - (blocks - 1);
         u32 seen;
 #ifdef MF_PTX
-        asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(arrivals()), "r"(share) : "memory");
+        asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(arrivals()), "r"(share)
+                     : "memory");
 #else
         *arrivals() = *arrivals() + share;
 #endif
-        MF_SPIN
-        {
+        for (;;) {
 #ifdef MF_PTX
-            asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals()) : "memory");
+            asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                         : "=r"(seen)
+                         : "l"(arrivals())
+                         : "memory");
 #else
             __nanosleep(0);
             seen = *arrivals();
@@ -76,7 +70,8 @@ struct mf_grid_mail {
     MF_INLINE Letter *letter(u32 copy, u32 entry, int word) const
     {
         return mf_address<Letter>(workspace + MF_WORKSPACE_HEADER) +
-               (((u32(exchange) % 2 * Words + word) * targets + copy) * MF_LOOP_GRID_PARTIALS + entry);
+               (((u32(exchange) % 2 * Words + word) * targets + copy) * MF_LOOP_PARTIALS(Span) +
+                entry);
     }
 
     template <bool Orders>
@@ -144,13 +139,12 @@ struct mf_grid_mail {
     MF_INLINE mf_words<Count> receive(Memory &, u32 entry)
     {
         mf_words<Count> message;
-        MF_SPIN
-        {
+        for (;;) {
             bool complete = true;
             MF_UNROLL for (int k = Count - 1; k >= 0; k--)
             {
-                const Letter found =
-                    k ? load<false>(letter(target, entry, k)) : load<Orders>(letter(target, entry, k));
+                const Letter found = k ? load<false>(letter(target, entry, k))
+                                       : load<Orders>(letter(target, entry, k));
                 message.w[k] = found.word;
                 complete &= found.exchange == exchange;
             }
@@ -201,7 +195,7 @@ struct mf_block_mail {
 
 template <int Span, int Words>
 struct mf_mail_for {
-    typedef mf_grid_mail<Words> type;
+    typedef mf_grid_mail<Span, Words> type;
 };
 
 template <int Words>
@@ -259,12 +253,17 @@ struct mf_cluster_mail {
     template <class T>
     MF_INLINE void send_element(Memory &memory, T &element, u32 block, T value)
     {
-        const u32 to = in_block(element, block), barrier = in_block(memory.barriers[exchange % 2], block);
+        const u32 to = in_block(element, block),
+                  barrier = in_block(memory.barriers[exchange % 2], block);
 #define MF_SEND "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
         if constexpr (sizeof value == 4)
-            asm volatile(MF_SEND ".b32 [%0], %1, [%2];" ::"r"(to), "r"(mf_bits<u32>(value)), "r"(barrier) : "memory");
+            asm volatile(MF_SEND ".b32 [%0], %1, [%2];" ::"r"(to), "r"(mf_bits<u32>(value)),
+                         "r"(barrier)
+                         : "memory");
         else
-            asm volatile(MF_SEND ".b64 [%0], %1, [%2];" ::"r"(to), "l"(mf_bits<u64>(value)), "r"(barrier) : "memory");
+            asm volatile(MF_SEND ".b64 [%0], %1, [%2];" ::"r"(to), "l"(mf_bits<u64>(value)),
+                         "r"(barrier)
+                         : "memory");
     }
 
     template <bool Orders, int Count>
@@ -286,8 +285,7 @@ struct mf_cluster_mail {
     template <bool Orders, int Count>
     MF_INLINE mf_words<Count> receive(Memory &memory, u32 entry)
     {
-        MF_SPIN
-        {
+        for (;;) {
             u32 complete;
             asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
                          "selp.u32 %0, 1, 0, p; }"

@@ -21,6 +21,14 @@ function programs.smoothing(setting, job)
   end)
 end
 
+-- One light kernel, whose copies fuse.
+function programs.decay(setting, job)
+  local u = setting:uniform("f32", job.n, 1, 0, 1)
+  return repeated(setting, job, u, function()
+    setting.ctx:parallel_for(job.n, function(i) u[i] = 0.999 * u[i] + 0.001 end)
+  end)
+end
+
 -- Power iteration on a dense matrix, whose rows threads share.
 function programs.power(setting, job)
   local ctx, n = setting.ctx, job.n

@@ -53,8 +53,6 @@ mf_status mf_cuda_identify(mf_device *device, mf_text *out)
 {
     const mf_toolkit *toolkit;
     MF_TRY(mf_toolkit_find(&toolkit));
-    if (getenv("MOONFLOW_TUNE_CACHE")) /* TUNING */
-        return MF_OK;
     mf_text_format(out, "revision %d\nnvrtc %s %lld %lld\nheaders %s\nsm_%u\n", REVISION,
                    toolkit->library, toolkit->size, toolkit->modified, toolkit->headers,
                    device->info.capability);

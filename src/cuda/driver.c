@@ -138,6 +138,6 @@ mf_status mf_driver_failure(mf_device *device, CUresult result, const char *func
     const char *advice = result == CUDA_ERROR_LAUNCH_FAILED && mf_has_device_loops
                              ? "; if other processes use this GPU, set the option host_loops"
                              : "";
-    return mf_fail(status, "%s (%s from cu%s)%s", meaning,
-                   name ? name : "no known code", function, advice);
+    return mf_fail(status, "%s (%s from cu%s)%s", meaning, name ? name : "no known code", function,
+                   advice);
 }

@@ -139,7 +139,7 @@ static bool list_writes(const mf_list *list, const mf_data *data)
     return false;
 }
 
-/* Whether copies of the body would fuse into one kernel, which has no loop to pay for. */
+/* Whether copies of the body would fuse into one kernel. */
 static bool is_element_wise(const mf_list *body)
 {
     for (const mf_task *task = body->tasks.items; task < body->tasks.items + body->tasks.count;
@@ -159,13 +159,12 @@ static bool is_element_wise(const mf_list *body)
     return true;
 }
 
-/* A loop that lowering will make one kernel gains nothing by being unrolled. */
+/* A loop that lowering will make one kernel gains by being unrolled only if its copies fuse. */
 static bool stays_rolled(const mf_list *body, const mf_loop *loop, const mf_device *device)
 {
+    bool copies_fuse = is_element_wise(body) && !mf_list_find(body, loop->counter->datum);
     return mf_choose_loop(body, 0, body->tasks.count, device, &(mf_loop_choice){0}) &&
-           !(mf_unrolls_whole(body, loop) &&
-             (loop->max == 1 ||
-              (is_element_wise(body) && !mf_list_find(body, loop->counter->datum))));
+           (loop->condition || (loop->max > 1 && !copies_fuse));
 }
 
 /* Records a loop, or a branch if `loop->counter` is NULL. */

@@ -38,9 +38,9 @@ typedef struct mf_device {
     uint32_t shared_bytes;  /* the most that a block can opt in to; 0 on the CPU */
     bool overlaps_launches; /* has programmatic dependent launch */
     bool has_clusters;
-    bool has_grid_barriers; /* generated kernels may be cooperative */
+    bool has_grid_barriers;     /* generated kernels may be cooperative */
     _Atomic(const char *) lost; /* static text: why the back end first gave MF_DEVICE_LOST */
-    void *state;            /* the back end's */
+    void *state;                /* the back end's */
 } mf_device;
 
 /* One parameter of a kernel, as the compiler sees it. */

@@ -90,12 +90,14 @@ static void visit(walk *self, size_t index)
     bool folds = action->kind == MF_SWEEP && action->stage->group.reductions;
     bool meets = folds;
     for (size_t i = 0; i < loop->accesses.count; i++)
-        meets |= loop->accesses.items[i].action == index && mf_spreads(loop, &loop->accesses.items[i]);
+        meets |=
+            loop->accesses.items[i].action == index && mf_spreads(loop, &loop->accesses.items[i]);
     for (size_t i = 0; i < loop->accesses.count; i++) {
         const mf_loop_access *access = &loop->accesses.items[i];
         self->states[i] = access->action == index ? PENDING : self->states[i];
         if (meets && self->states[i])
-            self->states[i] = access->use->mode & MF_WRITE && !mf_spreads(loop, access) ? BEFORE_FOLD : SETTLED;
+            self->states[i] =
+                access->use->mode & MF_WRITE && !mf_spreads(loop, access) ? BEFORE_FOLD : SETTLED;
     }
     /* A cluster's folds pass no cache, so a barrier there would be one more step all the same. */
     self->fold = folds && loop->choice.span != MF_CLUSTER_SPAN ? action : self->fold;

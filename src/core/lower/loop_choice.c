@@ -89,7 +89,8 @@ static bool add_task(const mf_list *list, size_t index, const mf_device *device,
     uint64_t each = is_team ? MF_MAX_BLOCK / 2 : heavy ? MF_BLOCK : ROUNDS * MF_MAX_BLOCK;
     most->elements = mf_max(most->elements, is_team ? threads * mapping.unroll * mapping.width
                                                     : words[MF_WORD_TOTAL]);
-    most->too_large |= threads > each * mf_multiprocessors(device) || (!is_team && mapping.unroll > 1);
+    most->too_large |=
+        threads > each * mf_multiprocessors(device) || (!is_team && mapping.unroll > 1);
     return blocks <= MF_LOOP_GRID_PARTIALS;
 }
 
@@ -98,7 +99,8 @@ static bool gathers_results(const mf_list *list, size_t task, size_t first, size
 {
     const mf_body *body = list->tasks.items[task].body;
     mf_uses all = mf_uses_of(list, first, end);
-    for (const mf_parameter_layout *slot = body->slots; slot < body->slots + body->slot_count; slot++) {
+    for (const mf_parameter_layout *slot = body->slots; slot < body->slots + body->slot_count;
+         slot++) {
         if (slot->parameter.kind != MF_BODY_ARRAY || slot->parameter.rank == 0)
             continue;
         const mf_use *use = &mf_uses_of(list, task, task + 1).items[slot->operand];
@@ -142,7 +144,7 @@ static bool choose_threads(const mf_device *device, needs most, steps count, mf_
     uint64_t cluster = mf_min(MF_LOOP_CLUSTER_BLOCKS, multiprocessors / 2);
     bool light = !most.heavy && out->mapping.layout < MF_ALONG;
     uint64_t room = multiprocessors;
-    if (most.blocks == 1 || (light && most.threads <= (count.folds ? 1U : 3U) * MF_MAX_BLOCK)) {
+    if (most.blocks == 1 || (light && most.threads <= (count.folds ? 1U : 4U) * MF_MAX_BLOCK)) {
         out->span = MF_BLOCK_SPAN;
         room = 1;
     } else if ((device->has_clusters || emulated) && most.blocks <= (light ? 4 : 1) * cluster) {
@@ -153,20 +155,8 @@ static bool choose_threads(const mf_device *device, needs most, steps count, mf_
     } else {
         return false;
     }
-    const char *tune = getenv("MOONFLOW_TUNE_SPAN"); /* TUNING */
-    if (tune && tune[0] != 'f') {
-        out->span = tune[0] == 'b'   ? MF_BLOCK_SPAN
-                    : tune[0] == 'c' ? MF_CLUSTER_SPAN
-                                     : MF_GRID_SPAN;
-        room = (uint64_t)atoi(tune + 1);
-        if (!room ||
-            (tune[0] != 'g' && most.blocks > MF_LOOP_CLUSTER_PARTIALS / (tune[0] == 'b' ? 2 : 1)))
-            return false;
-    }
     uint64_t rounds = mf_divide_up(most.blocks, room);
     uint64_t limit = most.has_barriers ? MF_BLOCK : light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
-    if (getenv("MOONFLOW_TUNE_THREADS")) /* TUNING */
-        limit = (uint64_t)atoi(getenv("MOONFLOW_TUNE_THREADS"));
     out->blocks = (uint32_t)mf_divide_up(most.blocks, rounds);
     out->threads =
         (uint32_t)mf_max(mf_min(mf_power_above(mf_divide_up(most.threads, out->blocks)), limit),
@@ -184,8 +174,6 @@ static bool choose_threads(const mf_device *device, needs most, steps count, mf_
 bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_device *device,
                     mf_loop_choice *out)
 {
-    if (getenv("MOONFLOW_TUNE_SPAN") && getenv("MOONFLOW_TUNE_SPAN")[0] == 'n') /* TUNING */
-        return false;
     needs most = {0};
     size_t bytes = OWN_BYTES;
     size_t source_bytes = 0;
@@ -214,8 +202,7 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
         return true;
     }
     steps count = count_steps(list, first, end);
-    if (getenv("MOONFLOW_TUNE_SPAN")) /* TUNING */
-        return choose_threads(device, most, count, out); /* TUNING */
-    return (most.elements <= SMALL || (!most.too_large && count.waits <= WAITS_PER_FOLD * count.folds)) &&
+    return (most.elements <= SMALL ||
+            (!most.too_large && count.waits <= WAITS_PER_FOLD * count.folds)) &&
            choose_threads(device, most, count, out);
 }

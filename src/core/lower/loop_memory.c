@@ -128,8 +128,6 @@ static void find_writer(const mf_loop_layout *loop, mf_loop_datum *datum)
     uint64_t size = bytes_of(loop, datum) / datum->count;
     if (!datum->spread || ((size == 4 || size == 8) && bytes_of(loop, datum) <= MAX_SPREAD_BYTES))
         datum->writer = writer;
-    if (getenv("MOONFLOW_TUNE_NO_PREFETCH") && datum->spread) /* TUNING */
-        datum->writer = datum->writer ? NULL : writer;
 }
 
 static mf_loop_datum *smallest_array(const mf_loop_layout *loop)
@@ -168,6 +166,6 @@ void mf_place_loop_data(mf_loop_layout *loop, size_t depth)
         return;
     find_covers(loop, depth);
     place_scalars(loop);
-    if (loop->choice.span != MF_GRID_SPAN && !getenv("MOONFLOW_TUNE_NO_SHARED")) /* TUNING */
+    if (loop->choice.span != MF_GRID_SPAN)
         place_arrays(loop);
 }

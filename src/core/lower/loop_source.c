@@ -62,7 +62,8 @@ static void write_address(writer *self, const mf_stage *stage, const mf_loop_acc
         mf_text_format(&self->text, "own.w[%zu] = 0;\n", range + MF_WORDS_PER_DIMENSION * k);
 }
 
-/* Where one piece has its range compiled in, so may others over that range, with no more compiles. */
+/* Where one piece has its range compiled in, so may others over that range, with no more compiles.
+ */
 static bool has_constant_range(const mf_loop_layout *loop, const mf_piece *piece)
 {
     for (size_t i = 0; i < loop->accesses.count; i++) {
@@ -225,11 +226,6 @@ static void write_loop(writer *self)
 {
     const mf_loop_layout *loop = self->loop;
     mf_text *out = &self->text;
-    mf_text_put(out, getenv("MOONFLOW_TUNE_PATIENCE") && !loop->choice.mapping.emulated &&
-                             loop->choice.mapping.for_gpu
-                         ? "#define MF_PATIENCE\n"
-                         : ""); /* TUNING */
-    mf_text_put(out, getenv("MOONFLOW_TUNE_DEFS") ? getenv("MOONFLOW_TUNE_DEFS") : ""); /* TUNING */
     mf_write_prelude(loop->choice.mapping, true, out);
     for (size_t i = 0; i < loop->stages.count; i++) {
         mf_text_format(out, "namespace stage%zu {\n", i);

@@ -127,7 +127,7 @@ static unsigned choose_resident(const mf_body_traits *traits, uint64_t threads)
         return 0;
     if (traits->ordered || traits->sharing == MF_RAGGED)
         return MF_MAX_BLOCK / threads;
-    return traits->sharing == MF_ACROSS ? MF_MAX_BLOCK / 2 / threads : 0;
+    return traits->sharing == MF_ACROSS ? MF_MAX_BLOCK * 3 / 4 / threads : 0;
 }
 
 bool mf_try_team(mf_mapping *mapping, const mf_piece *piece, uint64_t length,
@@ -145,8 +145,6 @@ bool mf_try_team(mf_mapping *mapping, const mf_piece *piece, uint64_t length,
     uint64_t each = mf_divide_up(length, chosen.lanes);
     bool at_once = takes_one_round(traits, chosen, each);
     uint64_t batch = at_once ? mf_round_up(each, 4) : choose_batch(traits, each);
-    const char *tune = getenv("MOONFLOW_TUNE_TEAM"); /* TUNING */
-    batch = tune ? (uint64_t)atoi(tune + 1) : batch; /* TUNING */
     mapping->layout = traits->sharing;
     mapping->width = batch >= 4 && length % 4 == 0 && traits->sharing != MF_RAGGED ? 4 : 1;
     mapping->unroll = batch / mapping->width;
@@ -154,7 +152,6 @@ bool mf_try_team(mf_mapping *mapping, const mf_piece *piece, uint64_t length,
     mapping->side = mf_log2_down(chosen.rows);
     mapping->blocks = mf_log2_down(chosen.blocks);
     mapping->resident = at_once ? 1 : choose_resident(traits, threads);
-    mapping->resident = tune ? tune[0] - '0' : mapping->resident; /* TUNING */
     return true;
 }
 
