@@ -1,5 +1,4 @@
--- The Markdown tables of docs/speed.md. A missed target is in bold; a row with no sound figure says
--- why.
+-- The Markdown tables of docs/speed.md. A row with no sound figure says why.
 
 local results = require "bench.driver.results"
 
@@ -33,13 +32,6 @@ local function ratio(record)
   return short(record.ratio) .. " x"
 end
 
-local function target(record)
-  if record.verdict == "missed" then
-    return ("**%s, missed**"):format(record.target)
-  end
-  return record.verdict == "met" and record.target .. ", met" or record.target or "-"
-end
-
 local function unit(records)
   return (records[1].unit:gsub("^us", "µs"))
 end
@@ -50,7 +42,7 @@ local function against_baseline(records)
   return {
     records[1].title, unit(records),
     figure(records[1]) .. (label == "hand-written" and "" or (" (%s)"):format(label)),
-    ratio(plain), target(plain), figure(passes), ratio(passes), target(passes),
+    ratio(plain), figure(passes), ratio(passes),
   }
 end
 
@@ -70,7 +62,6 @@ local function pair(records)
   end
   return {
     records[1].title, unit(records), labelled(records[1]), labelled(records[2]), ratio(records[2]),
-    target(records[2]),
   }
 end
 
@@ -83,50 +74,44 @@ local function against_fused(records)
 end
 
 local function both_rules(records)
-  local exact, fast = find(records, "Moonflow"), find(records, "fast")
   return {
-    records[1].title, figure(records[1]), ratio(exact), target(exact), ratio(fast), target(fast),
+    records[1].title, figure(records[1]), ratio(find(records, "Moonflow")),
+    ratio(find(records, "fast")),
   }
 end
 
 local function real_workload(records)
   local cells = both_rules(records)
   cells[1] = cells[1] .. (records[1].unit:match("per step") and ", per step" or "")
-  cells[7], cells[8] = ratio(find(records, "Warp")), ratio(find(records, "torch.compile"))
+  cells[5], cells[6] = ratio(find(records, "Warp")), ratio(find(records, "torch.compile"))
   return cells
 end
 
-local function geometric_means(cases)
-  local function mean(label, most)
-    local value, count = results.mean_ratio(cases, label)
-    if not value then
-      return "-", "-"
-    elseif count < #cases then
-      return ("%s x (of %d)"):format(short(value), count), "-"
+--- Makes the function that gives the last line of a table with these rows' ratios.
+local function geometric_means(labels)
+  return function(cases)
+    local cells = { "**Geometric mean**", "" }
+    for _, label in ipairs(labels) do
+      local value, count = results.mean_ratio(cases, label)
+      cells[#cells + 1] = not value and "-"
+        or short(value) .. " x" .. (count < #cases and (" (of %d)"):format(count) or "")
     end
-    local verdict = most and value <= most and "met" or "missed"
-    return short(value) .. " x", most and target { target = most .. " x", verdict = verdict }
+    return cells
   end
-  local exact, exact_target = mean("Moonflow", 1.3)
-  local fast, fast_target = mean("fast", 1.1)
-  return {
-    "**Geometric mean**", "", exact, exact_target, fast, fast_target, mean("Warp"),
-    (mean("torch.compile")),
-  }
 end
 
-local PAIR = { "Case", "Unit", "Baseline", "Compared", "Ratio", "Target" }
+local PAIR = { "Case", "Unit", "Baseline", "Compared", "Ratio" }
 
 -- A heading, the groups, a case's cells, the columns, and the cells of a last line.
 local SECTIONS = {
   {
     "Real workloads", { kernels = true, algorithms = true }, real_workload,
-    { "Workload", "Baseline, µs", "Exact", "Target", "Fast", "Target", "Warp", "`torch.compile`" },
-    geometric_means,
+    { "Workload", "Baseline, µs", "Exact", "Fast", "Warp", "`torch.compile`" },
+    geometric_means { "Moonflow", "fast", "Warp", "torch.compile" },
   },
   {
     "Other programs, beside one thread for each index", { sweep = true }, both_rules,
-    { "Program", "One thread, µs", "Exact", "Target", "Fast", "Target" },
+    { "Program", "One thread, µs", "Exact", "Fast" }, geometric_means { "Moonflow", "fast" },
   },
   { "Loops as one kernel", { loops = true }, pair, PAIR },
   { "The library", { library = true }, pair, PAIR },
@@ -135,7 +120,7 @@ local SECTIONS = {
   { "Waiting for the compiler", { compiles = true }, pair, PAIR },
   {
     "Beside hand-written CUDA", { launches = true, arrays = true }, against_baseline,
-    { "Case", "Unit", "Baseline", "No passes", "Target", "Moonflow", "Ratio", "Target" },
+    { "Case", "Unit", "Baseline", "No passes", "Moonflow", "Ratio" },
   },
   {
     "Beside the peers, as ratios to the same baselines", { launches = true, arrays = true },

@@ -41,8 +41,9 @@ local function bracket(draw, cells, depth)
   local gap = draw.free and "" or "; kit.gap()"
   local options = ("{max = %d})"):format(draw:between(1, 3)) .. gap
   if draw:chance(20) then -- which becomes one kernel, or else is unrolled behind gates
-    return ("ctx:loop_while(%s, function() ctx:parallel_for(1, kit.lua.mix, %s, source, 7)%s end, %s")
-      :format(flag, own.text, draw:chance(70) and "; kit.ballast()" or "", options)
+    local body = ("ctx:parallel_for(1, kit.lua.mix, %s, source, 7)%s")
+      :format(own.text, draw:chance(70) and "; kit.ballast()" or "")
+    return ("ctx:loop_while(%s, function() %s end, %s"):format(flag, body, options)
   end
   local body = block(draw, own, depth + 1)
   return draw:pick {

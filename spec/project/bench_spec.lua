@@ -161,7 +161,7 @@ describe("The benchmark's driver", function()
     for _, records in ipairs(all) do
       assert.matches("\n| " .. records[1].title, page, 1, true)
     end
-    assert.matches("mean** |  | 2.00 x | **1.3 x, missed** | 3.00 x |", page, 1, true)
+    assert.matches("mean** |  | 2.00 x | 3.00 x |", page, 1, true)
   end)
 
   it("reads back the results that it wrote", function()

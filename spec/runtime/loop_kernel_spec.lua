@@ -193,8 +193,8 @@ local mf = require "moonflow"
 local n = %d
 local function solve(optimize, bad)
   local ctx = mf.context { optimize = optimize }
-  local x, r, p, left = ctx:zeros("f64", n), ctx:data("f64", n), ctx:data("f64", n), ctx:data("i32", n)
-  local rr, marks = ctx:scalar("f64"), ctx:zeros("f64", n)
+  local x, r, p = ctx:zeros("f64", n), ctx:data("f64", n), ctx:data("f64", n)
+  local left, rr, marks = ctx:data("i32", n), ctx:scalar("f64"), ctx:zeros("f64", n)
   ctx:parallel_for(n, function(i) r[i], p[i], left[i] = i %% 7, i %% 7, (i - 1) %% n end)
   ctx:reduce(rr, "sum", n, function(i) return r[i] * r[i] end)
   local steps = ctx:loop_while(function() return rr[0] >= 0 or rr[0] ~= rr[0] end, function(step)
@@ -232,8 +232,9 @@ describe("A GPU's loop kernel", function()
   end)
 
   -- The emulator is a small GPU, so it reaches each span with fewer elements.
-  for span, case in ipairs { { "block", 250, 250 }, { "cluster", 1200, 1500 }, { "grid", 3000, 50000 } } do
-    local title = ("solves in a %s, with one barrier, and ends after a failed check"):format(case[1])
+  local SIZES = { { "block", 250, 250 }, { "cluster", 1200, 1500 }, { "grid", 3000, 50000 } }
+  for span, case in ipairs(SIZES) do
+    local title = ("solves in a %s with one barrier, and ends after a failed check"):format(case[1])
 
     it(title, function()
       local output, sources = emulator.run(SOLVER:format(case[2]))
@@ -244,9 +245,9 @@ describe("A GPU's loop kernel", function()
         if loop then
           found = found + 1
           assert.equal(span, tonumber(loop:match("%d")))
-          local meeting = case[1] == "cluster" and "all%.forward<[^>]*0>" or "all%.barrier"
-          assert.same({ 1, 1 }, { select(2, loop:gsub(meeting, "")),
-            select(2, loop:gsub("all%.forward<[^>]*0>", "all.barrier"):gsub("all%.barrier", "")) })
+          local _, barriers = loop:gsub("all%.barrier", "")
+          local _, spreads = loop:gsub("all%.forward<[^>]*0>", "") -- which end as barriers
+          assert.same(case[1] == "cluster" and { 0, 1 } or { 1, 0 }, { barriers, spreads })
           assert.equal(case[1] ~= "grid", loop:find("on_chip") ~= nil)
           assert(not probe or probe("compile", 90, source, "mf_generated"):find("cubin\n$"))
         end
