@@ -348,7 +348,7 @@ MF_INLINE T mf_fmin(T a, T b)
 #ifdef MF_PTX
         return fmin(a, b);
 #else
-        return (a < b) | (b != b) | ((a == b) & (mf_copysign(T(1), a) < 0)) ? a : b;
+        return (a < b) | __builtin_isnan(b) | ((a == b) & (mf_copysign(T(1), a) < 0)) ? a : b;
 #endif
 }
 

@@ -123,6 +123,20 @@ support.describe("a saved graph", function(device)
     assert_same_values(named, data)
   end)
 
+  it("holds data of several parts, and finds damage in any of them", function()
+    local x, wrong = ctx:data(mf.vec3f, 1e6 + 7), other:scalar("i32")
+    ctx:parallel_for(#x, function(i) x[i] = mf.vec3f(i, 1, -i) end)
+    ctx:record(function() end):save(path, { x = x })
+    local y = select(2, other:load_graph(path)).x
+    other:reduce(wrong, "sum", #y, function(i) return y[i] == mf.vec3f(i, 1, -i) and 0 or 1 end)
+    assert.same({ #x, 0 }, { #y, wrong:get() })
+    local bytes = programs.read(path)
+    for _, at in ipairs { #bytes - 100, #bytes - 6e6, #bytes - 11e6 } do
+      programs.write(path, bytes:sub(1, at - 4) .. "oops" .. bytes:sub(at + 1))
+      raises("invalid_value", "a checksum is wrong", function() other:load_graph(path) end)
+    end
+  end)
+
   it("with a loop node is refused under `host_loops`", function()
     local large = ctx:data("u8", 2 ^ 23) -- so that the loop is not one kernel
     ctx:record(function() ctx:loop(1000, function() large:fill(0) end) end):save(path)

@@ -103,7 +103,7 @@ static bool gathers_results(const mf_list *list, size_t task, size_t first, size
          slot++) {
         if (slot->parameter.kind != MF_BODY_ARRAY || slot->parameter.rank == 0)
             continue;
-        const mf_use *use = &mf_uses_of(list, task, task + 1).items[slot->operand];
+        const mf_use *use = &list->uses.items[list->tasks.items[task].first_use + slot->operand];
         for (size_t i = 0; i < all.count; i++)
             if (all.items[i].slot == use->slot && all.items[i].mode & MF_WRITE)
                 return true;

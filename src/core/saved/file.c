@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/folder.h"
+#include "base/process.h"
 #include "core/saved/format.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are little-endian");
@@ -69,6 +70,7 @@ void mf_saved_close(mf_saved_file *file)
         close(file->descriptor);
     if (file->draft[0])
         unlink(file->draft);
+    mf_text_free(&file->buffers);
 }
 
 /* ---- Writing ---- */
@@ -142,44 +144,91 @@ mf_status mf_saved_commit(mf_saved_file *file)
 
 /* ---- Reading ---- */
 
-mf_status mf_saved_expect(const mf_saved_file *file, uint64_t size)
+static mf_status expect(const mf_saved_file *file, uint64_t size)
 {
     return size <= file->left ? MF_OK : mf_damaged("it is cut short");
 }
 
-static mf_status take(mf_saved_file *file, void *bytes, size_t size)
+/* One read, which any thread may do. */
+typedef struct fetch {
+    int descriptor;
+    char *bytes;
+    size_t size;
+    size_t done;
+    int error; /* 0 if it is complete, or the file has ended */
+} fetch;
+
+static void *run_fetch(void *argument)
 {
-    MF_TRY(mf_saved_expect(file, size));
-    for (size_t done = 0; done < size;) {
-        ssize_t count = read(file->descriptor, (char *)bytes + done, size - done);
-        if (count == 0)
-            return mf_damaged("it is cut short");
-        if (count < 0 && errno != EINTR)
-            return fail_with_errno();
-        done += count > 0 ? (size_t)count : 0;
+    fetch *self = argument;
+    for (ssize_t count = 1; self->done < self->size && count != 0 && !self->error;) {
+        count = read(self->descriptor, self->bytes + self->done, self->size - self->done);
+        self->done += count > 0 ? (size_t)count : 0;
+        self->error = count < 0 && errno != EINTR ? errno : 0;
     }
-    file->left -= size;
-    return MF_OK;
+    return NULL;
 }
 
-mf_status mf_saved_read(mf_saved_file *file, void *bytes, size_t size, bool last)
+static mf_status end_fetch(mf_saved_file *file, const fetch *ended)
 {
-    MF_TRY(take(file, bytes, size));
-    add_to_checksum(file, bytes, size);
-    if (!last)
-        return MF_OK;
-    uint64_t stored;
+    if (ended->error)
+        return mf_fail(MF_IO_ERROR, "%s", strerror(ended->error));
+    file->left -= ended->done;
+    return ended->done == ended->size ? MF_OK : mf_damaged("it is cut short");
+}
+
+static mf_status take(mf_saved_file *file, void *bytes, size_t size)
+{
+    fetch now = {.descriptor = file->descriptor, .bytes = bytes, .size = size};
+    MF_TRY(expect(file, size));
+    run_fetch(&now);
+    return end_fetch(file, &now);
+}
+
+static mf_status check_sum(mf_saved_file *file)
+{
+    uint64_t stored = 0;
     MF_TRY(take(file, &stored, sizeof stored));
     return stored == end_checksum(file) ? MF_OK : mf_damaged("a checksum is wrong");
 }
 
+mf_status mf_saved_read_parts(mf_saved_file *file, uint64_t size, size_t part, mf_saved_user use,
+                              void *argument)
+{
+    MF_TRY(expect(file, size));
+    part = mf_min(part, size);
+    MF_TRY(MF_RESERVE(file->buffers, 2 * part));
+    char *bytes = file->buffers.items;
+    char *other = bytes + part;
+    MF_TRY(take(file, bytes, part));
+    for (uint64_t offset = 0; offset < size; offset += part) {
+        size_t length = mf_min(part, size - offset);
+        fetch next = {file->descriptor, other, mf_min(part, size - offset - length), 0, 0};
+        pthread_t reader;
+        bool is_last = next.size == 0;
+        if (!is_last)
+            MF_TRY(mf_thread_start(&reader, "mf-read", run_fetch, &next));
+        add_to_checksum(file, bytes, length);
+        mf_status status = use(argument, bytes, offset, length);
+        if (!is_last)
+            pthread_join(reader, NULL);
+        MF_TRY(status);
+        MF_TRY(end_fetch(file, &next));
+        other = bytes;
+        bytes = next.bytes;
+    }
+    return check_sum(file);
+}
+
 mf_status mf_saved_read_text(mf_saved_file *file, uint64_t size, mf_text *out)
 {
-    MF_TRY(mf_saved_expect(file, size));
+    MF_TRY(expect(file, size));
     MF_TRY(MF_NEW(out->items, size + 1));
     out->count = size;
     out->capacity = size + 1;
-    return mf_saved_read(file, out->items, size, true);
+    MF_TRY(take(file, out->items, size));
+    add_to_checksum(file, out->items, size);
+    return check_sum(file);
 }
 
 static mf_status check_magic(const header *start)

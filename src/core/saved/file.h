@@ -11,6 +11,7 @@ typedef struct mf_saved_file {
     int descriptor;   /* -1 if it is not open */
     uint64_t left;    /* the bytes that may yet be read or written */
     uint64_t sums[4]; /* towards the checksum of the current section */
+    mf_text buffers;  /* owned: for two parts of a section */
     char target[PATH_MAX];
     char draft[PATH_MAX]; /* the file being written; empty if there is none */
 } mf_saved_file;
@@ -22,13 +23,14 @@ mf_status mf_saved_open(mf_saved_file *file, const char *path, mf_text *descript
 
 /* A section may pass in parts. All but its last must be a multiple of 32 bytes. */
 mf_status mf_saved_write(mf_saved_file *file, const void *bytes, size_t size, bool last);
-mf_status mf_saved_read(mf_saved_file *file, void *bytes, size_t size, bool last);
+
+/* Reads a whole section, and hands each part to `use` while a thread reads the next. */
+typedef mf_status (*mf_saved_user)(void *argument, const char *bytes, uint64_t offset, size_t size);
+mf_status mf_saved_read_parts(mf_saved_file *file, uint64_t size, size_t part, mf_saved_user use,
+                              void *argument);
 
 /* Reads a whole section into an empty text. */
 mf_status mf_saved_read_text(mf_saved_file *file, uint64_t size, mf_text *out);
-
-/* Fails unless the file has this many more bytes. */
-mf_status mf_saved_expect(const mf_saved_file *file, uint64_t size);
 
 /* Puts the file on the disk, and then in its place. */
 mf_status mf_saved_commit(mf_saved_file *file);
@@ -41,7 +43,7 @@ void mf_saved_close(mf_saved_file *file);
 /* The elements of this size that make a part of a section. */
 static inline uint64_t mf_saved_part(uint64_t element_size)
 {
-    return mf_round_up((512 << 10) / element_size, 32);
+    return mf_round_up((4 << 20) / element_size, 32);
 }
 
 #endif

@@ -23,7 +23,6 @@ typedef struct loader {
     MF_ARRAY(mf_unit *) modules; /* retained */
     mf_loaded loaded;
     mf_kernel *mover;
-    mf_text buffer;  /* owned: a part of some data's contents */
     mf_graph *graph; /* retained */
 } loader;
 
@@ -157,19 +156,12 @@ static mf_status wrap_variable(loader *self, mf_unit *unit, const mf_shape *shap
     return mf_data_wrap(self->context, shape, symbol->address, self->context->place, &owner, out);
 }
 
-static mf_status read_contents(loader *self, mf_data *data)
+static mf_status set_part(void *argument, const char *bytes, uint64_t offset, size_t size)
 {
-    uint64_t size = data->datum->element_size;
-    uint64_t part = mf_min(mf_saved_part(size), data->count);
-    MF_TRY(mf_saved_expect(&self->file, data->count * size));
-    MF_TRY(MF_RESERVE(self->buffer, part * size));
-    for (uint64_t first = 0; first < data->count; first += part) {
-        uint64_t end = mf_min(first + part, data->count);
-        MF_TRY(mf_saved_read(&self->file, self->buffer.items, (end - first) * size,
-                             end == data->count));
-        MF_TRY(mf_datum_set(data->datum, self->buffer.items, (mf_span){first, end}));
-    }
-    return MF_OK;
+    mf_datum *datum = argument;
+    return mf_datum_set(
+        datum, bytes,
+        (mf_span){offset / datum->element_size, (offset + size) / datum->element_size});
 }
 
 static mf_status start_data(loader *self, mf_data *data, mf_saved_contents contents)
@@ -177,7 +169,9 @@ static mf_status start_data(loader *self, mf_data *data, mf_saved_contents conte
     mf_datum *datum = data->datum;
     datum->mover = mf_retain(self->mover);
     if (contents == MF_SAVED_STORED)
-        return read_contents(self, data);
+        return mf_saved_read_parts(&self->file, data->count * datum->element_size,
+                                   mf_saved_part(datum->element_size) * datum->element_size,
+                                   set_part, datum);
     if (contents == MF_SAVED_UNWRITTEN)
         return MF_OK;
     datum->written = true;
@@ -300,7 +294,6 @@ static void free_loader(loader *self)
     free((void *)self->loaded.kernels.items);
     free((void *)self->modules.items);
     mf_text_free(&self->description);
-    mf_text_free(&self->buffer);
 }
 
 mf_status mf_graph_load(mf_context *context, const char *path, mf_graph **out)
