@@ -1,6 +1,8 @@
 /* Moonflow's C interface. Whatever the runtime does, the result is that of running the tasks one
  * at a time in program order.
  *
+ * Scopes.    Every task is submitted to a scope. The root runs it; any other scope records it. A
+ *            thread's head is the scope of its latest mf_push, or else the root.
  * Errors.    A function that can fail returns a status and leaves a message in mf_last_error(). It
  *            then changes nothing, unless its comment says otherwise. A task's later failure is
  *            returned once: by the next wait of the thread that submitted it, by a wait on data
@@ -60,7 +62,7 @@ typedef enum mf_status {
     MF_DEVICE_ERROR = 8, /* the device failed a call and is still usable */
     MF_DEVICE_LOST = 9,  /* the device is unusable for the rest of the process */
     MF_IO_ERROR = 10,
-    MF_TASK_FAILED = 11, /* a host task reported a failure */
+    MF_TASK_FAILED = 11, /* a host task, or a Lua kernel's `assert`, reported a failure */
     MF_FORBIDDEN = 12,   /* the host has restricted the module */
     MF_CANCELLED = 13,   /* mf_cancel was called */
     MF_TIMEOUT = 14      /* a wait has given up, and the work goes on */
@@ -171,7 +173,7 @@ typedef struct mf_context_options {
     uint64_t cache_bytes;    /* the budget of the graph cache; 0 means 256 MiB */
     uint64_t memory_bytes;   /* a cap per device; 0 means none */
     mf_resources *resources; /* a registry to share */
-    bool no_optimize;        /* switch the passes off */
+    bool no_optimize;        /* switch the optimisations off */
     bool check;              /* wait after each task and name the one that failed */
     bool trace;              /* remember the tasks, for mf_context_dot */
     bool host_loops;         /* the host drives loops; for a GPU that other processes use too */
@@ -199,9 +201,8 @@ typedef struct mf_stats {
     uint64_t automatic_graphs; /* graph launches that replaced tasks at the root */
     uint64_t fused_tasks;      /* tasks that ran inside another task's kernel */
     uint64_t overlapped_edges; /* kernels launched before their predecessor had ended */
-    uint64_t
-        unrolled_loops;   /* loops that qualified for unrolling, which a fused one does without */
-    uint64_t fused_loops; /* device loops that were launched as one kernel */
+    uint64_t unrolled_loops;   /* loops that qualified for unrolling, fused ones too */
+    uint64_t fused_loops;      /* device loops that were launched as one kernel */
     uint64_t reserved[15];
 } mf_stats;
 
@@ -273,9 +274,8 @@ MF_API mf_place *mf_current_place(mf_context *context);
 
 /* ---- Scopes ----
  *
- * Every task is submitted to a scope. The root runs it; any other scope records it, and takes its
- * place in program order when it is closed. Each thread has a head, which mf_push and mf_pop move;
- * pass mf_head(context) to submit there. The mf_scope_ functions leave the head alone. */
+ * A scope takes its place in program order when it is closed. mf_push and mf_pop move the thread's
+ * head; pass mf_head(context) to submit there. The mf_scope_ functions leave the head alone. */
 
 /* The root, which lives as long as the context. */
 MF_API mf_scope *mf_root(mf_context *context);
@@ -311,10 +311,10 @@ MF_API mf_status mf_scope_discard(mf_scope *scope);
 MF_API mf_status mf_scope_to_graph(mf_scope *scope, mf_graph **out);
 
 typedef struct mf_loop {
-    mf_data *counter;   /* an i64 scalar: the number of passes done, during and after the loop */
-    mf_data *condition; /* a scalar, true if non-zero; NULL for exactly `max` passes */
-    bool until;         /* stop after a pass that leaves it true, instead of going on while it is */
-    uint64_t max;       /* the most passes; UINT64_MAX for no limit */
+    mf_data *counter;   /* an i64 scalar: the iterations done, during and after the loop */
+    mf_data *condition; /* a scalar, true if non-zero; NULL for exactly `max` iterations */
+    bool until;         /* stop after an iteration that leaves it true; else go on while it is */
+    uint64_t max;       /* the most iterations; UINT64_MAX for no limit */
     uint64_t reserved[2];
 } mf_loop;
 
@@ -660,13 +660,13 @@ MF_API mf_status mf_library_end(mf_library_task *task, bool keep);
 /* Launches the graph, or adds it to `scope` if that is not the root. `place` may be NULL. */
 MF_API mf_status mf_graph_launch(mf_scope *scope, mf_graph *graph, mf_place *place);
 
-/* The CUgraphExec and the CUgraph, which the graph owns. Each call orders the support stream after
+/* The CUgraphExec and the CUgraph, which the graph owns. Each call orders mf_graph_stream after
  * the graph's inputs and pins its buffers; later tasks are ordered after what the caller then puts
  * on that stream. MF_UNSUPPORTED for a graph that the host drives. */
 MF_API mf_status mf_graph_exec(mf_graph *graph, void **exec);
 MF_API mf_status mf_graph_handle(mf_graph *graph, void **handle);
 
-/* The support stream. */
+/* The stream on which to launch those two. */
 MF_API mf_status mf_graph_stream(mf_graph *graph, void **stream);
 
 /* Whether the graph can be launched. */
@@ -724,7 +724,7 @@ typedef struct mf_profile mf_profile;
 typedef struct mf_profile_row {
     const char *where;   /* "script.lua:12", or empty */
     const char *name;    /* of a fused kernel, its tasks' names with " + " between them */
-    const char *mapping; /* how its indices are dealt to threads, in words */
+    const char *mapping; /* how its indices are assigned to threads, in words */
     const char *hints;   /* one a line */
     uint64_t calls;
     uint64_t bytes; /* read and written, in all calls */
@@ -766,7 +766,7 @@ MF_API mf_graph *mf_lua_check_graph(struct lua_State *state, int index);
 /* 0 means no cap. docs/embedding.md says how each is counted. */
 typedef struct mf_lua_limits {
     uint64_t memory_bytes; /* all the data that the script has alive */
-    uint64_t loop_passes;  /* of a device loop, and of the loops in a kernel */
+    uint64_t loop_passes;  /* iterations of a device loop, and of the loops in a kernel */
     uint64_t tasks;        /* that its scopes and graphs hold at one time */
     uint64_t contexts;     /* that it has made, and that are still open */
     uint64_t compiles;     /* of its kernels, over the state's whole life */

@@ -20,7 +20,7 @@ local mf = {}
 ---@field cache_bytes? moonflow.Number The budget of the graph cache.
 ---@field memory_bytes? moonflow.Number A cap per device.
 ---@field resources? moonflow.Resources A registry of stream pools to share.
----@field optimize? boolean False switches batching, fusion and overlapped launches off.
+---@field optimize? boolean False turns automatic graphs, fusion and the other optimisations off.
 ---@field check? boolean Waits after each task, and names the one that failed.
 ---@field trace? boolean Remembers the tasks, for `ctx:dot()`.
 ---@field host_loops? boolean The host drives loops; for a GPU that other processes use too.

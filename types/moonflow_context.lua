@@ -58,8 +58,8 @@ function Context:finalize() end
 ---@field automatic_graphs integer
 ---@field fused_tasks integer
 ---@field overlapped_edges integer
----@field unrolled_loops integer
----@field fused_loops integer
+---@field unrolled_loops integer Loops that qualified for unrolling, fused ones too.
+---@field fused_loops integer Loops that were launched as one kernel.
 
 ---@return moonflow.Stats
 function Context:stats() end
@@ -74,7 +74,7 @@ function Context:dot() end
 ---@field calls integer
 ---@field seconds number In all calls.
 ---@field bytes integer Read and written, in all calls.
----@field mapping string How its indices are dealt to threads.
+---@field mapping string How its indices are assigned to threads.
 ---@field hints string[]
 
 --- The rows, slowest first. It prints as a table.
@@ -259,20 +259,20 @@ function Context:streams(count_or_places) end
 ---@alias moonflow.Condition moonflow.Data|fun(): boolean
 
 ---@param count moonflow.Number
----@param body fun(pass: moonflow.Data)
----@return moonflow.Data passes
+---@param body fun(iteration: moonflow.Data)
+---@return moonflow.Data iterations
 function Context:loop(count, body) end
 
 ---@param condition moonflow.Condition
----@param body fun(pass: moonflow.Data)
+---@param body fun(iteration: moonflow.Data)
 ---@param options? { max?: moonflow.Number }
----@return moonflow.Data passes
+---@return moonflow.Data iterations
 function Context:loop_while(condition, body, options) end
 
----@param body fun(pass: moonflow.Data)
+---@param body fun(iteration: moonflow.Data)
 ---@param condition moonflow.Condition
 ---@param options? { max?: moonflow.Number }
----@return moonflow.Data passes
+---@return moonflow.Data iterations
 function Context:loop_until(body, condition, options) end
 
 ---@param condition moonflow.Condition

@@ -1,5 +1,5 @@
 ---@meta _
--- Logical data. Offsets count from 0, and the layout is row-major.
+-- Data. Offsets count from 0, and the layout is row-major.
 
 --- An explicit access to data.
 ---@class moonflow.Access
@@ -35,6 +35,7 @@ function Data:copy(source) end
 
 --- Writes a NumPy .npy file.
 ---@param path string
+---@return moonflow.Data self
 function Data:save(path) end
 
 --- A `DLManagedTensorVersioned *` over the data's memory, whose receiver must call its deleter.

@@ -11,6 +11,7 @@ local Context = {}
 ---@class moonflow.EpilogueOptions: moonflow.PopOptions
 ---@field graph? moonflow.Graph
 
+--- Opens a scope, for `pop` or `discard` to close.
 function Context:push() end
 
 --- Closes the current scope. Popped to the root, it is launched as one cached graph.
@@ -20,7 +21,8 @@ function Context:pop(options) end
 --- Closes the current scope and drops its tasks.
 function Context:discard() end
 
---- Push, body, pop. If the body raises, the scope is discarded.
+--- Calls `body` in a new scope, whose tasks then run as one cached graph, or join the scope around
+--- it. If `body` raises, they are dropped.
 ---@param body fun(): ...
 ---@return any ...
 function Context:scope(body) end
@@ -37,6 +39,7 @@ function Context:depth() end
 
 ---@class moonflow.Scope
 
+--- Where this coroutine's next task goes: its innermost open scope, or else the root.
 ---@return moonflow.Scope
 function Context:head() end
 
@@ -47,6 +50,7 @@ function Context:set_head(scope) end
 ---@return boolean
 function Context:has_head() end
 
+--- The level outside every scope.
 ---@return moonflow.Scope
 function Context:root() end
 
@@ -72,7 +76,7 @@ function Launchable:exec() end
 ---@return ffi.cdata* graph The CUgraph.
 function Launchable:graph() end
 
----@return ffi.cdata* stream The support stream.
+---@return ffi.cdata* stream On which to launch `exec` or `graph`.
 function Launchable:stream() end
 
 --- Graphviz text.
@@ -122,7 +126,7 @@ function Context:pop_epilogue(options) end
 ---@return moonflow.Graph
 function Context:pop_prologue_shared() end
 
---- Push, body, `pop_prologue_shared`.
+--- Records the tasks of `body` as a graph, and launches nothing.
 ---@param body fun()
 ---@return moonflow.Graph
 function Context:record(body) end

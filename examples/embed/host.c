@@ -2,7 +2,9 @@
  * launches it every frame, between its own work on its own stream, and never waits. A script that
  * fails to load leaves the one before it running.
  *
- *     make embed        or        embed [FOLDER-OF-THE-SCRIPTS] */
+ * In a checkout, `make embed` runs it. From an installed copy of this folder:
+ *
+ *     cc *.c $(pkg-config --cflags --libs moonflow luajit) -lm -o /tmp/embed && /tmp/embed . */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,9 @@
 /* Runs scripts in the sandbox, one after another on one context. Each gets 1,000 zeroed doubles.
  *
- *     make sandbox        or        sandbox SECONDS SCRIPT [SECONDS SCRIPT]... */
+ * In a checkout, `make sandbox` runs it. From an installed copy of this folder:
+ *
+ *     cc *.c $(pkg-config --cflags --libs moonflow luajit) -o /tmp/sandbox
+ *     /tmp/sandbox SECONDS SCRIPT [SECONDS SCRIPT]... */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
