@@ -137,9 +137,6 @@ void mf_set_submitter(const void *coroutine);
 
 bool mf_context_is_finalized(const mf_context *context);
 
-/* How often mf_cancel has been called on the context. */
-uint64_t mf_cancel_count(const mf_context *context);
-
 /* Says that a restricted state uses the context. From then on mf_cancel also ends its fills, its
  * copies and its waits for a compile. */
 void mf_context_restrict(mf_context *context);

@@ -13,11 +13,6 @@ mf_status mf_cancel(mf_context *context)
     return MF_OK;
 }
 
-uint64_t mf_cancel_count(const mf_context *context)
-{
-    return context->cancels;
-}
-
 void mf_context_restrict(mf_context *context)
 {
     if (!atomic_load_explicit(&context->restricted, memory_order_relaxed))

@@ -71,6 +71,18 @@ static bool is_true(const void *value, mf_type type)
     return (mf_type_is_float(type) ? bits << (65 - 8 * size) : bits) != 0;
 }
 
+/* Gives up the memory and the eviction locks that mf_job_advance took. */
+static void let_go(mf_job *job)
+{
+    if (job->reading)
+        mf_heap_give_after(job->reading, job->awaited.items[0]);
+    if (job->locked)
+        mf_list_lock_eviction(job->list, -1);
+    job->locked = false;
+    job->reading = NULL;
+    job->awaited.count = 0;
+}
+
 /* Reads the condition from the device. Sets *known to false until the copy has arrived. */
 static mf_status read_condition(mf_context *context, mf_job *job, mf_device_state *device_state,
                                 bool *known, bool *value)
@@ -87,7 +99,7 @@ static mf_status read_condition(mf_context *context, mf_job *job, mf_device_stat
     MF_TRY(mf_marks_query(context, &job->awaited, known));
     if (*known) {
         *value = is_true(job->reading->memory, condition->datum->type);
-        mf_job_let_go(job);
+        let_go(job);
     }
     return MF_OK;
 }
@@ -203,17 +215,6 @@ mf_status mf_job_advance(mf_context *context, mf_job *job, unsigned duties, bool
     return mf_run_all(context, &(mf_run){.list = list, .place = place});
 }
 
-void mf_job_let_go(mf_job *job)
-{
-    if (job->reading)
-        mf_heap_give_after(job->reading, job->awaited.items[0]);
-    if (job->locked)
-        mf_list_lock_eviction(job->list, -1);
-    job->locked = false;
-    job->reading = NULL;
-    job->awaited.count = 0;
-}
-
 static void destroy_job(void *self)
 {
     mf_job *job = self;
@@ -255,7 +256,7 @@ mf_status mf_job_insert(mf_context *context, mf_list *list, mf_place *place, mf_
 
 void mf_job_finish(mf_context *context, mf_job *job)
 {
-    mf_job_let_go(job);
+    let_go(job);
     count_job(context, job->list, (size_t)-1);
     context->compile_jobs -= job->compiles;
     if (job->parent)

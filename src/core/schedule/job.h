@@ -69,9 +69,6 @@ static inline mf_compiling mf_job_compiling(const mf_job *job)
 /* mf_list_load_kernels, with the lock suspended if there is anything to load. */
 mf_status mf_load_unlocked(mf_context *context, const mf_list *list);
 
-/* Gives up the memory and the eviction locks that mf_job_advance took. */
-void mf_job_let_go(mf_job *job);
-
 /* Queues a list's jobs before `parent`, or last if that is NULL. */
 mf_status mf_jobs_insert(mf_context *context, mf_list *list, mf_place *place, mf_job *parent);
 

@@ -130,7 +130,8 @@ static void note_executor(mf_list *list, mf_executor *executor)
     list->executor = executor ? executor : list->executor;
 }
 
-uint64_t mf_task_causes(const mf_task *task)
+/* The causes (state/failure.h) of what the task itself may report. */
+static uint64_t causes_of(const mf_task *task)
 {
     if (task->body)
         return task->body->checks ? mf_kernel_cause(task->body->sites) : 0;
@@ -177,7 +178,7 @@ static inline mf_detail *add_task(mf_list *list, const mf_task *model, const mf_
     }
     list->has_key_words |= task->body != NULL;
     list->has_loop |= task->kernel && task->kernel->linkage.loops;
-    list->causes |= mf_task_causes(task);
+    list->causes |= causes_of(task);
     if (task->kind != MF_TASK_KERNEL)
         note_special(list, task, detail);
     list->details.items[list->details.count] = *detail;

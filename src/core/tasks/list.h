@@ -130,9 +130,6 @@ mf_status mf_list_load_kernels(const mf_context *context, const mf_list *list);
 /* Adds 1 or -1 to the eviction locks of its data. */
 void mf_list_lock_eviction(const mf_list *list, int change);
 
-/* The causes (state/failure.h) of what the task itself may report. */
-uint64_t mf_task_causes(const mf_task *task);
-
 /* The datum's slot, or NULL. */
 const mf_slot *mf_list_find(const mf_list *list, const mf_datum *datum);
 
