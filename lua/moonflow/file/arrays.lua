@@ -1,7 +1,7 @@
 -- `ctx:load`, which tells a file's format by its content, and `ctx:save` and `d:save`.
 local elements = require "moonflow.file.elements"
 local files = require "moonflow.file"
-local npy = require "moonflow.npy"
+local npy = require "moonflow.file.npy"
 local npz = require "moonflow.file.npz"
 local safetensors = require "moonflow.file.safetensors"
 
@@ -101,6 +101,6 @@ function arrays.save(_, path, named)
   return files.guard(save, path, named)
 end
 
-arrays.save_one = npy.save
+arrays.save_one = require("moonflow.npy").save
 
 return arrays

@@ -1,7 +1,7 @@
 -- NumPy's .npz files: zip archives of .npy files. The sizes that the members claim are checked
 -- before any is unpacked, and none is read beyond its claim.
 local files = require "moonflow.file"
-local npy = require "moonflow.npy"
+local npy = require "moonflow.file.npy"
 local zip = require "moonflow.file.zip"
 
 -- An archive may always expand to this much: arrays of mostly zeros shrink a thousandfold.
