@@ -19,15 +19,8 @@ local OPERATIONS = {
   band = false, bor = false, bxor = false, all = false, any = false,
 }
 
----@class moonflow.mpi
-local mpi = {}
-
---- The ranks of the job, for one context. Its methods submit tasks, and do not wait.
----@class moonflow.Communicator
----@field rank integer Counted from 0.
----@field size integer
----@field staged boolean Whether data passes through pinned host memory.
-local Communicator = {}
+-- types/moonflow_mpi.lua describes the functions of these two.
+local mpi, Communicator = {}, {}
 local COMMUNICATOR = { __index = Communicator, __metatable = "moonflow.communicator" }
 
 --- What a script must not change.
@@ -167,25 +160,22 @@ local function exchange(link, name, source, to, target, from)
   end
 end
 
---- Sends the data. Between two ranks, the n-th send meets the n-th receive.
 ---@param data moonflow.Data
----@param to integer|false A rank; false sends nothing.
+---@param to integer|false
 function Communicator:send(data, to, ...)
   exchange(link_of(self, ...), "send", data, to, nil, false)
 end
 
---- Overwrites the data with a message of the same type and number of elements.
 ---@param data moonflow.Data
----@param from integer|false A rank; false receives nothing.
+---@param from integer|false
 function Communicator:recv(data, from, ...)
   exchange(link_of(self, ...), "recv", nil, false, data, from)
 end
 
---- A send and a receive in one task. The two data may overlap, or be the same.
 ---@param outgoing moonflow.Data
 ---@param to integer|false
 ---@param incoming moonflow.Data
----@param from? integer|false The default is `to`.
+---@param from? integer|false
 function Communicator:sendrecv(outgoing, to, incoming, from, ...)
   if from == nil then
     from = to
@@ -193,9 +183,8 @@ function Communicator:sendrecv(outgoing, to, incoming, from, ...)
   exchange(link_of(self, ...), "sendrecv", outgoing, to, incoming, from)
 end
 
---- Replaces each element, on every rank, by its fold over all ranks.
 ---@param data moonflow.Data
----@param operation? "sum"|"product"|"min"|"max"|"band"|"bor"|"bxor"|"all"|"any" Default "sum".
+---@param operation? "sum"|"product"|"min"|"max"|"band"|"bor"|"bxor"|"all"|"any"
 function Communicator:allreduce(data, operation, ...)
   local link = link_of(self, ...)
   check_data(data, "the data")
@@ -227,9 +216,8 @@ function Communicator:allreduce(data, operation, ...)
   submit(link, "allreduce", task, data, data)
 end
 
---- Overwrites the data on every other rank with the root's.
 ---@param data moonflow.Data
----@param root? integer Default 0.
+---@param root? integer
 function Communicator:broadcast(data, root, ...)
   local link = link_of(self, ...)
   check_data(data, "the data")
@@ -238,10 +226,9 @@ function Communicator:broadcast(data, root, ...)
   submit(link, "broadcast", task, link.rank == root and data, link.rank ~= root and data)
 end
 
---- Overwrites the root's `whole` with the parts of all ranks, in order. Parts may differ in size.
 ---@param part moonflow.Data
----@param whole moonflow.Data? Ignored on the other ranks.
----@param root? integer Default 0.
+---@param whole moonflow.Data?
+---@param root? integer
 function Communicator:gather(part, whole, root, ...)
   local link = link_of(self, ...)
   check_data(part, "the part")
@@ -318,9 +305,7 @@ local function keep(context)
   kept[context] = true
 end
 
---- `mf.context`, which spreads the ranks of a node over its GPUs unless a number names one. Ranks
---- that then share a GPU get `host_loops`.
----@param options? table As for `mf.context`.
+---@param options? table
 ---@return moonflow.Context
 function mpi.context(options, ...)
   native.check_none(...)
@@ -346,9 +331,8 @@ function mpi.context(options, ...)
   return mf.context(chosen)
 end
 
---- The communicator of all ranks. The first call of this or `mpi.context` waits for all of them.
 ---@param context moonflow.Context
----@param options? { staged?: boolean } `staged = true` keeps device pointers from MPI.
+---@param options? { staged?: boolean }
 ---@return moonflow.Communicator
 function mpi.world(context, options, ...)
   native.check_none(...)

@@ -5,15 +5,6 @@ local Scanner = require "moonflow.mtx.scanner"
 local files = require "moonflow.file"
 local gzip = require "moonflow.file.gzip"
 
----Compressed sparse rows, counted from 0. Row i is entries offsets[i] to offsets[i + 1] - 1.
----@class moonflow.Matrix
----@field rows integer
----@field columns integer
----@field count integer stored entries
----@field offsets ffi.cdata* int32_t[rows + 1]
----@field indices ffi.cdata* int32_t[count]: columns, ascending within a row
----@field values ffi.cdata* double[count]
-
 local mtx = {}
 
 -- Empty rows take memory but no room in the file. A header may claim this many rows or columns
