@@ -1,5 +1,5 @@
 -- Every block fenced as `lua` in the README and the docs runs by itself, in an empty folder.
--- One fenced as `lua gpu` runs only where there is a GPU.
+-- One fenced as `lua gpu` runs only where there is a GPU. The links and types/ are checked too.
 local support = require "spec.support.backends"
 local programs = require "spec.support.programs"
 
@@ -20,10 +20,11 @@ local function snippets_of(page, found)
   assert(not open, page .. " leaves a block open")
 end
 
-local snippets = {}
+local pages, snippets = {}, {}
 for _, folder in ipairs { ".", "docs" } do
   for _, name in ipairs(programs.list(folder, "%.md$")) do
-    snippets_of(folder .. "/" .. name, snippets)
+    pages[#pages + 1] = folder .. "/" .. name
+    snippets_of(pages[#pages], snippets)
   end
 end
 
@@ -54,4 +55,48 @@ describe("the snippet", function()
       end)
     end
   end
+end)
+
+local function text_of(path)
+  local file = assert(io.open(path))
+  local text = file:read("*a") or ""
+  file:close()
+  return text
+end
+
+describe("a link", function()
+  local function has_anchor(page, anchor)
+    for heading in text_of(page):gmatch("\n#+ ([^\n]*)") do
+      if heading:lower():gsub("[^%w_ -]", ""):gsub(" ", "-") == anchor then
+        return true
+      end
+    end
+  end
+
+  it("leads to a file and a heading that exist", function()
+    for _, page in ipairs(pages) do
+      for path, anchor in text_of(page):gsub("```.-```", ""):gmatch("%]%(([^)#]*)#?([^)]*)%)") do
+        if not path:find("^https://") then
+          local target = path == "" and page or page:match(".*/") .. path
+          assert(text_of(target) and anchor == "" or has_anchor(target, anchor),
+            ("%s links to %s#%s"):format(page, path, anchor))
+        end
+      end
+    end
+  end)
+end)
+
+describe("the LuaLS definitions", function()
+  it("name all that the modules export", function()
+    local definitions = ""
+    for _, name in ipairs(programs.list("types", "%.lua$")) do
+      definitions = definitions .. text_of("types/" .. name)
+    end
+    for name, module in pairs { mf = "moonflow", mtx = "moonflow.mtx", npy = "moonflow.npy" } do
+      for key in pairs(require(module)) do
+        assert(definitions:find(("%%f[%%w]%s%%.%s[( ]"):format(name, key))
+          or name == "mf" and definitions:find("@field " .. key .. "%?? "), name .. "." .. key)
+      end
+    end
+  end)
 end)
