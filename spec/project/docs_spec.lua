@@ -57,16 +57,9 @@ describe("the snippet", function()
   end
 end)
 
-local function text_of(path)
-  local file = assert(io.open(path))
-  local text = file:read("*a") or ""
-  file:close()
-  return text
-end
-
 describe("a link", function()
   local function has_anchor(page, anchor)
-    for heading in text_of(page):gmatch("\n#+ ([^\n]*)") do
+    for heading in programs.read(page):gmatch("\n#+ ([^\n]*)") do
       if heading:lower():gsub("[^%w_ -]", ""):gsub(" ", "-") == anchor then
         return true
       end
@@ -75,11 +68,12 @@ describe("a link", function()
 
   it("leads to a file and a heading that exist", function()
     for _, page in ipairs(pages) do
-      for path, anchor in text_of(page):gsub("```.-```", ""):gmatch("%]%(([^)#]*)#?([^)]*)%)") do
+      local prose = programs.read(page):gsub("```.-```", "")
+      for path, anchor in prose:gmatch("%]%(([^)#]*)#?([^)]*)%)") do
         if not path:find("^https://") then
           local target = path == "" and page or page:match(".*/") .. path
-          assert(text_of(target) and anchor == "" or has_anchor(target, anchor),
-            ("%s links to %s#%s"):format(page, path, anchor))
+          assert(io.open(target)):close()
+          assert(anchor == "" or has_anchor(target, anchor), page .. " links to #" .. anchor)
         end
       end
     end
@@ -90,7 +84,7 @@ describe("the LuaLS definitions", function()
   it("name all that the modules export", function()
     local definitions = ""
     for _, name in ipairs(programs.list("types", "%.lua$")) do
-      definitions = definitions .. text_of("types/" .. name)
+      definitions = definitions .. programs.read("types/" .. name)
     end
     for name, module in pairs { mf = "moonflow", mtx = "moonflow.mtx", npy = "moonflow.npy" } do
       for key in pairs(require(module)) do
