@@ -111,9 +111,12 @@ kernels.lua = {
     y[i] = (3 * y[i] + sum) % 10007
   end,
   mix_next_along = function(i, y, x, k, n)
-    local most = 0
-    for j = 0, 63 do most = math.max(most, x[(i * 7 + j) % n]) end
-    y[i] = (3 * y[i] + most + k) % 10007
+    local most, sum = 0, k -- the sum keeps an undefined value, which math.max may drop
+    for j = 0, 63 do
+      local value = x[(i * 7 + j) % n]
+      most, sum = math.max(most, value), sum + value
+    end
+    y[i] = (3 * y[i] + most + sum) % 10007
   end,
   mix_next_ragged = function(i, y, x, k, n)
     local sum = k
