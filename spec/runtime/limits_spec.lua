@@ -63,6 +63,15 @@ support.describe("a restricted state", function(device)
         assert(x:get()[1] == 1)]]
     end)
 
+    it("cannot hold tokens or empty data without end", function()
+      for _, new in ipairs { "ctx:token()", "ctx:data('u8', 0)" } do
+        refused("out_of_memory", "the host's cap", ([[
+          local rest, kept = ctx:data("u8", 2 ^ 24 - 2 ^ 16), {}
+          for k = 1, 200 do kept[k] = %s end
+          rest:free()]]):format(new))
+      end
+    end)
+
     it("has no trace, and no sections with very long names", function()
       refused("forbidden", "trace", "mf.context { trace = true }")
       refused("forbidden", "sections", "ctx:section(('x'):rep(2000), fills(1))")

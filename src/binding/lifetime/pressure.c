@@ -28,10 +28,10 @@ static uint64_t slack(lua_State *L, const mf_lua_state *state, const mf_context 
 }
 
 /* Each datum counts as at least one block, so that many tiny ones cannot exceed the cap
- * unnoticed. */
-static uint64_t charge_for(uint64_t bytes)
+ * unnoticed. So do tokens and empty data, if the host caps the runtime's records too. */
+static uint64_t charge_for(const mf_lua_state *state, uint64_t bytes)
 {
-    return bytes ? mf_max(bytes, SMALLEST_BLOCK) : 0;
+    return bytes || state->limits.tasks ? mf_max(bytes, SMALLEST_BLOCK) : 0;
 }
 
 static bool fits(const mf_lua_state *state, uint64_t bytes)
@@ -92,7 +92,7 @@ void mf_lua_make_room(lua_State *L, uint64_t bytes)
     if (growth > slack(L, state, core))
         mf_lua_collect(L, state);
     if (state->limits.memory_bytes)
-        enforce_cap(L, state, charge_for(bytes));
+        enforce_cap(L, state, charge_for(state, bytes));
 }
 
 void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
@@ -103,7 +103,7 @@ void mf_lua_declare(lua_State *L, mf_lua_data *data, uint64_t bytes)
     mf_data_set_quota(data->handle.object, state->quota);
     if (state->limits.memory_bytes) {
         mf_payload payload;
-        mf_lua_check(L, mf_lua_anchor_bytes(state, charge_for(bytes), &payload));
+        mf_lua_check(L, mf_lua_anchor_bytes(state, charge_for(state, bytes), &payload));
         mf_data_watch(data->handle.object, &payload);
     }
     mf_lua_declare_bytes(state, &data->bytes, bytes);
