@@ -19,6 +19,9 @@ local BASE_FUNCTIONS = { assert = assert, error = error, getmetatable = getmetat
   ["string.format"] = string.format, ["table.concat"] = table.concat,
   ["table.insert"] = table.insert }
 
+--- What the algorithms' kernels call. Only the compiler gives these a meaning.
+kernels.helpers = { call = function() end, term = function() end, selected = function() end }
+
 local MODES = { read = "read", write = "write", readwrite = "rw" }
 
 local native, evaluate
@@ -100,6 +103,10 @@ local function name_builtins(intrinsics)
   local builtins = { [counted.index] = "the script's index", [text.signed] = "a signed number" }
   builtins[extremes.fmin], builtins[extremes.fmax] = "fmin of numbers", "fmax of numbers"
   builtins[fail.invalid], builtins[fail.out_of_bounds] = "error", "error"
+  builtins[fail.unless_data] = "error"
+  builtins[kernels.helpers.call] = "a call of the script's kernel"
+  builtins[kernels.helpers.term] = "a term of a fold"
+  builtins[kernels.helpers.selected] = "a selected value"
   for name, value in pairs(BASE_FUNCTIONS) do
     builtins[value] = name
   end

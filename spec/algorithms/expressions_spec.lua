@@ -82,7 +82,20 @@ support.describe("an expression", function(device)
     assert.is_true(mf.vec2f(2, 6) == (v + ctx:scalar(mf.vec2f, { -1, 2 })):get()[1])
   end)
 
+  it("takes a vector, a matrix or a complex number on either side", function()
+    local v, wide = ctx:from(mf.vec2f, { { 3, 4 } }), mf.mat("f32", 3, 2)(1, 0, 0, 1, 1, 1)
+    for _, y in ipairs { 1, 2 } do
+      assert.equal(mf.vec3f(-2, y - 4, y - 6), (wide * (mf.vec2f(1, y) - v)):get()[1])
+    end
+    assert.equal(mf.complex128(0, 2), (a * mf.complex64(0, 1)):get()[1][2])
+  end)
+
   it("names what is wrong", function()
+    local v, structs = ctx:data(mf.vec2f, 1), ctx:data(mf.struct { { "mass", "f32" } }, 1)
+    raises("invalid_value", "differ in type", function() return v + mf.vec3f() end)
+    raises("invalid_value", "not defined on vec", function() return v ^ 2 end)
+    raises("invalid_value", "not defined on struct", function() return -structs end)
+    raises("invalid_value", "slice needs data", function() a:transpose():slice(0, 1) end)
     raises("invalid_value", "{2, 3} and {2} do not", function() return a + ctx:data("i32", 2) end)
     raises("invalid_value", "does not broadcast to", function() a:at(0):copy(a + 1) end)
     raises("invalid_value", "not a string", function() return a + "one" end)

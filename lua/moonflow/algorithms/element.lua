@@ -1,7 +1,7 @@
 -- Writes the statements that compute one element of an expression. Each node is computed once for
 -- each way in which it is indexed, and a variable is used again after its last use, so an
 -- expression may be far longer than a Lua function has locals. Data, numbers and functions come
--- from a table, `v`.
+-- from a table, `operand`.
 local runtime = require "moonflow.algorithms.runtime"
 local template = require "moonflow.algorithms.template"
 
@@ -14,7 +14,7 @@ local MAX_CAPTURED_NUMBERS = 64
 ---@field text string the statements
 ---@field result string
 ---@field rule? function its arithmetic, if not the context's
----@field values any[] the table `v`
+---@field values any[] the table `operand`
 ---@field reads { data: moonflow.Data, subscripts: string }[]
 
 local Writer = {}
@@ -26,7 +26,7 @@ function Writer:capture(value)
   if type(value) ~= "number" then
     self.positions[value] = position
   end
-  return format("v[%d]", position)
+  return format("operand[%d]", position)
 end
 
 function Writer:number(value, is_exponent)

@@ -1,5 +1,6 @@
 -- Expressions. A script holds a proxy, and behind it is a graph of nodes that never change. A task
 -- that uses one has it written out as a Lua kernel, by element.lua.
+local layouts = require "moonflow.values.layouts"
 local probe = require "moonflow.algorithms.probe"
 local promote = require "moonflow.algorithms.promotion"
 local runtime = require "moonflow.algorithms.runtime"
@@ -11,7 +12,7 @@ local refuse, show, fill = runtime.refuse, runtime.show, template.fill
 
 --- Its list part holds the operands.
 ---@class mf.algorithms.Node
----@field kind "data"|"number"|"operator"|"map"|"cast"|"transpose"
+---@field kind "data"|"number"|"operator"|"map"|"cast"|"transpose" a vector counts as a number
 ---@field shape number[]
 ---@field depth integer
 ---@field type? any none for a Lua number
@@ -55,7 +56,11 @@ local function operand_of(value)
   if type(value) == "number" or NUMBERS[wide] then
     return { kind = "number", value = value, type = wide or nil, shape = {}, depth = 0 }
   end
-  return node_of(value, "an operand that is no number")
+  local layout = type(value) == "table" and layouts.of(getmetatable(value))
+  if layout and layout.kind ~= "struct" then
+    return { kind = "number", value = value, type = layout.object, shape = {}, depth = 0 }
+  end
+  return node_of(value, "an operand that is no number, vector, matrix or complex number")
 end
 
 --- The shape that two shapes broadcast to, if there is one.
@@ -105,7 +110,7 @@ end
 
 function expression.unm(a)
   local operand = node_of(a)
-  return proxy_of(join { kind = "operator", operator = "-", type = operand.type, operand })
+  return proxy_of(join { kind = "operator", operator = "-", type = promote("-", operand), operand })
 end
 
 --- A kernel with the indices of `shape`, then `parameters`, that computes `element` and does
@@ -132,7 +137,7 @@ function expression.map(kernel, ...)
   end
   local element, range = write_element(node, node.shape), { 0, 0, 0, 0 }
   local answer = probe.run(node.context, { unpack(range, 1, math.max(#node.shape, 1)) },
-    kernel_of(element, node.shape, "sink, names, v", probe.ENDING), element.values)
+    kernel_of(element, node.shape, "sink, names, operand", probe.ENDING), element.values)
   node.logical, node.captures = answer.type == "bool", node.captures or answer.captures
   node.type = node.logical and "u8" or answer.type
   return proxy_of(node)
@@ -140,7 +145,9 @@ end
 
 local function check_conversion(from, to)
   local complex = runtime.COMPLEX
-  if from ~= to and not (NUMBERS[from] and NUMBERS[to]
+  if not layouts.of(to) then
+    refuse("cannot convert to %s, which is no element type", tostring(to))
+  elseif from ~= to and not (NUMBERS[from] and NUMBERS[to]
     or complex[tostring(to)] and (NUMBERS[from] or complex[tostring(from)])) then
     refuse("cannot convert %s to %s", tostring(from), tostring(to))
   end
@@ -206,7 +213,7 @@ end
 
 local function submit(ctx, out, element)
   local shape = out.shape
-  ctx:parallel_for(shape[1] and shape or 1, kernel_of(element, shape, "out, v",
+  ctx:parallel_for(shape[1] and shape or 1, kernel_of(element, shape, "out, operand",
     "out$own = $result"),
     out, element.values)
   return out
@@ -257,7 +264,7 @@ end
 --- The function of the indices, and then of the table that it also gives, for one element.
 local function element_function(node)
   local element = write_element(node, node.shape)
-  return kernel_of(element, node.shape, "v", "return $result"), element.values
+  return kernel_of(element, node.shape, "operand", "return $result"), element.values
 end
 
 --- Folds one axis, or all, into new data. Gives also the number of values in each fold.
@@ -333,7 +340,7 @@ end
 function FIELDS.element(node)
   if not node.element then
     local element = write_element(node, node.shape)
-    local text = fill("function(v) return function($indices) $text return $result end end",
+    local text = fill("function(operand) return function($indices) $text return $result end end",
       { indices = template.names("i", #node.shape), text = element.text, result = element.result })
     node.element = template.kernel(text)(element.values)
   end
@@ -354,6 +361,10 @@ metatable.__unm, metatable.__metatable = expression.unm, "moonflow.expression"
 function metatable.__index(self, key)
   if type(key) == "number" then
     refuse("an expression is indexed only inside a kernel; use get")
+  elseif not methods[key] and native.Data[key] then
+    return function()
+      refuse("%s needs data, not an expression (eval makes it data)", key)
+    end
   end
   return methods[key] or FIELDS[key] and FIELDS[key](nodes[self])
 end

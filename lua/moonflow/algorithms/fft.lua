@@ -75,10 +75,11 @@ function fft.fft(ctx, out, input, given, ...)
     and native.byte_offset(source) == native.byte_offset(target)
   local copy = (not source or not in_place and native.overlaps(source, target))
     and expression.store(x, ctx:data(element, x.shape))
-  local read = copy and copy:rw() or x.data:read()
+  local accesses = { target:write(), copy and copy:rw() or x.data:read(),
+    updated = in_place and source }
   local on_gpu, device = runtime.on_gpu(ctx)
-  runtime.library_task(ctx, "fft", { target:write(), read },
-    on_gpu and transforms.on_gpu or transforms.on_host, transform, device)
+  runtime.library_task(ctx, "fft", accesses, on_gpu and transforms.on_gpu or transforms.on_host,
+    transform, device)
   if transform.inverse then
     out:copy(target * (1 / points))
   elseif not rawequal(target, out) then

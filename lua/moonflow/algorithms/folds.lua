@@ -45,7 +45,8 @@ local function custom(op, element)
     runtime.refuse("an operation needs both combine and identity")
   end
   local convert = runtime.NUMBERS[element] and format("cast('%s', %%s)", element) or "%s"
-  local fold = new(element, format(convert, "identity"), format(convert, "v"), "%s",
+  local fold = new(element, format(convert, "identity"),
+    runtime.NUMBERS[element] and format(convert, "term(v)") or "v", "%s",
     "s = " .. format(convert, "combine(s, x)"))
   fold.combine, fold.identity = template.unwrap(combine), identity
   return fold
@@ -92,7 +93,7 @@ function folds.of(op, element)
   elseif not number then
     return composite(op, element)
   end
-  local carrier, term = number.half and "f32" or element, format("cast('%s', v)", element)
+  local carrier, term = number.half and "f32" or element, format("cast('%s', term(v))", element)
   if op == "min" or op == "max" then
     return new(carrier, extreme_of(op, element, number), term, "%s",
       STEPS[op] .. (number.real and " if x ~= x then s = x end" or ""))

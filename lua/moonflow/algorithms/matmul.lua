@@ -119,7 +119,8 @@ local function multiply(ctx, c, a, b, element, alpha, beta)
     product.batches, product.count = 1, product.batches * product.count
   end
   local on_gpu, device = runtime.on_gpu(ctx)
-  local accesses = { beta == 0 and c:write() or c:rw(), left:read(), right:read() }
+  local accesses = { beta == 0 and c:write() or c:rw(), left:read(), right:read(),
+    updated = beta ~= 0 and c }
   runtime.library_task(ctx, "matmul", accesses, on_gpu and blas.on_gpu or blas.on_host, product,
     device)
   runtime.free(left_is_scratch and left, right_is_scratch and right)

@@ -36,16 +36,39 @@ local function of_types(a, b)
     local real = of_numbers(x, y)
     return x == a and y == b and real or runtime.mf[real == "f64" and "complex128" or "complex64"]
   end
-  -- Vectors and matrices. A matrix times a vector is a vector.
-  return (NUMBERS[a] or not NUMBERS[b] and layouts.of(b).kind == "vector") and b or a
+end
+
+local OPERATIONS = {
+  ["+"] = function(a, b) return a + b end,
+  ["-"] = function(a, b) return a - b end,
+  ["*"] = function(a, b) return a * b end,
+  ["/"] = function(a, b) return a / b end,
+}
+
+local function check_operand(operator, element)
+  if element and not NUMBERS[element]
+    and (layouts.of(element).kind == "struct" or not OPERATIONS[operator]) then
+    runtime.refuse("%s is not defined on %s; use mf.map", operator, tostring(element))
+  end
+end
+
+--- Vectors and matrices have their own rules, which a trial on values applies.
+local function of_values(operator, a, b)
+  return OPERATIONS[operator](NUMBERS[a] and 1 or a(1), NUMBERS[b] and 1 or b(1)).type
 end
 
 ---@param operator string
 ---@param a mf.algorithms.Node
----@param b mf.algorithms.Node
+---@param b? mf.algorithms.Node none for a negation
 ---@return any type
 return function(operator, a, b)
+  check_operand(operator, a.type)
+  if not b then
+    return a.type
+  end
+  check_operand(operator, b.type)
   local element = not a.type and beside_number(b.type, a.value)
     or not b.type and beside_number(a.type, b.value) or of_types(a.type, b.type)
+    or of_values(operator, a.type, b.type)
   return operator == "/" and NUMBERS[element] and not NUMBERS[element].real and "f64" or element
 end

@@ -196,7 +196,8 @@ function reduce.reduce(ctx, out, op, range, kernel, ...)
   for _, name in ipairs(arguments) do
     given[#given + 1] = name
   end
-  local take = format("local v = fn(%s) %s", table.concat(given, ", "), job.fold.take)
+  local take = format("local v = call(%s) %s", table.concat({ #counts, "fn", unpack(given) }, ", "),
+    job.fold.take)
   -- One row's result must not replace what another row has yet to read.
   local scratch = #out > 1 and length > 0 and probe.overlap(ctx, out, range, #counts, kernel, ...)
     and ctx:temp(out.type, shape)

@@ -185,10 +185,11 @@ function runtime.free(...)
 end
 
 --- Submits a library task. `prepare(...)` gives its body and the bytes of its workspace, if it has
---- one, whose pointer follows those of the accesses.
+--- one, whose pointer follows those of the accesses. Their field `updated` is data that the task
+--- reads before it writes it, and which must therefore have a value.
 ---@param ctx moonflow.Context
 ---@param name string
----@param accesses moonflow.Access[]
+---@param accesses table
 ---@param prepare fun(...): function, number?
 function runtime.library_task(ctx, name, accesses, prepare, ...)
   local workspace
@@ -196,7 +197,12 @@ function runtime.library_task(ctx, name, accesses, prepare, ...)
     local body, bytes = prepare(...)
     workspace = bytes and bytes > 0 and ctx:data("u8", bytes)
     accesses[#accesses + 1] = workspace and workspace:write() or nil
-    native.library_task(ctx, name, nil, 0, body, unpack(accesses))
+    if not accesses.updated then
+      return native.library_task(ctx, name, nil, 0, body, unpack(accesses))
+    end
+    native.library_task(ctx, name, nil, 0, function(stream, _, ...)
+      body(stream, ...)
+    end, accesses.updated:read(), unpack(accesses))
   end, ...)
   runtime.free(workspace)
   if not submitted then

@@ -37,19 +37,19 @@ local ADD_EARLIER = [[
     out[j] = s
   end]]
 
+local CHOOSE = [[
+  local keep, value = call(1, fn, $given)
+  if keep then value = selected(value, j) $store end]]
+
 local GATHER = [[
   function(c, kept, counts, n, chunk, $parameters)
     local count = 0
-    $loop
-      local keep, value = fn($given)
-      if keep then kept[c][count], count = value, count + 1 end
-    end
+    $loop $choose end
     counts[c] = count
   end]]
 
-local KEEP = [[
-  local keep, value = fn($given)
-  if keep then items[k], kept[0] = value, bit.bor(kept[0], bit.lshift(1, k)) end]]
+local KEEP_IN_CHUNK = "kept[c][count], count = value, count + 1"
+local KEEP_IN_THREAD = "items[k], kept[0] = value, bit.bor(kept[0], bit.lshift(1, k))"
 
 local DELIVER = [[
   function(c, k, out, count, kept, counts, ends)
@@ -99,7 +99,7 @@ function scan.scan(ctx, out, op, count, kernel, ...)
   check_room(ctx, out, n)
   local fold, arguments = folds.of(op, out.type), names("a", select("#", ...))
   local fn, rule = template.unwrap(kernel)
-  local take = fill("local v = fn($given) $take",
+  local take = fill("local v = call(1, fn, $given) $take",
     { given = { "j", unpack(arguments) }, take = fold.take })
   local results = out:slice(0, n)
   local scratch = reads_others(ctx, results, n, kernel, ...) and ctx:temp(out.type, n)
@@ -138,14 +138,15 @@ function scan.select(ctx, out, count, length, kernel, ...)
   local given = { "j", unpack(arguments) }
   if single_pass.suits(ctx, out.type, n) and not number.half
     and not reads_others(ctx, out, n, kernel, ...) then
-    return single_pass.run(ctx, out, count:reshape(1), "select", n, fill(KEEP, { given = given }),
-      rule, fn, ...)
+    return single_pass.run(ctx, out, count:reshape(1), "select", n,
+      fill(CHOOSE, { given = given, store = KEEP_IN_THREAD }), rule, fn, ...)
   end
   local chunks = math.max(math.ceil(n / chunk), 1)
   local kept, counts = ctx:temp(out.type, chunks, chunk), ctx:temp("i32", chunks)
   ctx:parallel_for(chunks, rule(template.kernel(fill(GATHER, { loop = EACH_OF_CHUNK,
-    parameters = { "fn", unpack(arguments) }, given = given }))), kept, counts,
-    n, chunk, fn, ...)
+    parameters = { "fn", unpack(arguments) },
+    choose = fill(CHOOSE, { given = given, store = KEEP_IN_CHUNK }) }))), kept, counts, n, chunk,
+    fn, ...)
   local ends = ctx:temp("i64", chunks)
   scan.scan(ctx, ends, "sum", chunks, template.kernel("function(c, counts) return counts[c] end"),
     counts)

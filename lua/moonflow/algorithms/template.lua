@@ -1,6 +1,7 @@
 -- Lua kernels from text. A kernel has no `...` and indexes data once per dimension, so the
 -- algorithms write theirs out for each rank, type and number of arguments. A text holds fixed words
 -- and numbers only: whatever is the script's reaches the kernel as an argument.
+local helpers = require("moonflow.kernels").helpers
 local runtime = require "moonflow.algorithms.runtime"
 
 local native, mf = runtime.native, runtime.mf
@@ -8,7 +9,8 @@ local native, mf = runtime.native, runtime.mf
 local template = {}
 
 local MAX_KERNELS = 1024
-local OPENING = "local cast, bitcast, tonumber, floor, min, bit, getmetatable = ... return "
+local OPENING = "local cast, bitcast, tonumber, floor, min, bit, getmetatable, call, term, "
+  .. "selected = ... return "
 
 local kernels, kernel_count = {}, 0
 
@@ -64,7 +66,8 @@ function template.kernel(text)
       kernels, kernel_count = {}, 0
     end
     ---@cast chunk function
-    kernels[key] = chunk(mf.cast, mf.bitcast, tonumber, math.floor, math.min, bit, getmetatable)
+    kernels[key] = chunk(mf.cast, mf.bitcast, tonumber, math.floor, math.min, bit, getmetatable,
+      helpers.call, helpers.term, helpers.selected)
     kernel_count = kernel_count + 1
   end
   return kernels[key]

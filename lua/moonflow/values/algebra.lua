@@ -54,6 +54,10 @@ function algebra.length(value)
 end
 
 function algebra.normalize(value)
+  local T = type_of(value)
+  if not T or T.working_type ~= "f32" and T.component ~= "f64" then
+    fail.invalid("normalize takes a vector of floats or a complex number")
+  end
   return value / algebra.length(value)
 end
 

@@ -13,6 +13,7 @@ local operators = {}
 
 local AXES = { x = 0, y = 1, z = 2, w = 3 }
 local COMPLEX_PARTS = { re = 0, im = 1 }
+local NO_OPERAND = "expected a number, a vector, a matrix or a complex number"
 
 local function is_number(value)
   return type(value) == "number" or type(value) == "cdata" and tonumber(value) ~= nil
@@ -37,7 +38,7 @@ local function type_of(value)
   if is_number(value) then
     return nil
   elseif not is_value(value) then
-    fail.invalid("expected a number, a vector, a matrix or a complex number")
+    fail.invalid(NO_OPERAND)
   end
   return value.type
 end
@@ -165,6 +166,16 @@ end
 
 -- ---- The metatable ----
 
+local ARITHMETIC = { mul = product, div = quotient }
+
+function ARITHMETIC.add(T, left, right)
+  return each(T, add, left, right)
+end
+
+function ARITHMETIC.sub(T, left, right)
+  return each(T, subtract, left, right)
+end
+
 local function equal(T, left, right)
   local same = true
   for k = 0, T.count - 1 do
@@ -205,7 +216,7 @@ function operators.define(T, layout)
     return tonumber(position)
   end
 
-  local metatable = { __metatable = layout.name }
+  local metatable = { __metatable = layout.name } ---@type table
 
   local function of_parts(parts)
     for k = 0, count - 1 do
@@ -232,20 +243,13 @@ function operators.define(T, layout)
     value.parts[position_of(key)] = number
   end
 
-  function metatable.__add(left, right)
-    return each(T, add, left, right)
-  end
-
-  function metatable.__sub(left, right)
-    return each(T, subtract, left, right)
-  end
-
-  function metatable.__mul(left, right)
-    return product(T, left, right)
-  end
-
-  function metatable.__div(left, right)
-    return quotient(T, left, right)
+  for name, operation in pairs(ARITHMETIC) do
+    metatable["__" .. name] = function(left, right)
+      if type(right) == "userdata" then
+        return fail.unless_data(NO_OPERAND, name, left, right)
+      end
+      return operation(T, left, right)
+    end
   end
 
   function metatable.__unm(value)

@@ -255,12 +255,12 @@ local function is_certain_misuse(self)
   return frame ~= self.frame and not frame.hidden and frame.flow ~= nil
 end
 
-local function fail_unless(self, condition, text)
+local function fail_unless(self, condition, text, indices)
   if condition.constant == false and is_certain_misuse(self) then
     self:refuse("%s", text)
   elseif not condition.constant then
     self.program:add { op = "assert", text = text, condition,
-      unpack(self.program.reported or self.program.indices) }
+      unpack(indices or self.program.reported or self.program.indices) }
     self.frame.registers.heap[condition] = true
   end
   if condition.constant == false then
@@ -382,6 +382,32 @@ library["the script's index"] = function(self, index, fn)
   self.program.reported, self.program.prototype = { index }, fn.prototype
   self.frame.hidden, self.frame.called_at = true, fn.prototype.where
   return { index }
+end
+
+-- For the algorithms, whose kernels have indices of their own. A failure inside the call names the
+-- script's, which are its first `rank` arguments.
+library["a call of the script's kernel"] = function(self, rank, fn, ...)
+  local outer = self.program.reported
+  self.program.reported = rank.constant > 0 and { unpack({ ... }, 1, rank.constant) } or outer
+  local results = self:call(fn, ...)
+  self.program.reported = outer
+  return results
+end
+
+library["a term of a fold"] = function(self, value)
+  return { self:number(value, "a reduction or a scan") }
+end
+
+-- The compiler may be unable to tell that there is a value whenever `keep` is true.
+library["a selected value"] = function(self, value, index)
+  local text = "the kernel of select must return a value after true"
+  value = self:resolve(value)
+  if value.kind == "nil" then
+    self:refuse("%s", text)
+  elseif value.kind == "optional" then
+    fail_unless(self, self:truth(value), text, { index })
+  end
+  return { value }
 end
 
 local ADVICE = {
