@@ -266,6 +266,10 @@ function Context:loop_while(condition, body, options)
   return passes
 end
 
+function Context:loop(count, body)
+  return self:loop_while(function() return true end, body, { max = count })
+end
+
 function Context:loop_until(body, condition, options)
   local first = true
   return self:loop_while(function() return first or not condition() end, function()

@@ -93,8 +93,8 @@ local function geometric_means(labels)
     local cells = { "**Geometric mean**", "" }
     for _, label in ipairs(labels) do
       local value, count = results.mean_ratio(cases, label)
-      cells[#cells + 1] = not value and "-"
-        or short(value) .. " x" .. (count < #cases and (" (of %d)"):format(count) or "")
+      cells[#cells + 1] = value
+        and short(value) .. " x" .. (count < #cases and (" (of %d)"):format(count) or "") or "-"
     end
     return cells
   end

@@ -19,12 +19,13 @@ function await.install(mf, Context, native)
     if description == nil then
       scheduler = nil
       native.set_current(nil)
+      native.join_event_loop(false)
       return
     end
     local suspender, current = require "moonflow.schedulers"(description, native)
     scheduler = suspender
     native.set_current(current)
-    native.join_event_loop()
+    native.join_event_loop(true)
     require "moonflow.compiler.pipeline" -- now, and not in the first request
   end
 

@@ -70,7 +70,15 @@ describe("The model check", function()
   for _, edge in ipairs { "read_after_write", "write_after_read", "write_after_write",
     "memory_reuse" } do
     hooked_it(("catches dropped %s edges (needs `make testing`)"):format(edge), function()
-      local status, script, errors = run("spec/model/run.lua", "cpu", 1, 500, "--drop=" .. edge)
+      -- A compile in the background changes the order, so the search is made until it needs none.
+      local status, script, errors, before
+      for _ = 1, 5 do
+        before = script
+        status, script, errors = run("spec/model/run.lua", "cpu", 1, 500, "--drop=" .. edge)
+        if script == before then
+          break
+        end
+      end
       assert.equal(1, status, errors)
       assert.matches("^%-%- seed %d+: with the passes o%a+, value %d+ of look", script)
       -- Memory is reused only in a program that is long enough to run short of it.

@@ -93,6 +93,16 @@ support.describe("an event loop", function(device)
     ctx:finalize()
   end)
 
+  it("leaves later contexts alone once the scheduler is removed", function()
+    mf.scheduler { wait = coroutine.yield }
+    mf.scheduler(nil)
+    local later = mf.context { device = device, memory_bytes = 2 ^ 20 }
+    support.raises("out_of_memory", nil, function()
+      later:scope(function() later:data("u8", 2 ^ 21):fill(1) end)
+    end)
+    later:finalize()
+  end)
+
   describe("with the context's descriptor", function()
     local function poll_until_idle()
       local polls = 0

@@ -25,12 +25,15 @@ static int context_fd(lua_State *L)
     return 1;
 }
 
-/* join_event_loop() applies to the state's contexts, and to those that it gets later. One that
- * cannot join, being finalized for example, says why when it is awaited. */
+/* join_event_loop(joins) says whether the contexts that the state gets later join. If so, those
+ * that it has join now. One that cannot, being finalized for example, says why when it is awaited.
+ */
 static int join_event_loop(lua_State *L)
 {
     mf_lua_state *state = mf_lua_state_of(L);
-    state->host.has_scheduler = true;
+    state->host.has_scheduler = lua_toboolean(L, 1);
+    if (!state->host.has_scheduler)
+        return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->weak);
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
         const mf_lua_context *context = mf_lua_test(L, -1, &mf_lua_context_class);
