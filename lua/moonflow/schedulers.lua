@@ -114,9 +114,10 @@ return function(description, native)
         :format(tostring(key)))
     end
   end
-  native.check_callable(description.wait, "wait")
-  if description.current ~= nil then
-    native.check_callable(description.current, "current")
+  local wait, current = rawget(description, "wait"), rawget(description, "current")
+  native.check_callable(wait, "wait")
+  if current ~= nil then
+    native.check_callable(current, "current")
   end
-  return through_descriptor(native, description.wait), description.current
+  return through_descriptor(native, wait), current
 end
