@@ -380,6 +380,7 @@ kind(10, function(draw)
   local see = ("kit.see_memory(%d, %s)"):format(draw:label(), span)
   local change = ("kit.change(%s, %s, %s)"):format(view.text, span, draw:number())
   local settle = ("%s:flush(); kit.await(%s)"):format(view.text, datum.name)
+    .. (datum.alias and ("; kit.await(%s)"):format(datum.alias.name) or "")
   return draw:pick {
     ("%s:get(); %s"):format(view.text, see),
     ("ctx:sync(); %s; %s"):format(see, change),
