@@ -29,9 +29,12 @@ local function read_config(path)
   assert(file):close()
   check(type(config) == "table", "%s is not JSON: %s", path, reason or "no object")
   local rope = config.rope_parameters or config.rope_scaling or { rope_type = "default" }
-  check(config.model_type == "llama" and config.hidden_act == "silu" and rope.rope_type == "default"
-    and not config.attention_bias and not config.mlp_bias,
-    "%s: only Llama models with SiLU, plain rotary positions and no biases are supported", path)
+  config.rope_type = rope.rope_type or rope.type
+  for key, wanted in pairs { model_type = "llama", hidden_act = "silu", rope_type = "default",
+    attention_bias = false, mlp_bias = false } do
+    check((config[key] or false) == wanted, "%s: %s is %s, but only Llama models with SiLU, plain "
+      .. "rotary positions and no biases are supported", path, key, json.encode(config[key]))
+  end
   config.rope_theta = rope.rope_theta or config.rope_theta or 1e4
   config.num_key_value_heads = config.num_key_value_heads or config.num_attention_heads
   for key, example in pairs(Llama.SMOLLM2) do

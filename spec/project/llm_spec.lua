@@ -137,8 +137,8 @@ describe("llm.lua", function()
   it("names in one line what is wrong with a folder", function()
     refuses("missing/config.json: No such file", folder .. "/missing", 1)
     for cause, changes in pairs {
-      ["only Llama models"] = { model_type = "gpt2" },
-      ["plain rotary positions"] = { rope_scaling = { '{"type": "linear", "factor": 2}' } },
+      ['model_type is "gpt2", but only Llama'] = { model_type = "gpt2" },
+      ['rope_type is "linear"'] = { rope_scaling = { '{"type": "linear", "factor": 2}' } },
       ["hidden_size must be a positive"] = { hidden_size = "wide" },
       ["has no model.layers.3"] = { num_hidden_layers = 4 },
       ["is 68 x 48, but config.json makes it 64 x 48"] = { intermediate_size = 64 },
