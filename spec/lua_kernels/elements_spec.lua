@@ -243,6 +243,7 @@ support.describe("elements in kernels", function(device)
         for j = 0, i do sum = sum + vectors[j] end
         vectors[i] = sum
       end,
+      ["# gives 0"] = function(i) x[i] = #vectors[i] end,
       ["cannot change a f32"] = function(i) mf.atomic_or(x, i, 1) end,
       ["16384 bytes in all"] = function(i) x[i] = mf.array("f64", 4096)[i] end,
       ["mf.vec needs the name"] = function(i) x[i] = mf.vec("f33", 2)().x end,

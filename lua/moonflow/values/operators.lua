@@ -216,7 +216,8 @@ function operators.define(T, layout)
     return tonumber(position)
   end
 
-  local metatable = { __metatable = layout.name } ---@type table
+  ---@type table<string, any>
+  local metatable = { __metatable = layout.name }
 
   local function of_parts(parts)
     for k = 0, count - 1 do

@@ -70,6 +70,13 @@ function Operators:resolve(value)
   return values.resolve(self.program, self.frame.registers.heap, value or NIL)
 end
 
+-- The layout of a value that one of Moonflow's types has made.
+local function layout_of(self, value)
+  local metatable = values.is_table(value) and self:raw_get(value, values.METATABLE).slot
+  local code = metatable and layouts.code_by_metatable[metatable.object]
+  return code and layouts.by_code[code]
+end
+
 --- Returns `value` if it is a number.
 ---@param value? mf.compiler.Value
 ---@param role string what needs the number
@@ -79,11 +86,10 @@ function Operators:number(value, role)
   if value.kind ~= "number" then
     local scalar = value.kind == "data" and #value.slot.extents == 0
     local hint = scalar and string.format("; a scalar's value is %s[0]", value.name) or ""
-    local metatable = values.is_table(value) and self:raw_get(value, values.METATABLE).slot
-    local code = metatable and layouts.code_by_metatable[metatable.object]
-    if code then
+    local layout = layout_of(self, value)
+    if layout then
       self:refuse("%s needs a number, not a %s; take its parts, as in v.x, or see mf.componentwise",
-        role, layouts.by_code[code].name)
+        role, layout.name)
     end
     self:refuse("%s needs a number, not %s%s", role, describe(value), hint)
   end
@@ -250,7 +256,11 @@ end
 
 function Operators:length(value)
   value = self:resolve(value)
-  if values.is_table(value) then
+  local layout = layout_of(self, value)
+  if layout then
+    self:refuse("# gives 0 for a %s, as LuaJIT does; write the number of its components",
+      layout.name)
+  elseif values.is_table(value) then
     return self:count_entries(value)
   elseif value.kind == "shape" then
     return self.program:constant(#value[1].slot.extents)
