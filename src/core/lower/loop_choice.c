@@ -32,7 +32,7 @@ typedef struct needs {
     uint64_t threads; /* in all blocks */
     uint64_t block_threads;
     uint64_t elements;
-    uint32_t workers;
+    uint64_t cost; /* of all parallel tasks together, since they may fuse */
     bool heavy;
     bool has_barriers;
     bool too_large; /* to run as fast as in its own launch */
@@ -50,10 +50,15 @@ static bool is_heavy(const mf_body *body)
     return body->traits.cost > MF_HEAVY_COST || (body->traits.loops && !body->traits.sharing);
 }
 
-uint32_t mf_loop_workers(const mf_device *device, const mf_body *body, uint32_t blocks)
+uint64_t mf_loop_cost(const mf_body *body)
 {
-    uint64_t cost = body->traits.loops ? CPU_COST : mf_clamp(body->traits.cost, 8, CPU_COST);
-    return (uint32_t)mf_clamp(blocks * cost / CPU_COST, 1, device->info.multiprocessors);
+    return body->traits.loops ? CPU_COST : mf_clamp(body->traits.cost, 8, CPU_COST);
+}
+
+uint32_t mf_loop_workers(const mf_device *device, uint64_t cost, uint64_t blocks)
+{
+    uint64_t workers = blocks * mf_min(cost, CPU_COST) / CPU_COST;
+    return (uint32_t)mf_clamp(workers, 1, device->info.multiprocessors);
 }
 
 /* Whether the task belongs to a loop that has been unrolled instead. */
@@ -76,7 +81,7 @@ static bool add_task(const mf_list *list, size_t index, const mf_device *device,
     most->blocks = mf_max(most->blocks, blocks);
     most->threads = mf_max(most->threads, threads);
     most->block_threads = mf_max(most->block_threads, shape->block[0]);
-    most->workers = mf_max(most->workers, mf_loop_workers(device, task->body, shape->grid[0]));
+    most->cost += mapping.layout == MF_SERIAL ? 0 : mf_loop_cost(task->body);
     most->heavy |= heavy;
     most->has_barriers |= task->body->traits.has_barriers;
     joint->layout = mf_max(joint->layout, mapping.layout);
@@ -197,7 +202,7 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
         return false;
     if (!out->mapping.for_gpu) {
         out->span = MF_CPU_SPAN;
-        out->blocks = most.workers;
+        out->blocks = mf_loop_workers(device, most.cost, most.blocks);
         out->threads = 1;
         return true;
     }

@@ -17,7 +17,9 @@ typedef struct mf_loop_choice {
 bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_device *device,
                     mf_loop_choice *out);
 
-/* The threads of the CPU back end that should share a task's `blocks`. */
-uint32_t mf_loop_workers(const mf_device *device, const mf_body *body, uint32_t blocks);
+/* The threads of the CPU back end that should share a stage's `blocks`, given the sum of its
+ * bodies' costs. */
+uint64_t mf_loop_cost(const mf_body *body);
+uint32_t mf_loop_workers(const mf_device *device, uint64_t cost, uint64_t blocks);
 
 #endif

@@ -108,10 +108,10 @@ static void open_stage(writer *self, const mf_stage *stage)
 static void write_grid(writer *self, const mf_group *group)
 {
     const uint32_t *grid = group->shape.grid;
-    uint32_t workers = 1;
+    uint64_t cost = 0;
     for (size_t i = 0; i < group->count; i++)
-        workers =
-            mf_max(workers, mf_loop_workers(self->plan->device, group->pieces[i].body, grid[0]));
+        cost += mf_is_serial(&group->pieces[i]) ? 0 : mf_loop_cost(group->pieces[i].body);
+    uint32_t workers = mf_loop_workers(self->plan->device, cost, grid[0]);
     uint32_t sizes[] = {grid[0], group->joint.mapping.for_gpu ? grid[1] : workers, grid[2]};
     bool is_constant = has_constant_range(self->loop, group->lead);
     for (size_t k = 0; k < MF_COUNT_OF(sizes); k++)
