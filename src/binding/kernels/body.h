@@ -100,17 +100,19 @@ void mf_lua_define_specialisations(lua_State *L);
  * calls of `form`. */
 void mf_lua_load_specialisation(lua_State *L, const mf_body_form *form);
 
-/* Whether the specialisation on top of the stack fits. If so, fills in the body and its arguments,
- * and leaves values on the stack that keep them alive. It may run metamethods of captured tables.
- */
-bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call);
-
 /* Gives the warnings of the specialisation at `index`. */
 void mf_lua_give_specialisation_warnings(lua_State *L, int index, mf_lua_context *context);
 
 /* Whether a parameter of the specialisation at `index` is only the element at the kernel's index.
  */
 bool mf_lua_takes_element(lua_State *L, int index, size_t position);
+
+/* ---- fit.c ---- */
+
+/* Whether the specialisation on top of the stack fits. If so, fills in the body and its arguments,
+ * and leaves values on the stack that keep them alive. It may run metamethods of captured tables.
+ */
+bool mf_lua_bind_specialisation(lua_State *L, mf_body_call *call);
 
 /* ---- range.c ---- */
 
