@@ -133,15 +133,10 @@ static void put_use(writer *self, const mf_use *use, size_t first_byte, bool may
     put_access(self, self->arena, flags, argument, &view);
 }
 
-/* Workspaces lie in the order of their nodes. */
 static void put_workspace(writer *self, const mf_node *node)
 {
-    const mf_node *end = self->plan->nodes.items + self->plan->nodes.count;
-    const mf_node *next = node + 1;
-    while (next < end && !next->gathers)
-        next++;
-    mf_region region = mf_region_of_span(
-        (mf_span){node->workspace, next < end ? next->workspace : self->plan->workspace_bytes});
+    mf_region region =
+        mf_region_of_span((mf_span){node->workspace, node->workspace + node->workspace_bytes});
     mf_saved_view view = view_of(&region, 1);
     self->words[MF_WORD_WORKSPACE] = node->workspace;
     put_access(self, self->arena + 1, MF_SAVED_READS | MF_SAVED_WRITES,
