@@ -168,8 +168,10 @@ bool mf_needs_loading(const mf_list *list, const mf_plan *plan)
     return list->direct ? !is_loaded(list) : plan != NULL;
 }
 
-mf_compiling mf_find_compiling(const mf_list *list, const mf_plan *plan)
+mf_compiling mf_job_compiling(const mf_job *job)
 {
+    const mf_list *list = job->list;
+    const mf_plan *plan = job->plan;
     size_t count = list->direct ? list->tasks.count : plan ? plan->nodes.count : 0;
     for (size_t i = 0; i < count; i++) {
         mf_compiling each =

@@ -53,18 +53,13 @@ mf_status mf_request_compiles(mf_context *context, const mf_list *list, struct m
 /* Whether the list, with such a plan, has yet to have its code loaded. */
 bool mf_needs_loading(const mf_list *list, const struct mf_plan *plan);
 
-/* A kernel whose compile is in the way of a list or a job, and its device. */
+/* A kernel whose compile is in the way of a job, and its device. */
 typedef struct mf_compiling {
     mf_kernel *kernel; /* borrowed; NULL if there is none */
     const mf_device *device;
 } mf_compiling;
 
-mf_compiling mf_find_compiling(const mf_list *list, const struct mf_plan *plan);
-
-static inline mf_compiling mf_job_compiling(const mf_job *job)
-{
-    return mf_find_compiling(job->list, job->plan);
-}
+mf_compiling mf_job_compiling(const mf_job *job);
 
 /* mf_list_load_kernels, with the lock suspended if there is anything to load. */
 mf_status mf_load_unlocked(mf_context *context, const mf_list *list);
