@@ -86,6 +86,15 @@ static mf_status lower(const mf_list *list, bool optimize, bool repeats, mf_plan
     return request_kernels(*out, !repeats);
 }
 
+static mf_status lower_unlocked(mf_context *context, const mf_list *list, bool repeats,
+                                mf_plan **out)
+{
+    mf_lock_suspend(context);
+    mf_status status = lower(list, context->optimize && !context->check, repeats, out);
+    mf_lock_resume(context);
+    return status;
+}
+
 /* A context's opening launches wait for fusion. They are among the script's first frames, and a
  * script that launches twice and reads the statistics finds the same whatever the disk cache holds.
  */
@@ -141,13 +150,8 @@ mf_status mf_improve_plan(mf_context *context, const mf_list *list, mf_demand de
                           mf_plan **plan)
 {
     mf_plan *better = *plan ? mf_retain((*plan)->successor) : NULL;
-    mf_status status = MF_OK;
-    if (!better) {
-        bool repeats = *plan || demand == MF_FINAL_PLAN;
-        mf_lock_suspend(context);
-        status = lower(list, context->optimize && !context->check, repeats, &better);
-        mf_lock_resume(context);
-    }
+    bool repeats = *plan || demand == MF_FINAL_PLAN;
+    mf_status status = better ? MF_OK : lower_unlocked(context, list, repeats, &better);
     if (status == MF_OK)
         status = choose(context, list, demand, better, plan);
     mf_release_later(context, better);
@@ -158,8 +162,6 @@ mf_status mf_request_plan(mf_context *context, const mf_list *list, mf_plan **ou
 {
     if (cached_plan(context, list))
         return MF_OK;
-    mf_lock_suspend(context);
-    mf_status status = lower(list, context->optimize && !context->check, false, out);
-    mf_lock_resume(context);
-    return status == MF_OK ? mf_context_check(context) : status;
+    MF_TRY(lower_unlocked(context, list, false, out));
+    return mf_context_check(context);
 }
