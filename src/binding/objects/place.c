@@ -18,12 +18,6 @@ mf_place *mf_lua_optional_place(lua_State *L, int index)
     return mf_lua_object(L, index, &mf_lua_place_class, "the place");
 }
 
-static void set_number(lua_State *L, const char *key, uint64_t value)
-{
-    lua_pushnumber(L, (double)value);
-    lua_setfield(L, -2, key);
-}
-
 static int devices(lua_State *L)
 {
     mf_lua_check_arity(L, 0);
@@ -33,13 +27,11 @@ static int devices(lua_State *L)
     lua_newtable(L);
     for (size_t k = 0; k < mf_min(count, MOST_DEVICES); k++) {
         lua_newtable(L);
-        lua_pushstring(L, infos[k].name);
-        lua_setfield(L, -2, "name");
-        lua_pushstring(L, infos[k].model);
-        lua_setfield(L, -2, "model");
-        set_number(L, "memory_bytes", infos[k].memory_bytes);
-        set_number(L, "multiprocessors", infos[k].multiprocessors);
-        set_number(L, "capability", infos[k].capability);
+        mf_lua_set_text(L, "name", infos[k].name);
+        mf_lua_set_text(L, "model", infos[k].model);
+        mf_lua_set_number(L, "memory_bytes", (double)infos[k].memory_bytes);
+        mf_lua_set_number(L, "multiprocessors", infos[k].multiprocessors);
+        mf_lua_set_number(L, "capability", infos[k].capability);
         lua_rawseti(L, -2, (int)k + 1);
     }
     return 1;

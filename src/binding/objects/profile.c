@@ -3,6 +3,7 @@
 
 #include "binding/lifetime/call.h"
 #include "binding/lifetime/context_handle.h"
+#include "binding/support/value.h"
 
 static void release_profile(lua_State *L, mf_lua_handle *handle)
 {
@@ -30,18 +31,6 @@ static int begin_profile(lua_State *L)
     return 1;
 }
 
-static void set_text(lua_State *L, const char *key, const char *text)
-{
-    lua_pushstring(L, text);
-    lua_setfield(L, -2, key);
-}
-
-static void set_number(lua_State *L, const char *key, double number)
-{
-    lua_pushnumber(L, number);
-    lua_setfield(L, -2, key);
-}
-
 /* end_profile(ctx, profile) gives the rows, each with its hints as one text. */
 static int end_profile(lua_State *L)
 {
@@ -54,13 +43,13 @@ static int end_profile(lua_State *L)
     lua_createtable(L, (int)count, 1);
     for (size_t i = 0; i < count; i++) {
         lua_newtable(L);
-        set_text(L, "where", rows[i].where);
-        set_text(L, "name", rows[i].name);
-        set_text(L, "mapping", rows[i].mapping);
-        set_text(L, "hints", rows[i].hints);
-        set_number(L, "calls", (double)rows[i].calls);
-        set_number(L, "bytes", (double)rows[i].bytes);
-        set_number(L, "seconds", rows[i].seconds);
+        mf_lua_set_text(L, "where", rows[i].where);
+        mf_lua_set_text(L, "name", rows[i].name);
+        mf_lua_set_text(L, "mapping", rows[i].mapping);
+        mf_lua_set_text(L, "hints", rows[i].hints);
+        mf_lua_set_number(L, "calls", (double)rows[i].calls);
+        mf_lua_set_number(L, "bytes", (double)rows[i].bytes);
+        mf_lua_set_number(L, "seconds", rows[i].seconds);
         lua_rawseti(L, -2, (int)i + 1);
     }
     return 1;

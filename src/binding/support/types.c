@@ -251,18 +251,6 @@ bool mf_lua_value_to_argument(lua_State *L, int index, mf_arg *out)
 
 /* ---- Natives, which take and give an mf_type as a number ---- */
 
-static void set_number(lua_State *L, const char *key, size_t value)
-{
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_text(lua_State *L, const char *key, const char *text)
-{
-    lua_pushstring(L, text);
-    lua_setfield(L, -2, key);
-}
-
 /* describe_type(name or number) gives a table like mf_type_info, or nothing. */
 static int describe_type(lua_State *L)
 {
@@ -273,25 +261,25 @@ static int describe_type(lua_State *L)
         return 0;
     const mf_type_info *info = mf_type_describe(type);
     lua_newtable(L);
-    set_number(L, "code", type);
-    set_text(L, "name", info->name);
-    set_text(L, "device_name", mf_type_device_name(type));
-    set_text(L, "kind", kinds[info->kind]);
-    set_number(L, "size", info->size);
-    set_number(L, "alignment", info->alignment);
+    mf_lua_set_number(L, "code", type);
+    mf_lua_set_text(L, "name", info->name);
+    mf_lua_set_text(L, "device_name", mf_type_device_name(type));
+    mf_lua_set_text(L, "kind", kinds[info->kind]);
+    mf_lua_set_number(L, "size", (double)info->size);
+    mf_lua_set_number(L, "alignment", (double)info->alignment);
     if (info->kind != MF_TYPE_STRUCT) {
-        set_text(L, "component", mf_type_name(info->component));
-        set_number(L, "rows", info->rows);
-        set_number(L, "columns", info->columns);
-        set_number(L, "count", (size_t)info->rows * info->columns);
+        mf_lua_set_text(L, "component", mf_type_name(info->component));
+        mf_lua_set_number(L, "rows", info->rows);
+        mf_lua_set_number(L, "columns", info->columns);
+        mf_lua_set_number(L, "count", (double)info->rows * info->columns);
         return 1;
     }
     lua_newtable(L);
     for (size_t k = 0; k < info->field_count; k++) {
         lua_newtable(L);
-        set_text(L, "name", info->fields[k].name);
-        set_number(L, "code", info->fields[k].type);
-        set_number(L, "offset", info->fields[k].offset);
+        mf_lua_set_text(L, "name", info->fields[k].name);
+        mf_lua_set_number(L, "code", info->fields[k].type);
+        mf_lua_set_number(L, "offset", (double)info->fields[k].offset);
         lua_rawseti(L, -2, (int)k + 1);
     }
     lua_setfield(L, -2, "fields");

@@ -31,6 +31,19 @@ static inline void mf_lua_push_borrowed(lua_State *L, const char *text)
     lua_pushlstring(L, copy, strnlen(strncpy(copy, text, sizeof copy - 1), sizeof copy - 1));
 }
 
+/* These two set a field of the table on top of the stack. */
+static inline void mf_lua_set_text(lua_State *L, const char *key, const char *text)
+{
+    lua_pushstring(L, text);
+    lua_setfield(L, -2, key);
+}
+
+static inline void mf_lua_set_number(lua_State *L, const char *key, double number)
+{
+    lua_pushnumber(L, number);
+    lua_setfield(L, -2, key);
+}
+
 /* Whether the value is a number or numeric cdata; gives MF_ARG_NUMBER, _SIGNED or _UNSIGNED. */
 bool mf_lua_to_number(lua_State *L, int index, mf_arg *out);
 
