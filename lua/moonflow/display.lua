@@ -37,7 +37,7 @@ end
 
 ---@param native table
 function display.install(_, _, native)
-  native.display_with(function(data)
+  native.set_data_metamethod("__tostring", function(data)
     local text, name = native.identify(data)
     if not name then
       return text

@@ -69,17 +69,6 @@ static int embedded_text(lua_State *L)
     return 1;
 }
 
-/* set_data_metamethod(name, fn) */
-static int set_data_metamethod(lua_State *L)
-{
-    lua_settop(L, 2);
-    lua_pushlightuserdata(L, (void *)&mf_lua_data_class);
-    lua_rawget(L, LUA_REGISTRYINDEX);
-    lua_insert(L, 1);
-    lua_rawset(L, 1);
-    return 0;
-}
-
 void mf_lua_open_algorithms(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {{"at", at}, {NULL, NULL}};
@@ -90,7 +79,6 @@ void mf_lua_open_algorithms(lua_State *L, const mf_lua_tables *tables)
         {"byte_offset", byte_offset},
         {"has_fast_math", has_fast_math},
         {"embedded_text", embedded_text},
-        {"set_data_metamethod", set_data_metamethod},
         {NULL, NULL},
     };
     mf_lua_register(L, tables->native, natives);

@@ -262,6 +262,17 @@ static int ready(lua_State *L)
     return 1;
 }
 
+/* set_data_metamethod(name, fn) */
+static int set_data_metamethod(lua_State *L)
+{
+    lua_settop(L, 2);
+    lua_pushlightuserdata(L, (void *)&mf_lua_data_class);
+    lua_rawget(L, LUA_REGISTRYINDEX);
+    lua_insert(L, 1);
+    lua_rawset(L, 1);
+    return 0;
+}
+
 void mf_lua_open_data(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {
@@ -279,6 +290,8 @@ void mf_lua_open_data(lua_State *L, const mf_lua_tables *tables)
         {"__newindex", assign}, {"__len", length},
         {"__eq", equal},        {NULL, NULL},
     };
+    static const luaL_Reg natives[] = {{"set_data_metamethod", set_data_metamethod}, {NULL, NULL}};
+    mf_lua_register(L, tables->native, natives);
     mf_lua_define(L, &mf_lua_access_class, NULL);
     mf_lua_define(L, &mf_lua_data_class, methods);
     mf_lua_push_methods(L, &mf_lua_data_class);

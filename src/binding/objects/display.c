@@ -9,16 +9,6 @@
 #include "binding/support/interrupt.h"
 #include "binding/support/types.h"
 
-/* display_with(fn) makes `fn` the __tostring of data. */
-static int display_with(lua_State *L)
-{
-    lua_pushlightuserdata(L, (void *)&mf_lua_data_class);
-    lua_rawget(L, LUA_REGISTRYINDEX);
-    lua_pushvalue(L, 1);
-    lua_setfield(L, -2, "__tostring");
-    return 0;
-}
-
 /* identify(data) gives its class and address; and, unless it has been collected, its name or "". */
 static int identify(lua_State *L)
 {
@@ -51,7 +41,6 @@ static int peek(lua_State *L)
 void mf_lua_open_display(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg natives[] = {
-        {"display_with", display_with},
         {"identify", identify},
         {"peek", peek},
         {NULL, NULL},
