@@ -1,5 +1,6 @@
 -- Reads JSON with Jansson, which checks that the text is UTF-8 and that no key is repeated.
 local ffi = require "ffi"
+local files = require "moonflow.file"
 
 local open_jansson = require "moonflow.shared_library" {
   purpose = "reading JSON, as in a .safetensors file,",
@@ -71,12 +72,7 @@ function json.decode(text)
   if root == nil then
     return nil, ("%s, at byte %d"):format(ffi.string(problem.text), problem.position)
   end
-  local ok, value = pcall(convert, jansson, root)
-  jansson.mf_json_delete(root)
-  if not ok then
-    error(value, 0)
-  end
-  return value --[[@as table]]
+  return files.finally(function() jansson.mf_json_delete(root) end, convert, jansson, root)
 end
 
 ---A JSON string that holds the text, which must be UTF-8.
