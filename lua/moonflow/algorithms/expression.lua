@@ -348,15 +348,15 @@ function FIELDS.element(node)
 end
 
 local methods = { get = get }
-for name in string.gmatch("cast transpose eval sum mean min max argmin argmax", "%S+") do
+for _, name in ipairs(runtime.METHODS) do
   methods[name] = expression[name]
 end
 
 local metatable = getmetatable(prototype)
-for name in pairs(OPERATORS) do
+for _, name in ipairs(runtime.METAMETHODS) do
   metatable["__" .. name] = expression[name]
 end
-metatable.__unm, metatable.__metatable = expression.unm, "moonflow.expression"
+metatable.__metatable = "moonflow.expression"
 
 function metatable.__index(self, key)
   if type(key) == "number" then

@@ -3,9 +3,6 @@ local runtime = require "moonflow.algorithms.runtime"
 
 local algorithms = {}
 
-local OPERATORS = { "add", "sub", "mul", "div", "mod", "pow", "unm" }
-local METHODS = { "cast", "transpose", "eval", "sum", "mean", "min", "max", "argmin", "argmax" }
-
 ---@param module string
 ---@param name string
 ---@return function
@@ -50,10 +47,10 @@ function algorithms.install(mf, Context, native)
   end
 
   mf.map = lazily("expression", "map")
-  for _, name in ipairs(OPERATORS) do
+  for _, name in ipairs(runtime.METAMETHODS) do
     native.set_data_metamethod("__" .. name, lazily("expression", name))
   end
-  for _, name in ipairs(METHODS) do
+  for _, name in ipairs(runtime.METHODS) do
     native.Data[name] = lazily("expression", name)
   end
   local copy, assign, nodes = native.Data.copy, lazily("expression", "assign"), runtime.nodes

@@ -28,6 +28,10 @@ end
 --- The type of the parts of each complex type, by its name.
 runtime.COMPLEX = { complex64 = "f32", complex128 = "f64" }
 
+--- The functions of expression.lua that both data and expressions have.
+runtime.METAMETHODS = { "add", "sub", "mul", "div", "mod", "pow", "unm" }
+runtime.METHODS = { "cast", "transpose", "eval", "sum", "mean", "min", "max", "argmin", "argmax" }
+
 --- The node behind each expression that a script holds.
 ---@type table<any, mf.algorithms.Node>
 runtime.nodes = setmetatable({}, { __mode = "k" })
