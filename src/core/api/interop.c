@@ -48,6 +48,16 @@ static mf_status write_back(mf_context *context, const mf_operand *operand)
     return mf_make_present(context, &read, operand->datum->home->device_state, &home);
 }
 
+static mf_status wait_everywhere(mf_context *context, const mf_operand *operand)
+{
+    mf_marks marks = {0};
+    mf_status status = mf_collect_everywhere(operand, &marks);
+    if (status == MF_OK)
+        status = mf_marks_wait(context, &marks);
+    free(marks.items);
+    return status;
+}
+
 static mf_status let_go(mf_context *context, mf_datum *datum, bool writes_back)
 {
     mf_operand whole = {.datum = datum, .mode = MF_READ_WRITE};
@@ -57,12 +67,7 @@ static mf_status let_go(mf_context *context, mf_datum *datum, bool writes_back)
     if (writes_back)
         MF_TRY(write_back(context, &whole));
     datum->detached = true; /* no task can come while the lock is let go */
-    mf_marks marks = {0};
-    mf_status status = mf_collect_everywhere(&whole, &marks);
-    if (status == MF_OK)
-        status = mf_marks_wait(context, &marks);
-    free(marks.items);
-    if (mf_keep_device_error(context, status) != MF_OK)
+    if (mf_keep_device_error(context, wait_everywhere(context, &whole)) != MF_OK)
         mf_lanes_block(context);
     mf_datum_drop_instances(context, datum);
     mf_datum_free(datum);
@@ -216,12 +221,8 @@ static mf_status await_tasks(mf_context *context, const mf_operand *operand,
 {
     (void)device_state;
     (void)argument;
-    mf_marks marks = {0};
-    mf_status status = mf_collect_everywhere(operand, &marks);
-    if (status == MF_OK)
-        status = mf_marks_wait(context, &marks);
-    free(marks.items);
-    return status == MF_OK ? mf_take_failure_of(context, operand) : status;
+    MF_TRY(wait_everywhere(context, operand));
+    return mf_take_failure_of(context, operand);
 }
 
 mf_status mf_data_lend(mf_data *data, void *stream, mf_loan *out)
