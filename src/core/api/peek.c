@@ -8,23 +8,6 @@
 #include "core/schedule/backlog.h"
 #include "core/schedule/batch.h"
 #include "core/state/lock.h"
-#include "core/streams/device_state.h"
-
-static mf_status read_device(mf_context *context, const mf_operand *operand,
-                             mf_device_state *device_state, void *target)
-{
-    mf_block *block;
-    mf_mark mark = 0;
-    MF_TRY(
-        mf_heap_take_idle(context, &device_state->staging, operand->datum->element_size, &block));
-    mf_status status = mf_load(context, operand, device_state, block->memory, &mark);
-    if (status == MF_OK)
-        status = mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
-    if (status == MF_OK)
-        memcpy(target, block->memory, operand->datum->element_size);
-    mf_heap_give_after(block, mark);
-    return status;
-}
 
 static mf_status peek(mf_context *context, const mf_operand *operand, void *target)
 {
@@ -41,14 +24,9 @@ static mf_status peek(mf_context *context, const mf_operand *operand, void *targ
         datum->instances ? mf_instance_holding(datum, operand->region->span) : NULL;
     if (!instance)
         return mf_refuse_unwritten(operand);
-    if (instance->device_state)
-        return read_device(context, operand, instance->device_state, target);
-    context->after.count = 0;
-    MF_TRY(mf_tracker_collect(&instance->tracker, operand->region, MF_READ, &context->after));
-    MF_TRY(mf_marks_block(context, &context->after));
-    memcpy(target, instance->memory + operand->region->span.first * datum->element_size,
-           datum->element_size);
-    return MF_OK;
+    return instance->device_state
+               ? mf_read_from_device(context, operand, instance->device_state, target)
+               : mf_read_in_place(context, operand, instance, target);
 }
 
 mf_status mf_data_peek(mf_data *data, uint64_t offset, void *target)

@@ -181,26 +181,6 @@ static mf_status wait_for_access(mf_context *context, const mf_instance *instanc
     return status;
 }
 
-static mf_status read_from_device(mf_context *context, const mf_operand *operand,
-                                  mf_device_state *device_state, void *target, uint64_t bytes)
-{
-    mf_block *block = NULL;
-    mf_mark mark = 0;
-    if (bytes <= MF_STAGED_BYTES)
-        MF_TRY(mf_heap_take_idle(context, &device_state->staging, bytes, &block));
-    mf_status status =
-        mf_load(context, operand, device_state, block ? block->memory : target, &mark);
-    if (status == MF_OK)
-        status = mf_marks_wait(context, &(mf_marks){&mark, 1, 1});
-    if (status == MF_OK && block)
-        memcpy(target, block->memory, bytes);
-    if (block)
-        mf_heap_give_after(block, mark);
-    else if (status != MF_OK)
-        mf_lanes_block(context); /* the caller is about to reuse `target` */
-    return status;
-}
-
 /* Finds an instance that holds the values, and starts the copies into it that are needed. */
 static mf_status locate(mf_context *context, const mf_operand *operand, mf_instance **out)
 {
@@ -223,10 +203,9 @@ static mf_status locate(mf_context *context, const mf_operand *operand, mf_insta
 /* The lock is suspended while the device works, so another thread may submit a write before the
  * values are read. So they are read either by a copy on a lane, which is ordered, or with the lock
  * held. */
-static mf_status get(mf_context *context, const mf_data *data, const mf_operand *operand,
-                     void *target)
+static mf_status get(mf_context *context, const mf_operand *operand, void *target)
 {
-    uint64_t bytes = target ? data->count * operand->datum->element_size : 0;
+    uint64_t bytes = target ? mf_contiguous_bytes(operand) : 0;
     for (bool waited = false;; waited = true) {
         mf_instance *instance;
         MF_TRY(locate(context, operand, &instance));
@@ -235,18 +214,10 @@ static mf_status get(mf_context *context, const mf_data *data, const mf_operand 
             instance->device_state &&
             !(context->has_event_loop && instance->device_state->device->backend->host_addressable);
         if (by_lane && bytes && (waited || bytes <= MF_STAGED_BYTES))
-            return read_from_device(context, operand, instance->device_state, target, bytes);
-        if (!waited) {
-            MF_TRY(wait_for_access(context, instance, operand));
-            continue;
-        }
-        context->after.count = 0;
-        MF_TRY(mf_tracker_collect(&instance->tracker, operand->region, operand->mode,
-                                  &context->after));
-        MF_TRY(mf_marks_block(context, &context->after));
-        if (bytes)
-            memmove(target, instance->memory + data->byte_offset, bytes);
-        return MF_OK;
+            return mf_read_from_device(context, operand, instance->device_state, target);
+        if (waited)
+            return mf_read_in_place(context, operand, instance, target);
+        MF_TRY(wait_for_access(context, instance, operand));
     }
 }
 
@@ -267,14 +238,14 @@ static mf_status get_tile(mf_context *context, mf_data *data, const mf_operand *
     return status;
 }
 
-static mf_status wait_and_get(mf_context *context, const mf_data *data, const mf_operand *operand,
-                              void *target, bool own_tasks)
+static mf_status wait_and_get(mf_context *context, const mf_operand *operand, void *target,
+                              bool own_tasks)
 {
     MF_TRY(mf_lock(context));
     mf_batch_end_burst(context);
     mf_status status = mf_backlog_settle(context, operand, own_tasks);
     if (status == MF_OK)
-        status = get(context, data, operand, target);
+        status = get(context, operand, target);
     return mf_batch_unlock(context,
                            status == MF_OK ? mf_take_failure_of(context, operand) : status);
 }
@@ -282,15 +253,13 @@ static mf_status wait_and_get(mf_context *context, const mf_data *data, const mf
 mf_status mf_datum_get(mf_datum *datum, void *target, mf_span span)
 {
     mf_region region = mf_region_of_span(span);
-    mf_data view = {.byte_offset = span.first * datum->element_size,
-                    .count = span.end - span.first};
     mf_operand operand = {datum, &region, MF_NO_ARGUMENT, MF_READ, true};
     MF_TRY(mf_lock(datum->context));
     bool unwritten = mf_reads_unwritten(datum->context, &operand);
     mf_unlock(datum->context, MF_OK);
     if (!unwritten)
-        return wait_and_get(datum->context, &view, &operand, target, true);
-    memset(target, 0, view.count * datum->element_size);
+        return wait_and_get(datum->context, &operand, target, true);
+    memset(target, 0, mf_contiguous_bytes(&operand));
     return MF_OK;
 }
 
@@ -308,7 +277,7 @@ static mf_status get_values(mf_data *data, void *target, bool own_tasks)
         MF_TRY(get_tile(context, data, &operand, target));
     if (data->shape.type == MF_TOKEN)
         operand.mode = MF_READ_WRITE;
-    return wait_and_get(context, data, &operand, gathered ? NULL : target, own_tasks);
+    return wait_and_get(context, &operand, gathered ? NULL : target, own_tasks);
 }
 
 mf_status mf_data_get(mf_data *data, void *target)
