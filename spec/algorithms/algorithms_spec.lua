@@ -1,4 +1,5 @@
 local mf = require "moonflow"
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 
 local raises = support.raises
@@ -21,15 +22,10 @@ local function some_map(i)
   return (1 + i % 250) * 256 + i * 7 % 251
 end
 
-support.describe("algorithms", function(device)
+fixtures.describe("algorithms", function(_, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   describe("reduce", function()

@@ -1,18 +1,14 @@
 local mf = require "moonflow"
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 
 local raises = support.raises
 
-support.describe("an expression", function(device)
+fixtures.describe("an expression", function(device, current)
   local ctx, a
-
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     a = ctx:from("i32", { { 1, 2, 3 }, { 4, 5, 6 } })
-  end)
-
-  after_each(function()
-    ctx:finalize()
   end)
 
   it("has NumPy's type and shape", function()

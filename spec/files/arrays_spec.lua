@@ -1,8 +1,8 @@
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local find_python = require "spec.support.python"
 local mutate = require "spec.support.mutate"
 local programs = require "spec.support.programs"
-local mf = require "moonflow"
 
 local PEERS = {
   npz = find_python "import numpy",
@@ -66,17 +66,15 @@ local function values_of(named)
   return values
 end
 
-support.describe("files of named arrays", function(device)
+fixtures.describe("files of named arrays", function(device, current)
   local ctx, folder, path
-
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     folder = programs.new_folder()
     path = folder .. "/no extension"
   end)
 
   after_each(function()
-    ctx:finalize()
     programs.remove(folder)
   end)
 

@@ -1,8 +1,8 @@
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mutate = require "spec.support.mutate"
 local programs = require "spec.support.programs"
 local lfs = require "lfs"
-local mf = require "moonflow"
 
 local python = require "spec.support.python" "import numpy"
 
@@ -16,17 +16,15 @@ local function array(description, shape, elements, order)
   return file_with(header:format(description, order or "False", shape), elements)
 end
 
-support.describe(".npy files", function(device)
+fixtures.describe(".npy files", function(device, current)
   local ctx, folder, path
-
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     folder = programs.new_folder()
     path = folder .. "/a 'name' $(x).npy"
   end)
 
   after_each(function()
-    ctx:finalize()
     programs.remove(folder)
   end)
 

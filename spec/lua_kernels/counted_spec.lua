@@ -1,16 +1,12 @@
 -- A count that is an integer scalar is read on the device.
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
-support.describe("a count on the device", function(device)
+fixtures.describe("a count on the device", function(device, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   it("runs each index once, though the kernel changes the count, and in a graph's replays",

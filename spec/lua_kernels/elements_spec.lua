@@ -1,18 +1,14 @@
 -- Vectors, structs and 16-bit floats as elements in kernels; arrays, conversions and atomics.
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
 local Particle = mf.struct { { "position", mf.vec3f }, { "tag", "u8" }, { "mass", "f16" } }
 
-support.describe("elements in kernels", function(device)
+fixtures.describe("elements in kernels", function(device, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   it("change only the fields of a struct that they store", function()

@@ -1,16 +1,12 @@
 local ffi = require "ffi"
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
-support.describe("a Lua kernel", function(device)
+fixtures.describe("a Lua kernel", function(device, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   -- What `fn` returns for 0 to count - 1.

@@ -1,15 +1,11 @@
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
-support.describe("a reduction", function(device)
+fixtures.describe("a reduction", function(_, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   local function pattern(i)

@@ -1,17 +1,12 @@
 -- Folding, unrolling, and what mf.explain shows of each stage.
-local support = require "spec.support.backends"
+local fixtures = require "spec.support.fixtures"
 local mf = require "moonflow"
 
-support.describe("the compiler", function(device)
+fixtures.describe("the compiler", function(_, current)
   local ctx, cube, y
-
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     cube, y = ctx:zeros("f64", 2, 3, 5), ctx:zeros("f64", 1)
-  end)
-
-  after_each(function()
-    ctx:finalize()
   end)
 
   it("unrolls a loop whose counter must be a constant, with its breaks and inner loops", function()

@@ -4,12 +4,13 @@ local ffi = require "ffi"
 local nvrtc = require "spec.support.nvrtc"
 local programs = require "spec.support.programs"
 local states = require "spec.support.states"
+local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
 ffi.cdef 'int cancel_usleep(unsigned) __asm__("usleep");'
 
-support.describe("a cancel", function(device)
+fixtures.describe("a cancel", function(device, current)
   local ctx, count
   local LONG = device == "cpu" and 2 ^ 50 or 2 ^ 21
 
@@ -22,13 +23,10 @@ support.describe("a cancel", function(device)
     ctx:sync()
   end
 
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     count = ctx:scalar("f64", 0)
     ctx:sync()
-  end)
-  after_each(function()
-    ctx:finalize()
   end)
 
   it("is raised once, by the next wait of any kind", function()

@@ -1,19 +1,14 @@
 local ffi = require "ffi"
-local support = require "spec.support.backends"
+local fixtures = require "spec.support.fixtures"
 local programs = require "spec.support.programs"
 
 local mf = require "moonflow"
 require "moonflow.busted"
 
-support.describe("Looking at data", function(device)
+fixtures.describe("Looking at data", function(device, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   local function shown(data)

@@ -21,15 +21,10 @@ local function rotation(ctx, n)
   end
 end
 
-support.describe("A loop as one kernel", function(device)
+fixtures.describe("A loop as one kernel", function(device, current)
   local ctx
-
-  before_each(function()
-    ctx = mf.context { device = device }
-  end)
-
-  after_each(function()
-    ctx:finalize()
+  current(function(context)
+    ctx = context
   end)
 
   it("shows in the statistics, the picture and the profile", function()

@@ -1,5 +1,4 @@
 local json = require "dkjson"
-local support = require "spec.support.backends"
 local fixtures = require "spec.support.fixtures"
 local programs = require "spec.support.programs"
 
@@ -7,16 +6,11 @@ local mf = require "moonflow"
 
 local N = 1000
 
-support.describe("A profile", function(device)
+fixtures.describe("A profile", function(device, current)
   local ctx, x, y
-
-  before_each(function()
-    ctx = mf.context { device = device }
+  current(function(context)
+    ctx = context
     x, y = ctx:zeros("f64", N), ctx:zeros("f64", N)
-  end)
-
-  after_each(function()
-    ctx:finalize()
   end)
 
   local function add_one(i, data) data[i] = data[i] + 1 end
