@@ -1,6 +1,6 @@
 -- The library's algorithms and expressions. program.lua says what each returns.
 
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 ---@type table<string, fun(setting: bench.Setting, job: table): any, function>
 local programs = {}
@@ -51,8 +51,4 @@ function programs.squares(setting, job)
   end
 end
 
-local workloads = {}
-for name, each in pairs(programs) do
-  workloads[name] = program(each)
-end
-return workloads
+return as_workloads(programs)

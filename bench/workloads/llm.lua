@@ -2,7 +2,7 @@
 -- but its last token is given, so that rounding cannot lead the two apart. A step does the same
 -- work either way.
 
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 local FOLDER = debug.getinfo(1, "S").source:match("^@(.*)/")
 local Llama = dofile(FOLDER .. "/../../examples/common/llama.lua")
@@ -24,4 +24,4 @@ local function llm(setting, job)
   end, function() return job.n end
 end
 
-return { llm = program(llm) }
+return as_workloads { llm = llm }

@@ -1,6 +1,6 @@
 -- Device loops of several kinds, at any size `n`. program.lua says what each returns.
 
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 local sqrt = math.sqrt
 
@@ -59,8 +59,4 @@ function programs.attraction(setting, job)
   end)
 end
 
-local workloads = {}
-for name, each in pairs(programs) do
-  workloads[name] = program(each)
-end
-return workloads
+return as_workloads(programs)

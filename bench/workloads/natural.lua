@@ -2,7 +2,7 @@
 -- compiler, and must stay so. program.lua says what each returns.
 
 local inputs = require "bench.workloads.inputs"
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 local sqrt, exp, log, abs, max = math.sqrt, math.exp, math.log, math.abs, math.max
 
@@ -294,8 +294,4 @@ function programs.plate(setting, job)
   return u, solve, function() return steps:get() end
 end
 
-local workloads = {}
-for name, each in pairs(programs) do
-  workloads[name] = program(each)
-end
-return workloads
+return as_workloads(programs)

@@ -67,7 +67,7 @@ end
 ---function that tells how many steps were made.
 ---@param program fun(setting: bench.Setting, job: table): any, function, (fun(): integer)?
 ---@return fun(bench: bench.Harness, job: table): number, number[]
-return function(program)
+local function as_workload(program)
   return function(bench, job)
     local setting = setmetatable({ mf = bench.mf, ctx = bench.ctx, resets = {} }, Setting)
     local result, submit, steps = program(setting, job)
@@ -83,4 +83,14 @@ return function(program)
     bench.figures.bits = bits
     return seconds / (steps and steps() or 1), sketch
   end
+end
+
+---@param programs table<string, function> by name
+---@return table<string, function> workloads by the same names
+return function(programs)
+  local workloads = {}
+  for name, program in pairs(programs) do
+    workloads[name] = as_workload(program)
+  end
+  return workloads
 end

@@ -2,7 +2,7 @@
 -- program.lua says what each returns.
 
 local inputs = require "bench.workloads.inputs"
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 ---@type table<string, fun(setting: bench.Setting, job: table): any, function, function?>
 local programs = {}
@@ -155,8 +155,4 @@ function programs.laplace(setting, job)
   end
 end
 
-local workloads = {}
-for name, each in pairs(programs) do
-  workloads[name] = program(each)
-end
-return workloads
+return as_workloads(programs)

@@ -2,7 +2,7 @@
 -- natural.lua do, which are written out in scalars.
 
 local mf = require "moonflow"
-local program = require "bench.workloads.program"
+local as_workloads = require "bench.workloads.program"
 
 local FOLDER = debug.getinfo(1, "S").source:match("^@(.*)/")
 local tracer = dofile(FOLDER .. "/../../examples/common/tracer.lua")
@@ -15,9 +15,9 @@ local CX = { [0] = 0, 1, 0, -1, 0, 1, -1, -1, 1 }
 local CY = { [0] = 0, 0, 1, 0, -1, 1, 1, -1, -1 }
 local WEIGHT = { [0] = 4 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 36, 1 / 36, 1 / 36, 1 / 36 }
 
-local values = {}
+local programs = {}
 
-function values.nbody(setting, job)
+function programs.nbody_vectors(setting, job)
   local ctx, n = setting.ctx, job.n
   local p, a = setting:uniform("f32", { n, 4 }, 1, 0, 2), ctx:data("f32", n, 3)
   local bodies = ctx:data(Body, n)
@@ -37,7 +37,7 @@ function values.nbody(setting, job)
   end
 end
 
-function values.lbm(setting, job)
+function programs.lbm_tables(setting, job)
   local ctx, n, omega = setting.ctx, job.n, 1.2
   local a = setting:uniform("f32", { 9, n, n }, 1, 0.0625, 0.15625)
   local b = ctx:data("f32", a.shape)
@@ -62,7 +62,7 @@ function values.lbm(setting, job)
   end, function() return job.steps end
 end
 
-function values.tracer(setting, job)
+function programs.tracer(setting, job)
   local ctx, width, samples = setting.ctx, job.n, job.samples
   local scene, light = tracer.scene(ctx, 32), ctx:data("f32", width / 2, width, 3)
   return light, function()
@@ -73,8 +73,4 @@ function values.tracer(setting, job)
   end
 end
 
-return {
-  nbody_vectors = program(values.nbody),
-  lbm_tables = program(values.lbm),
-  tracer = program(values.tracer),
-}
+return as_workloads(programs)
