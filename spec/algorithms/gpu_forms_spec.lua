@@ -69,22 +69,18 @@ describe("the GPU's scan, select and sort", function()
     if not nvrtc.present then
       pending("(needs a build with the CUDA Toolkit)")
     end
-    local folder, wrapped = programs.new_folder(), 0
-    finally(function()
-      programs.remove(folder)
-    end)
-    local probe = nvrtc.build_probe(folder)
+    local wrapped = {}
     for _, source in ipairs(sources) do
       if source:find("mf_tile_scan") then
-        wrapped = wrapped + 1
-        assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
+        wrapped[#wrapped + 1] = source
       end
     end
-    assert.equal(2, wrapped)
+    assert.equal(2, #wrapped)
+    nvrtc.assert_compiles(wrapped)
     for _, defines in ipairs { "KEY u8\n#define IS_SIGNED\n#define ITEMS 22",
       "KEY u64\n#define INFINITE 0x7ff0000000000000\n#define VALUE u64\n#define ITEMS 14" } do
       local source = "#define " .. defines .. "\n" .. programs.read("kernels/sort.cu")
-      assert.matches("cubin\n$", probe("compile", 90, source, "move_keys"))
+      nvrtc.assert_compiles({ source }, "move_keys")
     end
   end)
 end)

@@ -1,7 +1,6 @@
 -- What the Lua compiler writes is CUDA C too. This needs the toolkit but no GPU.
 local emulator = require "spec.support.emulator"
 local nvrtc = require "spec.support.nvrtc"
-local programs = require "spec.support.programs"
 local random_functions = require "spec.support.random_functions"
 
 if not nvrtc.present then
@@ -27,23 +26,9 @@ ctx:parallel_for(16, %s(fn))
 pcall(ctx.sync, ctx)]]
 
 describe("NVRTC compiles the kernel of", function()
-  local folder, probe
-
-  setup(function()
-    folder = programs.new_folder()
-    probe = nvrtc.build_probe(folder)
-  end)
-
-  teardown(function()
-    programs.remove(folder)
-  end)
-
   local function compile(body, rule)
     local _, sources = emulator.run(SCRIPT:format(random_functions.PRELUDE, body, rule or ""))
-    assert.is_true(#sources > 0)
-    for _, source in ipairs(sources) do
-      assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
-    end
+    nvrtc.assert_compiles(sources)
   end
 
   it("random functions", function()
@@ -72,9 +57,7 @@ describe("NVRTC compiles the kernel of", function()
         if p.tag > 0 then print(p.position, p.tag > 1, 1LL + i) print() end
       end)
       ctx:sync()]]
-    for _, source in ipairs(select(2, emulator.run(script))) do
-      assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
-    end
+    nvrtc.assert_compiles(select(2, emulator.run(script)))
   end)
 
   it("every atomic and every function of math", function()

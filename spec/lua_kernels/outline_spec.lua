@@ -51,6 +51,6 @@ describe("a kernel with very many checks", function()
     finally(function() programs.remove(folder) end)
     assert.is_true(select(2, sources[1]:gsub("!mf_outlined", "")) >= 4)
     local source = ('#include "%s"'):format(programs.write(folder .. "/kernel.cuh", sources[1]))
-    assert.matches("cubin", nvrtc.build_probe(folder)("compile", 90, source, "mf_generated"))
+    nvrtc.assert_compiles { source }
   end)
 end)

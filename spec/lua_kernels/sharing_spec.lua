@@ -120,32 +120,23 @@ local CASES = {
 }
 
 describe("a GPU's block", function()
-  local folder, probe
-
-  setup(function()
-    folder = programs.new_folder()
-    probe = nvrtc.present and nvrtc.build_probe(folder)
-  end)
-
-  teardown(function()
-    programs.remove(folder)
-  end)
-
   for _, case in ipairs(CASES) do
     local title, wanted, script = case[1], case[2], SCRIPT:format(case[3])
 
     it(title, function()
       local output, sources = emulator.run(script)
       assert.equal("true\n", output)
-      local found = 0
+      local found = {}
       for _, source in ipairs(sources) do
         local bodies, work = source:match("\n(namespace body0.*)\n(struct mf_work.*)")
         if (work .. bodies):find(wanted) then
-          found = found + 1
-          assert(not probe or probe("compile", 90, source, "mf_generated"):find("cubin\n$"))
+          found[#found + 1] = source
         end
       end
-      assert.is_true(found > 0)
+      assert.is_true(#found > 0)
+      if nvrtc.present then
+        nvrtc.assert_compiles(found)
+      end
     end)
 
     support.gpu_it(title, function()

@@ -2,7 +2,6 @@
 local emulator = require "spec.support.emulator"
 local fixtures = require "spec.support.fixtures"
 local nvrtc = require "spec.support.nvrtc"
-local programs = require "spec.support.programs"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
@@ -121,9 +120,6 @@ if not nvrtc.present then
 end
 
 it("NVRTC compiles fills, copies and kernels of further types", function()
-  local folder = programs.new_folder()
-  finally(function() programs.remove(folder) end)
-  local probe = nvrtc.build_probe(folder)
   local _, sources = emulator.run [[
     local mf = require "moonflow"
     local ctx = mf.context()
@@ -134,8 +130,5 @@ it("NVRTC compiles fills, copies and kernels of further types", function()
       return d[i].h
     end)
     ctx:sync()]]
-  assert.is_true(#sources > 0)
-  for _, source in ipairs(sources) do
-    assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
-  end
+  nvrtc.assert_compiles(sources)
 end)

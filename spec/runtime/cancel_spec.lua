@@ -2,7 +2,6 @@
 local emulator = require "spec.support.emulator"
 local ffi = require "ffi"
 local nvrtc = require "spec.support.nvrtc"
-local programs = require "spec.support.programs"
 local states = require "spec.support.states"
 local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
@@ -188,16 +187,15 @@ describe("a cancel ends the GPU's form of restricted kernels", function()
 
   local declare = nvrtc.present and it or pending
   declare("which NVRTC compiles", function()
-    local folder = programs.new_folder()
-    finally(function() programs.remove(folder) end)
-    local probe, layouts = nvrtc.build_probe(folder), {}
+    local layouts, chosen = {}, {}
     for _, source in ipairs(sources) do
       local layout = source:match "layout = (%d+)" .. source:match "spans = (%d)"
       if not layouts[layout] then
         layouts[layout] = true
-        assert.matches("cubin\n$", probe("compile", 90, source, "mf_generated"))
+        chosen[#chosen + 1] = source
       end
     end
     assert.is_true(layouts["20"] and layouts["30"] and layouts["61"])
+    nvrtc.assert_compiles(chosen)
   end)
 end)

@@ -215,17 +215,6 @@ local fused, count = solve(true, 0)
 print(fused == solve(false, 0), count, solve(true, n))]]
 
 describe("A GPU's loop kernel", function()
-  local folder, probe
-
-  setup(function()
-    folder = programs.new_folder()
-    probe = nvrtc.present and nvrtc.build_probe(folder)
-  end)
-
-  teardown(function()
-    programs.remove(folder)
-  end)
-
   -- The emulator is a small GPU, so it reaches each span with fewer elements.
   local SIZES = { { "block", 250, 250 }, { "cluster", 1200, 1500 }, { "grid", 3000, 50000 } }
   for span, case in ipairs(SIZES) do
@@ -234,20 +223,22 @@ describe("A GPU's loop kernel", function()
     it(title, function()
       local output, sources = emulator.run(SOLVER:format(case[2]))
       assert.equal("true\t1\tfalse\t1\n", output)
-      local found = 0
+      local found = {}
       for _, source in ipairs(sources) do
         local loop = source:match("\ntypedef mf_loop_threads<.*")
         if loop then
-          found = found + 1
+          found[#found + 1] = source
           assert.equal(span, tonumber(loop:match("%d")))
           local _, barriers = loop:gsub("all%.barrier", "")
           local _, spreads = loop:gsub("all%.forward<[^>]*0>", "") -- which end as barriers
           assert.same(case[1] == "cluster" and { 0, 1 } or { 1, 0 }, { barriers, spreads })
           assert.equal(case[1] ~= "grid", loop:find("on_chip") ~= nil)
-          assert(not probe or probe("compile", 90, source, "mf_generated"):find("cubin\n$"))
         end
       end
-      assert.is_true(found > 0)
+      assert.is_true(#found > 0)
+      if nvrtc.present then
+        nvrtc.assert_compiles(found)
+      end
     end)
 
     support.gpu_it(title, function()

@@ -218,9 +218,7 @@ describe("The kernel that times a graph's nodes", function()
   local test = nvrtc.present and it or pending
 
   test("compiles under NVRTC", function()
-    local folder = programs.new_folder()
-    finally(function() programs.remove(folder) end)
     local source = programs.read("kernels/stamp.h") .. programs.read("kernels/stamp.cuh")
-    assert.matches("cubin\n$", nvrtc.build_probe(folder)("compile", 90, source, "mf_generated"))
+    nvrtc.assert_compiles { source }
   end)
 end)

@@ -1,4 +1,5 @@
 -- Builds and runs nvrtc_probe.c, which needs the CUDA Toolkit but no GPU.
+local assert = require "luassert"
 local programs = require "spec.support.programs"
 
 local nvrtc = {}
@@ -13,6 +14,23 @@ function nvrtc.build_probe(folder)
     programs.build .. "/libmoonflow.a", "-ldl", "-o", folder .. "/probe" }
   return function(...)
     return (programs.succeed { "TMPDIR=" .. folder, folder .. "/probe", ... })
+  end
+end
+
+--- Asserts that each of one or more sources gives a cubin for sm_90. `kernel` names their kernel,
+--- unless it is a generated one.
+function nvrtc.assert_compiles(sources, kernel)
+  assert.is_true(#sources > 0, "there is no source to compile")
+  local folder = programs.new_folder()
+  local ok, failure = pcall(function()
+    local probe = nvrtc.build_probe(folder)
+    for _, source in ipairs(sources) do
+      assert.matches("cubin\n$", probe("compile", 90, source, kernel or "mf_generated"))
+    end
+  end)
+  programs.remove(folder)
+  if not ok then
+    error(failure, 0)
   end
 end
 
