@@ -1,16 +1,9 @@
 local mf = require "moonflow"
+local cuda_c = require "spec.support.cuda_c"
 local fixtures = require "spec.support.fixtures"
 local support = require "spec.support.backends"
 
-local raises = support.raises
-
-local function list(n, value)
-  local values = {}
-  for i = 0, n - 1 do
-    values[i + 1] = value(i)
-  end
-  return values
-end
+local list, raises = cuda_c.tabulate, support.raises
 
 -- The maps x -> a * x + b modulo 251, as a * 256 + b. Composing them does not commute.
 local COMPOSE = { identity = 256, combine = function(f, g)

@@ -1,15 +1,10 @@
 -- The shapes that kernels/driver_cpu.cuh gives loops, so that they can be vectorised.
 local ffi = require "ffi"
+local cuda_c = require "spec.support.cuda_c"
 local support = require "spec.support.backends"
 local mf = require "moonflow"
 
-local function list(count, value)
-  local values = {}
-  for k = 1, count do
-    values[k] = value(k - 1)
-  end
-  return values
-end
+local list = cuda_c.tabulate
 
 support.describe("a vectorised kernel", function(device)
   local ctx
@@ -24,10 +19,8 @@ support.describe("a vectorised kernel", function(device)
       graph:launch()
       check()
     end
-    if ctx.profile then
-      ctx:profile(function() graph:launch() end)
-      check()
-    end
+    ctx:profile(function() graph:launch() end)
+    check()
   end
 
   it("runs each index of a long row once, its ends included", function()
