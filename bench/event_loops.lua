@@ -89,8 +89,9 @@ local device = arg[1] or "auto"
 local HEADING = "%-24s %8s %7s %8s %8s %8s"
 
 for _, name in ipairs { "nginx", "Tarantool", "luv" } do
-  if name == "luv" and not servers.has_luv or name ~= "luv" and not servers.present then
-    print(name .. (name == "luv" and servers.NO_LUV or servers.ABSENT))
+  local absence = servers.absence(name)
+  if absence then
+    print(name .. absence)
   else
     for _, awaits in ipairs { true, false } do
       print(HEADING:format(name .. (awaits and ", awaiting" or ", blocking"), "time", "pings",

@@ -122,10 +122,9 @@ end
 support.describe("ctx:await", function(device)
   for _, name in ipairs { "nginx", "Tarantool", "luv" } do
     local title = ("lets %s serve others during a job or a compile"):format(name)
-    if name == "luv" and not servers.has_luv then
-      pending(title .. servers.NO_LUV)
-    elseif name ~= "luv" and not servers.present then
-      pending(title .. servers.ABSENT)
+    local absence = servers.absence(name)
+    if absence then
+      pending(title .. absence)
     else
       it(title, function()
         local script = OPENING:format(name:lower(), os.time() * 10 + #name) .. EVERYWHERE
@@ -138,8 +137,9 @@ support.describe("ctx:await", function(device)
 end)
 
 support.describe("the example", function(device)
-  if not (servers.has_luv and servers.present) then
-    return pending("servers" .. (servers.has_luv and servers.ABSENT or servers.NO_LUV))
+  local absence = servers.absence("luv") or servers.absence("nginx")
+  if absence then
+    return pending("servers" .. absence)
   end
 
   local folder, port

@@ -2,8 +2,9 @@
 local support = require "spec.support.backends"
 local servers = require "spec.support.servers"
 
-if not servers.present then
-  pending("inside nginx and Tarantool" .. servers.ABSENT)
+local absence = servers.absence("nginx") or servers.absence("Tarantool")
+if absence then
+  pending("inside nginx and Tarantool" .. absence)
   return
 end
 

@@ -9,12 +9,15 @@ local servers = {}
 local cache = os.getenv("XDG_CACHE_HOME") or (os.getenv("HOME") or "") .. "/.cache"
 local root = cache .. "/moonflow-ci/hosts"
 
-servers.present = lfs.attributes(root) ~= nil
-servers.ABSENT = " (needs nginx and Tarantool: run .ci/hosts)"
 servers.root = root
 
-servers.has_luv = package.searchpath("luv", package.cpath) ~= nil
-servers.NO_LUV = " (needs luv: install lua-luv)"
+--- Why "nginx", "Tarantool" or "luv" cannot run here, as the end of a title, or false if it can.
+function servers.absence(name)
+  if name == "luv" then
+    return not package.searchpath("luv", package.cpath) and " (needs luv: install lua-luv)"
+  end
+  return not lfs.attributes(root) and " (needs nginx and Tarantool: run .ci/hosts)"
+end
 
 local NGINX_CONFIGURATION = [[
 load_module $root/usr/lib/nginx/modules/ndk_http_module.so;
