@@ -20,13 +20,11 @@ local function front_of_reduce(native)
   local is_number = setmetatable({}, { __mode = "k" })
   return function(ctx, out, op, ...)
     if not is_number[out] then
-      local kind = native.kind(out)
-      local data = kind == "access" and native.data_of(out) or kind == "data" and out
-      if not data then
+      local is_plain = native.is_plain_result(out)
+      if is_plain == nil then
         return reduce(ctx, out, op, ...)
       end
-      local number = runtime.NUMBERS[data.type]
-      is_number[out] = data.type == "token" or #data == 1 and number and not number.half or nil
+      is_number[out] = is_plain or nil
     end
     if is_number[out] and type(op) == "string" and op ~= "argmin" and op ~= "argmax" then
       return reduce(ctx, out, op, ...)

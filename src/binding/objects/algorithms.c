@@ -1,5 +1,6 @@
 #include "binding/objects/algorithms.h"
 
+#include "base/element_types.h"
 #include "base/embedded.h"
 #include "binding/lifetime/context_handle.h"
 #include "binding/lifetime/data_handle.h"
@@ -41,6 +42,19 @@ static int data_of(lua_State *L)
     return 2;
 }
 
+/* is_plain_result(out) gives whether the core's reduce is to have this data or access: one element
+ * of a type that C has too, or a token, which it refuses. It gives nil for any other value. */
+static int is_plain_result(lua_State *L)
+{
+    mf_access out;
+    if (!mf_lua_to_access(L, 1, &out) || !out.data)
+        return 0;
+    mf_type type = mf_data_shape(out.data)->type;
+    bool is_plain = mf_type_is_number(type) && !mf_type_is_half(type);
+    lua_pushboolean(L, type == MF_TOKEN || (is_plain && mf_data_count(out.data) == 1));
+    return 1;
+}
+
 /* overlaps(a, b) */
 static int overlaps(lua_State *L)
 {
@@ -73,13 +87,10 @@ void mf_lua_open_algorithms(lua_State *L, const mf_lua_tables *tables)
 {
     static const luaL_Reg methods[] = {{"at", at}, {NULL, NULL}};
     static const luaL_Reg natives[] = {
-        {"context_of", context_of},
-        {"data_of", data_of},
-        {"overlaps", overlaps},
-        {"byte_offset", byte_offset},
-        {"has_fast_math", has_fast_math},
-        {"embedded_text", embedded_text},
-        {NULL, NULL},
+        {"context_of", context_of},           {"data_of", data_of},
+        {"is_plain_result", is_plain_result}, {"overlaps", overlaps},
+        {"byte_offset", byte_offset},         {"has_fast_math", has_fast_math},
+        {"embedded_text", embedded_text},     {NULL, NULL},
     };
     mf_lua_register(L, tables->native, natives);
     mf_lua_push_methods(L, &mf_lua_data_class);
