@@ -45,6 +45,7 @@ local MAX_OFFSET = 8
 ---@field are_same fun(a: mf.compiler.Value, b: mf.compiler.Value): boolean
 ---@field is_first? boolean the function has not been compiled before
 ---@field prototypes table<string, mf.compiler.Prototype>
+---@field sorted_keys table<mf.compiler.Slot, any[]> of the tables whose keys have been asked for
 local Captures = {}
 Captures.__index = Captures
 
@@ -53,7 +54,7 @@ Captures.__index = Captures
 ---@return mf.compiler.Captures
 function Captures.new(program, host)
   local captures = setmetatable({ slots = {}, program = program, host = host, known = {},
-    by_object = { {}, {} }, prototypes = {} }, Captures)
+    by_object = { {}, {} }, prototypes = {}, sorted_keys = {} }, Captures)
   function captures.are_same(a, b)
     return values.are_same(a, b) or a.kind == "table" and b.kind == "table"
       and rawequal(a.slot.object, b.slot.object) and captures:are_equal(a, b)
@@ -304,12 +305,13 @@ end
 ---@param container mf.compiler.Value
 ---@return any[]
 function Captures:keys(container)
-  local keys = values.keys { container.slot.object }
-  self:freeze { self:take({ source = "count", parent = container.slot, key = 0,
-    name = container.name },
-    function()
-      return #keys
-    end) }
+  local slot = container.slot --[[@as mf.compiler.Slot]]
+  local keys = self.sorted_keys[slot] or values.keys { slot.object }
+  self.sorted_keys[slot] = keys
+  local count = { source = "count", parent = slot, key = 0, name = container.name }
+  self:freeze { self:take(count, function()
+    return #keys
+  end) }
   return keys
 end
 
