@@ -77,13 +77,12 @@ function Captures:prototype(fn)
 end
 
 -- Whether a function, a type or a metatable belongs to moonflow.values.
-function Captures:is_fixed(slot)
-  local object = slot.object
-  if layouts.code_by_object[object] or layouts.code_by_metatable[object] then
+local function is_fixed(slot, prototype)
+  if layouts.code_by_object[slot.object] or layouts.code_by_metatable[slot.object] then
     return true
   end
-  local prototype = slot.source ~= "kernel" and self:prototype(object)
-  return prototype and string.find(prototype.source, "^moonflow%.values") ~= nil
+  return prototype and slot.source ~= "kernel"
+    and string.find(prototype.source, "^moonflow%.values") ~= nil
 end
 
 -- A table or a Lua function has one value, however often it is reached.
@@ -92,7 +91,7 @@ function Captures:classify_object(slot)
   if not prototype and type(slot.object) == "function" then
     refuse.construct(self.program.where, "the C function " .. slot.name)
   end
-  slot.fixed = slot.fixed or self:is_fixed(slot)
+  slot.fixed = slot.fixed or is_fixed(slot, prototype)
   local seen = self.by_object[slot.fixed and 2 or 1]
   local earlier = seen[slot.object]
   seen[slot.object] = earlier or slot
