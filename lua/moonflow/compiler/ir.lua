@@ -102,6 +102,13 @@ function Program:constant(constant, type_name)
   return self:leaf { op = "constant", kind = type(constant), constant = constant, type = type_name }
 end
 
+--- A constant in the type that indices and sizes have before Narrow.
+---@param constant number
+---@return mf.compiler.Value
+function Program:integer(constant)
+  return self:constant(constant, self.integer_type)
+end
+
 --- Adds a construct, without its regions.
 ---@param value table
 ---@return mf.compiler.Value

@@ -382,7 +382,7 @@ function Captures:extent(slot, dimension)
   local program = self.program
   slot.lengths = slot.lengths or {}
   slot.lengths[dimension] = slot.lengths[dimension]
-    or #slot.extents == 0 and program:constant(1, program.integer_type)
+    or #slot.extents == 0 and program:integer(1)
     or program:leaf { op = "extent", kind = "number", slot = slot, dimension = dimension,
       type = program.integer_type }
   return slot.lengths[dimension]

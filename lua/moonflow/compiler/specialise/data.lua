@@ -199,7 +199,7 @@ function Data:new_array(layout, length, name, contents)
   local program = self.program
   local slot = { is_local = true, position = -program:spend(), name = name, type = layout.name,
     layout = layout, extents = { length }, contents = contents,
-    lengths = { program:constant(length, program.integer_type) } }
+    lengths = { program:integer(length) } }
   if not contents then
     program:add { op = "array_clear", array = slot }
   end

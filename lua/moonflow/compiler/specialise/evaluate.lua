@@ -120,7 +120,7 @@ handlers["for"] = function(frame, statement, operands)
   end
   for counter = first, last, step do
     if frame.registers then
-      frame:write(statement.counter, program:constant(counter, program.integer_type))
+      frame:write(statement.counter, program:integer(counter))
       frame:block(statement.label, body_of(frame, statement))
     end
   end

@@ -80,7 +80,7 @@ library["mf.cast"] = function(self, name, number)
   local op, element, known = CONVERSIONS[name] or "convert", elements[name], number.constant
   if known and element.low and known % 1 == 0 and known >= element.low
     and known <= element.high then
-    return { self.program:constant(known + 0, self.program.integer_type) }
+    return { self.program:integer(known + 0) }
   end
   return { operations[op].type ~= "element" and self:apply(op, number)
     or self.program:add { op = op, kind = "number", element = name, number } }
@@ -186,7 +186,7 @@ function library.select(self, which, ...)
     if self:resolve(list[#list]).may_be_nil then
       self:refuse("the number of these values may depend on the path; test the last one first")
     end
-    return { self.program:constant(#list, self.program.integer_type) }
+    return { self.program:integer(#list) }
   end
   local first = check_count(self, which, "select")
   first = first < 0 and #list + 1 + first or first
@@ -215,7 +215,7 @@ function library.ipairs(self, container)
     self:refuse("ipairs takes no data, which counts from 0; write for k = 0, #x - 1")
   end
   return { { kind = "builtin", builtin = "the iterator of ipairs" },
-    check_table(self, container, "ipairs"), self.program:constant(0, self.program.integer_type) }
+    check_table(self, container, "ipairs"), self.program:integer(0) }
 end
 
 library["the iterator of ipairs"] = function(self, container, previous)
@@ -223,7 +223,7 @@ library["the iterator of ipairs"] = function(self, container, previous)
     refuse.for_want_of_constant(self.program.where, "ipairs takes only a short table in a kernel; "
       .. "use a numeric for")
   end
-  local key = self.program:constant(previous.constant + 1, self.program.integer_type)
+  local key = self.program:integer(previous.constant + 1)
   local value = self:resolve(self:raw_get(check_table(self, container, "ipairs"), key.constant))
   if value.may_be_nil or value.kind == "mixed" then
     self:refuse("ipairs needs a table whose length is the same on every path")

@@ -280,7 +280,7 @@ function Tables:count_entries(container)
         .. "path; use mf.array and a count")
     end
   until entry.kind == "nil"
-  return self.program:constant(count - 1, self.program.integer_type)
+  return self.program:integer(count - 1)
 end
 
 return Tables
