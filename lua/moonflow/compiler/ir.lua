@@ -72,6 +72,13 @@ function Program:spend()
   return self.count
 end
 
+--- Adds to the `warnings` that the script gets with its kernel.
+---@param where string
+---@param format string
+function Program:warn(where, format, ...)
+  table.insert(self.warnings, { where = where, text = string.format(format, ...) })
+end
+
 --- Gives a value its number and its line, and puts it nowhere.
 ---@param value table
 ---@return mf.compiler.Value

@@ -8,10 +8,6 @@ local operations = require "moonflow.compiler.operations"
 local refuse = require "moonflow.compiler.refuse"
 local types = require "moonflow.compiler.specialise.types"
 
-local function warn(program, where, format, ...)
-  table.insert(program.warnings, { where = where, text = string.format(format, ...) })
-end
-
 -- ---- Fractions beside 64-bit integers ----
 
 -- Whether a number has no fraction, in all calls that the kernel serves.
@@ -57,7 +53,7 @@ end
 local function check_truncation(program, value, type_name)
   for _, operand in ipairs(value) do
     if not is_whole(program.intervals, operand) then
-      warn(program, value.where, "%s loses its fraction beside an %s, as in LuaJIT; convert the %s "
+      program:warn(value.where, "%s loses its fraction beside an %s, as in LuaJIT; convert the %s "
         .. "with tonumber, or round the number with math.floor", refuse.describe(operand),
         type_name, type_name)
     end
@@ -91,7 +87,7 @@ local function check_low_bits(program, value)
   for _, operand in ipairs(operands) do
     local product = rounded_product(program.intervals, operand, 3)
     if product then
-      warn(program, product.where, "this product is a double, which loses its low bits past 2^53; "
+      program:warn(product.where, "this product is a double, which loses its low bits past 2^53; "
         .. "to hash, multiply in 64 bits, as in x * 747796405ULL")
     end
   end
@@ -144,7 +140,7 @@ local function check_race(program, store)
   local intervals = program.intervals
   if program.reported then -- a count on the device may be 1
     return ignores(store, program.reported[1]) and rewrites(store)
-      and warn(program, store.where, RACE, store.slot.name)
+      and program:warn(store.where, RACE, store.slot.name)
   end
   for _, index in ipairs(program.indices) do
     if ignores(store, index) and rewrites(store) and index.interval.low <= index.interval.high then

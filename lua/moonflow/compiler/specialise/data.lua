@@ -175,9 +175,9 @@ function Data:watch_for_swap(place, source)
   self.last_copy = { from = source, to = place }
   if last and last.to.slot == place.slot and last.to.made_at >= source.made_at
     and are_alike(last.to, source, 3) and are_alike(last.from, place, 3) then
-    table.insert(self.program.warnings, { where = self.program.where, text = string.format(
-      "this does not swap, since %s[i] refers to a struct and holds no copy of it; copy one by "
-        .. "calling its type, as in T(%s[i])", place.name, place.name) })
+    self.program:warn(self.program.where, "this does not swap, since %s[i] refers to a struct and "
+      .. "holds no copy of it; copy one by calling its type, as in T(%s[i])", place.name,
+      place.name)
   end
 end
 
@@ -252,10 +252,8 @@ function Data:atomic(op, arguments)
   end
   local layout = self:check_place(place).layout
   if #arguments > used + row.values then
-    table.insert(self.program.warnings, { where = self.program.where, text = string.format(
-      "%s ignores its arguments after the first %d, since it takes one index for each dimension "
-        .. "of %s",
-      name, used + row.values, place.name) })
+    self.program:warn(self.program.where, "%s ignores its arguments after the first %d, since it "
+      .. "takes one index for each dimension of %s", name, used + row.values, place.name)
   end
   if layout.kind == "number" and not (row.needs_integers and elements[layout.name].real) then
     return self:access(op, place, self:number(arguments[used + 1], name),
