@@ -54,23 +54,14 @@ local function find_ordered_loop(program, say)
   end
 end
 
--- An index that only selects the kernel's own elements has no leaf, and gets a stand-in.
-local function index_of(program, dimension)
-  for _, leaf in ipairs(program.leaves) do
-    if leaf.op == "index" and leaf.dimension == dimension then
-      return leaf
-    end
-  end
-  return { op = "index" }
-end
-
 -- An access is scattered if it jumps with a variable that neighbouring threads may differ in, and
 -- moves to a neighbouring element with none of them.
 local function find_scattered(program, say)
   local by_index, named = {}, {}
   local first = program.traits.transposed and program.rank - 1 or program.rank
   for dimension = math.max(first, 1), program.rank do
-    by_index[#by_index + 1] = strides.along(program, index_of(program, dimension))
+    -- An index that only selects the kernel's own elements has no leaf, and gets a stand-in.
+    by_index[#by_index + 1] = strides.along(program, program:index(dimension) or { op = "index" })
   end
   for _, value in ipairs(program.body) do
     local directions = { unpack(by_index) }

@@ -116,6 +116,17 @@ function Program:integer(constant)
   return self:constant(constant, self.integer_type)
 end
 
+--- The leaf of the kernel's index along a dimension, if it has one.
+---@param dimension integer from 1
+---@return mf.compiler.Value?
+function Program:index(dimension)
+  for _, leaf in ipairs(self.leaves) do
+    if leaf.op == "index" and leaf.dimension == dimension then
+      return leaf
+    end
+  end
+end
+
 --- Adds a construct, without its regions.
 ---@param value table
 ---@return mf.compiler.Value

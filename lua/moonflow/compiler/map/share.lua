@@ -174,14 +174,6 @@ end
 
 -- ---- The description ----
 
-local function last_index(program, offset)
-  for _, leaf in ipairs(program.leaves) do
-    if leaf.op == "index" and leaf.dimension == program.rank - offset then
-      return leaf
-    end
-  end
-end
-
 -- The interval of a loop's length, and whether it is of all indices together. Bounds that come from
 -- data say nothing, but the data that the counter runs through does.
 local function length_of(program, loop, along)
@@ -203,7 +195,7 @@ local function length_of(program, loop, along)
 end
 
 local function describe_loops(program, loops, traits)
-  local across, votes, uniform = strides.along(program, last_index(program, 0)), 0, true
+  local across, votes, uniform = strides.along(program, program:index(program.rank)), 0, true
   for _, loop in ipairs(loops) do
     local along, start, stop = strides.along(program, loop.counter), ir.bounds(loop)
     strides.each_access({ loop }, function(access)
@@ -260,8 +252,8 @@ end
 
 -- Whether more accesses run along the last index but one than along the last.
 local function is_transposed(program)
-  local by_row, votes = strides.along(program, last_index(program, 1)), 0
-  local by_column = strides.along(program, last_index(program, 0))
+  local by_row, votes = strides.along(program, program:index(program.rank - 1)), 0
+  local by_column = strides.along(program, program:index(program.rank))
   strides.each_access(program.body, function(access)
     local row, column = by_row(access), by_column(access)
     votes = votes + (row == strides.NEAR and column == strides.FAR and 1 or 0)
