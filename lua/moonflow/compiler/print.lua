@@ -164,29 +164,32 @@ function Printer:abandon()
   return self.in_while and format("if (mf_surely()) %s continue;", self.leave) or self.leave
 end
 
-function Printer:failure(value, condition, index, extent)
+-- Lists the text of a check or a print, and returns the number by which the device names it.
+function Printer:site(value)
   self.sites[#self.sites + 1] = value.site
-  self:line("if (%s) { guard.fail(%d, f64(%s), %s); %s}", condition, #self.sites - 1, index, extent,
-    value.goes_on and "" or self:abandon() .. " ")
+  return #self.sites - 1
+end
+
+function Printer:failure(value, condition, index, extent)
+  self:line("if (%s) { guard.fail(%d, f64(%s), %s); %s}", condition, self:site(value), index,
+    extent, value.goes_on and "" or self:abandon() .. " ")
 end
 
 -- The instructions that are no expression.
 local statements = {}
 
 function statements.check(self, check)
+  local names = self:names(check)
   if check.failure then
-    local names = self:names(check)
-    self.sites[#self.sites + 1] = check.site
     return self:line("if (!%s) { mf_fail_%s(%s); %s }", names[1], check.failure,
-      concat({ "guard", #self.sites - 1, unpack(names, 2) }, ", "), self:abandon())
+      concat({ "guard", self:site(check), unpack(names, 2) }, ", "), self:abandon())
   end
-  local condition, index, extent = unpack(self:names(check))
+  local condition, index, extent = unpack(names)
   self:failure(check, "!" .. condition, index, extent)
 end
 
 function statements.print(self, value)
-  self.sites[#self.sites + 1] = value.site
-  self:line("mf_print(%s);", concat({ "guard", #self.sites - 1, unpack(self:names(value)) }, ", "))
+  self:line("mf_print(%s);", concat({ "guard", self:site(value), unpack(self:names(value)) }, ", "))
 end
 
 function statements.stray(self, stray)
