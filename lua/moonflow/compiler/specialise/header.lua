@@ -47,15 +47,9 @@ local NOTHING = {}
 ---@param findings table<string, mf.compiler.Finding>
 ---@return mf.compiler.Header
 function Header.new(captures, loop, before, changes, findings)
-  local heap = {}
-  for condition, outcome in pairs(before) do
-    if type(outcome) == "boolean" then
-      heap[condition] = outcome
-    end
-  end
   return setmetatable({ program = captures.program, captures = captures, loop = loop,
-    changes = changes, findings = findings, before = values.copy(before), heap = heap, paths = {},
-    owners = {}, replaced = {} }, Header)
+    changes = changes, findings = findings, before = values.copy(before),
+    heap = values.outcomes(before), paths = {}, owners = {}, replaced = {} }, Header)
 end
 
 local function below(path, key)

@@ -26,12 +26,7 @@ Merge.__index = Merge
 ---@param heaps mf.compiler.Heap[]
 ---@return mf.compiler.Merge
 function Merge.new(captures, construct, heaps)
-  local heap, owners = {}, {}
-  for condition, outcome in pairs(heaps[1]) do
-    if type(outcome) == "boolean" then
-      heap[condition] = outcome
-    end
-  end
+  local heap, owners = values.outcomes(heaps[1]), {}
   for k, other in ipairs(heaps) do
     owners[k] = {}
     for condition, outcome in pairs(heap) do

@@ -123,6 +123,19 @@ function values.mixed(name)
   return { kind = "mixed", name = name }
 end
 
+--- A new heap with the outcomes that another knows, and none of its objects.
+---@param heap mf.compiler.Heap
+---@return mf.compiler.Heap
+function values.outcomes(heap)
+  local outcomes = {}
+  for condition, outcome in pairs(heap) do
+    if type(outcome) == "boolean" then
+      outcomes[condition] = outcome
+    end
+  end
+  return outcomes
+end
+
 -- ---- Optional values ----
 
 --- What an optional value is on a path that has tested it.
