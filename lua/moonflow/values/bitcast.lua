@@ -12,11 +12,9 @@ local bitcast = {}
 bitcast.SOURCES = { f16 = "u16", bf16 = "u16", i16 = "f16", u16 = "f16", f32 = "u32", i32 = "f32",
   u32 = "f32", f64 = "u64", i64 = "f64", u64 = "f64" }
 
-local HALVES = { f16 = true, bf16 = true }
-
 local members = {}
 for name, declaration in pairs(ctypes.numbers) do
-  members[#members + 1] = string.format("%s %s;", HALVES[name] and "uint16_t" or declaration, name)
+  members[#members + 1] = string.format("%s %s;", declaration, name)
 end
 local cell = ctypes.typeof("union { " .. table.concat(members) .. " }")()
 
@@ -38,11 +36,11 @@ function bitcast.plain(name, value, from)
     fail.invalid("bitcast takes number types of one size, by name")
   end
   value = cast(from, value)
-  cell[from] = HALVES[from] and halves.to_bits(from, value --[[@as number]]) or value
+  cell[from] = halves.includes(from) and halves.to_bits(from, value --[[@as number]]) or value
   if holds_nan(name) then
     return 0 / 0
   end
-  return HALVES[name] and halves.from_bits(name, cell[name]) or cell[name]
+  return halves.includes(name) and halves.from_bits(name, cell[name]) or cell[name]
 end
 
 return bitcast

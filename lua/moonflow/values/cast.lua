@@ -30,7 +30,7 @@ return function(name, value)
   local cell = cells[name]
   if not cell or type(value) ~= "number" and not (type(value) == "cdata" and tonumber(value)) then
     fail.invalid("expected a number, and the name of a number type to cast it to")
-  elseif name == "f16" or name == "bf16" then
+  elseif halves.includes(name) then
     return halves.round(name, tonumber(value) --[[@as number]])
   end
   if not (istype(int64, value) or istype(uint64, value)) then

@@ -4,6 +4,7 @@
 -- metamethods of the values. So the two mix in arithmetic, and the FFI can store a value.
 
 local ffi = require "ffi"
+local halves = require "moonflow.values.halves"
 
 local ctypes = {}
 
@@ -43,7 +44,7 @@ end
 ---@param layout mf.values.Layout
 ---@return ffi.ctype*
 local function of_components(layout)
-  local is_half = layout.component == "f16" or layout.component == "bf16"
+  local is_half = halves.includes(layout.component)
   local ctype = typeof(string.format("struct { __attribute__((aligned(%d))) %s %s[%d]; }",
     layout.alignment, ctypes.numbers[layout.component], is_half and "bits" or "parts",
     layout.count))

@@ -9,6 +9,13 @@ function halves.open(natives)
   native = natives
 end
 
+--- Whether a number type is one of these.
+---@param name any
+---@return boolean
+function halves.includes(name)
+  return name == "f16" or name == "bf16"
+end
+
 --- The bits of the nearest value, with ties to even.
 ---@param name string "f16" or "bf16"
 ---@param number number
