@@ -23,7 +23,7 @@ local refuse = require "moonflow.compiler.refuse"
 ---@class mf.compiler.Value
 ---@field op string a row of operations.lua
 ---@field id integer
----@field kind? string number or boolean; for other kinds, see specialise/operators.lua
+---@field kind? string number or boolean; for other kinds, see specialise/values.lua
 ---@field type? string a row of elements.lua, "bool" or, before Narrow, "weak"
 ---@field where string the script's line
 ---@field region? mf.compiler.Region

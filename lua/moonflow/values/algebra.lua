@@ -141,7 +141,7 @@ local function minor(parts, n, row, column)
   return rest
 end
 
--- By the side of the matrix. Kernels do not recurse, so each is a function of its own.
+-- By the side of the matrix.
 local determinants = {}
 
 determinants[0] = function()

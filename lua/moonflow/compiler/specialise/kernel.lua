@@ -7,7 +7,7 @@ local ir = require "moonflow.compiler.ir"
 local refuse = require "moonflow.compiler.refuse"
 local types = require "moonflow.compiler.specialise.types"
 
-local MAX_OPERATIONS = 300000
+local MAX_STEPS = 300000
 local MAX_RANK = 4
 local UNKNOWN_LENGTH = 2 ^ 20
 
@@ -91,7 +91,7 @@ end
 ---@param host mf.compiler.Host
 ---@return mf.compiler.Program
 return function(request, host)
-  local program = ir.new("kernel", MAX_OPERATIONS)
+  local program = ir.new("kernel", MAX_STEPS)
   program.integer_type, program.warnings = request.fast and "weak" or "f64", {}
   program.returns_value = request.reduction ~= nil
   local captures = Captures.new(program, host)
