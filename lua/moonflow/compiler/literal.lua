@@ -25,8 +25,8 @@ return function(value)
     return tostring(constant)
   end
   local text = elements[type_name or ""].real and double(constant) or format("%.0f", constant)
-  local bare = type_name == "f64" or type_name == "weak" or type_name == "i32"
-    and constant > -2 ^ 31
+  local bare = type_name == "f64" or type_name == "weak"
+    or type_name == "i32" and constant > -2 ^ 31
   return not bare and format("%s(%s)", type_name, text)
     or string.find(text, "^-") and "(" .. text .. ")" or text
 end

@@ -500,11 +500,11 @@ end
 ---@param request mf.compiler.Request
 ---@return { source: string, sites: string, parameters: mf.compiler.Parameter[] }
 return function(program, request)
-  local result = request.reduction and (elements[request.result_type].read_as
-    or request.result_type)
+  local result = request.reduction
+    and (elements[request.result_type].read_as or request.result_type)
   local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
-    declared = {}, arrays = {}, tables = {}, locals = {}, leave = result and "return 0;"
-      or "return;", stoppable = request.stoppable }, Printer)
+    declared = {}, arrays = {}, tables = {}, locals = {}, stoppable = request.stoppable,
+    leave = result and "return 0;" or "return;" }, Printer)
   for _, slot in ipairs(program.data) do
     printer:data(slot)
   end

@@ -51,8 +51,8 @@ function Builder:add(value)
     return self.program:add(value)
   end
   local words = { value.op, value.type or "", value.variant or "" }
-  local uniform = not (self.stays or row.pinned or row.effect) and (row.cost
-    or 1) <= MAX_HOISTED_COST
+  local uniform = not (self.stays or row.pinned or row.effect)
+    and (row.cost or 1) <= MAX_HOISTED_COST
   for _, operand in ipairs(value) do
     words[#words + 1] = operand.id
     uniform = uniform and operand.uniform
@@ -98,9 +98,8 @@ function Builder:cast(value, target)
   if value.type == target then
     return value
   elseif type(constant) == "number" and value.type ~= "f32" and not elements[value.type].read_as
-    and (element.real or not elements[value.type].real and (target == "i64" or target == "i32"
-    and value.type == "i64"
-    and math.abs(constant) < 2 ^ 31)) then
+    and (element.real or not elements[value.type].real and (target == "i64"
+      or target == "i32" and value.type == "i64" and math.abs(constant) < 2 ^ 31)) then
     return self:constant(constant, target)
   elseif value.op == "cast" and widens(value[1].type, value.type)
     and (element.real or not elements[value.type].real) then

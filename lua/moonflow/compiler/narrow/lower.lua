@@ -121,8 +121,8 @@ function Lowering:exit(exit)
 end
 
 Lowering["return"] = function(self, value)
-  local result = value[1] and (elements[self.request.result_type].read_as
-    or self.request.result_type)
+  local result = value[1]
+    and (elements[self.request.result_type].read_as or self.request.result_type)
   self.builder:add { op = "return", result and self.numbers:as(value[1], result) }
 end
 

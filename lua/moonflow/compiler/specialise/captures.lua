@@ -280,8 +280,8 @@ end
 ---@return mf.compiler.Value
 function Captures:metatable(container)
   local name = string.format("getmetatable(%s)", container.name)
-  return self:take({ source = "metatable", parent = container.slot, key = 0, name = name },
-    function()
+  local slot = { source = "metatable", parent = container.slot, key = 0, name = name }
+  return self:take(slot, function()
     return self.host.metatable(container.slot.object)
   end)
 end

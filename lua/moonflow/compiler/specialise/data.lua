@@ -73,8 +73,7 @@ function Data:access(op, place, ...)
   local operands = { ... }
   return self:with_slot(place, function(slot)
     local access = { op = op, kind = "number", slot = slot, extents = {},
-      element = place.layout.name,
-      offset = place.offset, unpack(place) }
+      element = place.layout.name, offset = place.offset, unpack(place) }
     if slot.is_local and op ~= "load" and op ~= "store" then
       self:refuse("a local array belongs to one index, and needs no mf.%s; assign to it", op)
     end
@@ -106,8 +105,8 @@ function Data:take_apart(place, value, list)
   value = self:resolve(value)
   if layout.kind == "number" then
     local is_boolean = value.kind == "boolean" and not value.may_be_nil
-    list[#list + 1] = { place, is_boolean and value or self:number(value, place.role
-      or "an element") }
+    list[#list + 1] = { place,
+      is_boolean and value or self:number(value, place.role or "an element") }
   elseif layout.fields and (values.is_table(value) or value.layout and value.layout.fields) then
     for _, field in ipairs(layout.fields) do
       local part = part_of(place, field.layout, field.offset)
@@ -123,9 +122,8 @@ function Data:take_apart(place, value, list)
       self:take_apart(component, self:index(parts, self.program:constant(k - 1)), list)
     end
   else
-    self:refuse("%s of %s needs a %s, not %s; make one by calling the type", place.role
-      or "an element",
-      place.name, layout.name, refuse.describe(value))
+    self:refuse("%s of %s needs a %s, not %s; make one by calling the type",
+      place.role or "an element", place.name, layout.name, refuse.describe(value))
   end
   return list
 end

@@ -231,8 +231,8 @@ function handlers.set_upvalue(frame, instruction, operands)
   local cell, source = find_upvalue(frame.closure, instruction.index)
   if not source.shared then
     refuse.at(frame.program.where, "assigning to an upvalue (%s) is not supported in a kernel; "
-      .. "store to data, or use "
-      .. "ctx:reduce", frame.closure.prototype.upvalue_names[instruction.index] or "?")
+      .. "store to data, or use ctx:reduce",
+      frame.closure.prototype.upvalue_names[instruction.index] or "?")
   end
   frame.operators:raw_set(cell, "value", operands[1])
 end

@@ -300,8 +300,7 @@ function library.tostring(self, value)
     return { { kind = "text", pieces = { "", "" }, formats = {}, value } }
   elseif value.kind ~= "number" and value.kind ~= "string" and value.kind ~= "text" then
     self:refuse("a kernel can print numbers, booleans, strings and tables with __tostring, but "
-      .. "not %s",
-      describe(value))
+      .. "not %s", describe(value))
   end
   return { self:concatenate(value) }
 end
@@ -429,8 +428,8 @@ return function(self, name, arguments)
   if library[name] then
     return library[name](self, unpack(arguments))
   elseif not row then
-    self:refuse("%s is not supported in a kernel%s", name, ADVICE[name] and "; " .. ADVICE[name]
-      or "")
+    self:refuse("%s is not supported in a kernel%s", name,
+      ADVICE[name] and "; " .. ADVICE[name] or "")
   elseif row.access then
     return { self:atomic(op, arguments) }
   end

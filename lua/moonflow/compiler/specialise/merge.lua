@@ -192,8 +192,8 @@ function Merge:values(list)
   list = map(list, function(value, k)
     return values.resolve(self.program, self.heaps[k], value)
   end)
-  if select(2, compare(list, values.are_alike)) or compare(list,
-    values.are_same).kind == "optional" then
+  if select(2, compare(list, values.are_alike))
+    or compare(list, values.are_same).kind == "optional" then
     return self:optional(list)
   end
   first, other = compare(list, self.captures.are_same)
