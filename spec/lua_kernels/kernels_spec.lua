@@ -72,6 +72,25 @@ fixtures.describe("a Lua kernel", function(device, current)
     assert.same({ 12.75, 15.25, 17.75 }, y:get())
   end)
 
+  it("takes no script for one of Moonflow's own modules, whatever it is called", function()
+    for _, name in ipairs { "@moonflow.values.lua", "@moonflow.values_demo.lua",
+      "=moonflow.values_demo.lua" } do
+      local get, set = assert(loadstring([[local scale
+        return function() return scale end, function(to) scale = to end]], name))()
+      local y = ctx:zeros("f64", 1)
+      for scale = 1, 3 do
+        set(scale)
+        ctx:parallel_for(1, function(i) y[i] = get() end)
+        assert.same({ scale }, y:get(), name)
+      end
+    end
+    local fail = assert(loadstring("return function() error('no') end", "@moonflow.mine.lua"))()
+    assert.error_matches(function()
+      ctx:parallel_for(1, function() fail() end)
+      ctx:sync()
+    end, "moonflow.mine.lua:1", 1, true)
+  end)
+
   it("runs over a shape, a box and an empty range, and keeps what it does not write", function()
     local a = ctx:data("i32", 3, 4)
     ctx:parallel_for(a.shape, function(i, j)

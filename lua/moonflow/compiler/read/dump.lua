@@ -7,6 +7,7 @@ local byte, floor = string.byte, math.floor
 
 ---@class mf.compiler.Prototype
 ---@field source string the chunk's name, as messages show it
+---@field module? string the name of Moonflow's own module that it is from; never a file's
 ---@field where string where the function starts
 ---@field parameter_count integer
 ---@field is_vararg boolean
@@ -155,6 +156,7 @@ function Reader:prototype()
   local line_count = first_line and self:leb128()
   local prototype = {
     source = self.source,
+    module = self.module,
     where = self.source .. ":" .. (first_line or "?"),
     parameter_count = parameter_count,
     is_vararg = floor(flags / VARARG) % 2 == 1,
@@ -209,7 +211,9 @@ return function(text)
   end
   reader.stripped = floor(flags / STRIPPED) % 2 == 1
   reader.call_gap = flags >= TWO_SLOT_FRAMES and 2 or 1
-  reader.source = reader.stripped and "(bytecode)" or short_source(reader:bytes(reader:leb128()))
+  local name = not reader.stripped and reader:bytes(reader:leb128())
+  reader.source = name and short_source(name) or "(bytecode)"
+  reader.module = name and string.match(name, "^=(moonflow%..*)") or nil
   local size = reader:leb128()
   while size > 0 do
     local following = reader.at + size

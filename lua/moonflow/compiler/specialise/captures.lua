@@ -82,7 +82,7 @@ local function is_fixed(slot, prototype)
     return true
   end
   return prototype and slot.source ~= "kernel"
-    and string.find(prototype.source, "^moonflow%.values") ~= nil
+    and string.find(prototype.module or "", "^moonflow%.values%f[.%z]") ~= nil
 end
 
 -- A table or a Lua function has one value, however often it is reached.

@@ -313,7 +313,7 @@ return function(operators, closure, arguments, leave)
   frame.flow, frame.leave = code.flow, leave
   -- What happens in Moonflow's own functions is reported at the script's line.
   frame.called_at, frame.region = frame.program.where, frame.program.region
-  frame.hidden = frame.caller and string.find(prototype.source, "^moonflow%.") ~= nil
+  frame.hidden = frame.caller and prototype.module ~= nil
   frame.varargs = prototype.is_vararg
     and { kind = "list", unpack(arguments, prototype.parameter_count + 1) } or nil
   return frame:call_with(code.ending, function()
