@@ -27,18 +27,6 @@ static const char *const reduction_names[] = {NULL, MF_REDUCTIONS(MF_REDUCTION_N
 
 #define LISTED(enumerator, name) " " name
 
-static void set_text(lua_State *L, const char *field, const char *text)
-{
-    lua_pushstring(L, text);
-    lua_setfield(L, -2, field);
-}
-
-static void set_number(lua_State *L, const char *field, double number)
-{
-    lua_pushnumber(L, number);
-    lua_setfield(L, -2, field);
-}
-
 /* Pushes an mf.compiler.Request. */
 static void push_request(lua_State *L, const mf_body_call *call)
 {
@@ -60,11 +48,11 @@ static void push_request(lua_State *L, const mf_body_call *call)
     lua_pushboolean(L, call->form.stoppable);
     lua_setfield(L, -2, "stoppable");
     if (call->form.reduction != MF_NO_REDUCTION) {
-        set_text(L, "reduction", reduction_names[call->form.reduction]);
-        set_text(L, "result_type", mf_type_name(call->form.result_type));
+        mf_lua_set_text(L, "reduction", reduction_names[call->form.reduction]);
+        mf_lua_set_text(L, "result_type", mf_type_name(call->form.result_type));
     }
     if (call->form.loop_passes)
-        set_number(L, "loop_passes", (double)call->form.loop_passes);
+        mf_lua_set_number(L, "loop_passes", (double)call->form.loop_passes);
 }
 
 /* `code` is the stack index of the function's bytecode. Returns that of the specialisation. */
@@ -371,8 +359,8 @@ void mf_lua_open_bodies(lua_State *L)
     mf_lua_register(L, lua_gettop(L), natives);
     lua_newtable(L);
     mf_lua_register(L, lua_gettop(L), host);
-    set_number(L, "max_slots", MF_MAX_SLOTS);
-    set_number(L, "max_intervals", MF_MAX_INTERVALS);
-    set_number(L, "max_parameters", MF_MAX_ARGUMENTS);
+    mf_lua_set_number(L, "max_slots", MF_MAX_SLOTS);
+    mf_lua_set_number(L, "max_intervals", MF_MAX_INTERVALS);
+    mf_lua_set_number(L, "max_parameters", MF_MAX_ARGUMENTS);
     lua_setfield(L, -2, "compiler_host");
 }

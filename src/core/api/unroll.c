@@ -63,7 +63,7 @@ static mf_status add_gated(mf_list *gated, const mf_list *from, size_t index, co
     for (size_t i = 0; i < task->use_count; i++)
         operands[i] = mf_use_operand(from, &from->uses.items[task->first_use + i]);
     operands[task->use_count] =
-        (mf_operand){gate->datum, gate->region, MF_WORD_GATE * sizeof *words, MF_READ, false};
+        (mf_operand){gate->datum, gate->region, MF_GATE_ARGUMENT, MF_READ, false};
     mf_task_text text = mf_list_text(from, index);
     mf_task_options options = {
         .name = text.name, .section = text.section, .position = text.position};

@@ -72,7 +72,7 @@ static uint64_t count_bytes(const group *self)
         const mf_task *task = &list->tasks.items[index];
         for (size_t i = 0; i < task->use_count; i++) {
             const mf_use *use = &list->uses.items[task->first_use + i];
-            bool is_gate = task->body && use->argument == MF_WORD_GATE * sizeof(uint64_t);
+            bool is_gate = task->body && use->argument == MF_GATE_ARGUMENT;
             if (is_gate || (self->placements && self->placements[use->slot].elided))
                 continue;
             unsigned earlier = earlier_modes(list, &list->uses.items[first_use], use);
@@ -256,8 +256,7 @@ static mf_status describe(const group *self, mf_activity **out)
 mf_status mf_describe_node(const mf_plan *plan, const mf_list *list, const mf_node *node,
                            mf_activity **out)
 {
-    const mf_launch_shape *shape =
-        node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+    const mf_launch_shape *shape = mf_node_shape(list, node);
     return describe(&(group){list, node->first_task, node->first_task + node->task_count, shape,
                              plan->placements, node->is_loop},
                     out);

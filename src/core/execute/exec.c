@@ -213,8 +213,7 @@ mf_status mf_exec_update(mf_context *context, mf_exec *exec, const mf_plan *plan
         if (node->kind >= MF_NODE_EMPTY)
             continue;
         compose_node(context, exec, plan, list, node, words);
-        const mf_launch_shape *shape =
-            node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+        const mf_launch_shape *shape = mf_node_shape(list, node);
         char *held = exec->arguments + node->first_byte;
         if (memcmp(&state->wanted, shape, sizeof *shape) != 0)
             MF_TRY(set_shape(exec, node, state, shape));

@@ -56,7 +56,7 @@ static const mf_operand *gate_of(const mf_piece *piece)
 {
     const mf_operand *last =
         piece->operand_count ? &piece->operands[piece->operand_count - 1] : NULL;
-    return last && last->argument == MF_WORD_GATE * sizeof(uint64_t) ? last : NULL;
+    return last && last->argument == MF_GATE_ARGUMENT ? last : NULL;
 }
 
 static bool same_gate(const mf_piece *a, const mf_piece *b)

@@ -65,7 +65,7 @@ uint32_t mf_loop_workers(const mf_device *device, uint64_t cost, uint64_t blocks
 static bool is_gated(const mf_list *list, size_t task)
 {
     mf_uses uses = mf_uses_of(list, task, task + 1);
-    return uses.count && uses.items[uses.count - 1].argument == MF_WORD_GATE * sizeof(uint64_t);
+    return uses.count && uses.items[uses.count - 1].argument == MF_GATE_ARGUMENT;
 }
 
 static bool add_task(const mf_list *list, size_t index, const mf_device *device, needs *most,

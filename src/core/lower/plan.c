@@ -180,8 +180,7 @@ static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
         node->first_byte = plan->argument_bytes;
         plan->argument_bytes += (uint32_t)mf_round_up(node->byte_count, sizeof(uint64_t));
         if (node->gathers) {
-            const mf_launch_shape *shape =
-                node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+            const mf_launch_shape *shape = mf_node_shape(list, node);
             const uint64_t *words = mf_task_words(list, &list->tasks.items[node->first_task]);
             if (!node->is_loop)
                 node->workspace_bytes =

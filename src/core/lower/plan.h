@@ -86,6 +86,12 @@ static inline mf_uses mf_node_uses(const mf_list *list, const mf_node *node)
     return mf_uses_of(list, node->first_task, node->first_task + node->task_count);
 }
 
+/* The shape of a node that has tasks. */
+static inline const mf_launch_shape *mf_node_shape(const mf_list *list, const mf_node *node)
+{
+    return node->task_count > 1 ? &node->shape : &list->details.items[node->first_task].shape;
+}
+
 static inline bool mf_is_conditional(const mf_node *node)
 {
     return node->kind == MF_NODE_WHILE || node->kind == MF_NODE_IF;

@@ -225,8 +225,7 @@ static mf_status put_launch(writer *self, const mf_node *node)
         MF_TRY(find_linkage(self, node, linkage));
     for (size_t i = 0; i < linkage->sites.count; i++)
         MF_TRY(renumber_sites(self, &self->words[linkage->sites.items[i] - 1]));
-    const mf_launch_shape *shape =
-        node->task_count > 1 ? &node->shape : &self->list->details.items[node->first_task].shape;
+    const mf_launch_shape *shape = mf_node_shape(self->list, node);
     bool peer = self->list->tasks.items[node->first_task].flags & MF_TASK_PEER;
     mf_put_number(&self->tasks, index);
     mf_put_number(&self->tasks,

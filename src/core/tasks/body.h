@@ -11,6 +11,9 @@ enum {
     MF_MAX_BINNED = 6
 };
 
+/* The `argument` of the access that is a generated task's gate; see core/api/unroll.c. */
+#define MF_GATE_ARGUMENT (MF_WORD_GATE * sizeof(uint64_t))
+
 /* How a task's indices are dealt to threads; see core/tasks/mapping.h. It fills one word. */
 typedef struct mf_mapping {
     unsigned layout : 4;  /* an mf_layout */
