@@ -6,6 +6,18 @@
 #define MF_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+extern "C" int sched_yield() noexcept;
+
+// Between two looks at what another thread will write. That thread may need this very core.
+MF_INLINE void mf_pause(u32 &looks)
+{
+    if (++looks > 256)
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
 // A value for each lane, stored word by word, so that the lanes of one member are neighbours.
 template <class T, int Lanes>
 struct mf_columns {
@@ -169,14 +181,20 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
     return lanes.total();
 }
 
+// See scan_cpu.cuh.
+template <class Work, class Tail>
+MF_INLINE void mf_sweep_scan(const u64 *w, u64 block, u64 blocks, mf_seat &seat);
+
 // All that a block does before the blocks' folds are gathered.
-template <class Work>
-MF_INLINE typename Work::folds mf_run_block(const u64 *w, u64 block, u64 blocks)
+template <class Work, class Tail>
+MF_INLINE typename Work::folds mf_run_block(const u64 *w, u64 block, u64 blocks, u64 workspace)
 {
     typename Work::folds folds;
-    if constexpr (Work::layout != MF_SERIAL) {
-        typename Work::bins bins;
-        mf_seat seat = {true, &bins};
+    typename Work::bins bins;
+    mf_seat seat = {true, &bins, workspace};
+    if constexpr (Work::scans) {
+        mf_sweep_scan<Work, Tail>(w, block, blocks, seat);
+    } else if constexpr (Work::layout != MF_SERIAL) {
         const u64 total = w[Work::range + MF_WORD_TOTAL];
         const u64 share = total / blocks;
         const u64 spare = total % blocks;
@@ -188,17 +206,17 @@ MF_INLINE typename Work::folds mf_run_block(const u64 *w, u64 block, u64 blocks)
     return folds;
 }
 
-template <class Work, int Words>
+template <class Work, class Tail, int Words>
 MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
 {
     typedef typename Work::folds folds_type;
     // A copy, which no store of the work's can alias.
-    const auto words = mf_own_words<Work, void, 0, Words>(static_cast<const u64 *>(arguments));
+    const auto words = mf_own_words<Work, Tail, 0, Words>(static_cast<const u64 *>(arguments));
     const u64 *w = words.w;
     if (mf_is_shut(w))
         return;
     mf_seat seat = {true, nullptr, w[MF_WORD_WORKSPACE]};
-    folds_type folds = mf_run_block<Work>(w, block, blocks);
+    folds_type folds = mf_run_block<Work, Tail>(w, block, blocks, seat.workspace);
     if (Work::gathers && blocks > 1) {
         u32 *done = mf_address<u32>(seat.workspace);
         folds_type *partials = mf_address<folds_type>(seat.workspace + MF_WORKSPACE_HEADER);
@@ -220,5 +238,5 @@ MF_INLINE void mf_drive(const void *arguments, u64 block, u64 blocks)
     extern "C" __attribute__((visibility("default"))) void mf_generated(const void *arguments,     \
                                                                         u64 block, u64 blocks)     \
     {                                                                                              \
-        mf_drive<Work, Words>(arguments, block, blocks);                                           \
+        mf_drive<Work, Tail, Words>(arguments, block, blocks);                                     \
     }

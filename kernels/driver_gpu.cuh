@@ -1,5 +1,5 @@
-// Runs a Work on a GPU, in the layout that src/core/tasks/mapping.c chose. Any grid is right: a
-// block that has finished its part moves on by the size of the grid.
+// Runs a Work on a GPU, in the layout that src/core/tasks/mapping.c chose. Except in a scan, any
+// grid is right: a block that has finished its part moves on by the size of the grid.
 
 // A thread takes `unroll` packs of `width` neighbours, a block's length apart.
 template <class Work>
@@ -224,10 +224,16 @@ MF_INLINE Phis mf_run_loop(mf_team<Work> &team, const Loop &loop, Phis phis, con
         return team.alive ? loop.run_from(team, loop.start, phis) : phis;
 }
 
+// See scan_gpu.cuh.
+template <class Work, class Tail>
+MF_INLINE void mf_sweep_scan(const u64 *w, mf_seat &seat);
+
 template <class Work, class Tail>
 MF_INLINE void mf_sweep(const u64 *w, typename Work::folds &folds, mf_seat &seat)
 {
-    if constexpr (Work::layout == MF_LINE)
+    if constexpr (Work::scans)
+        mf_sweep_scan<Work, Tail>(w, seat);
+    else if constexpr (Work::layout == MF_LINE)
         mf_sweep_line<Work>(w, folds, seat);
     else if constexpr (Work::layout == MF_TILES)
         mf_sweep_tiles<Work>(w, folds, seat);

@@ -32,6 +32,13 @@ enum {
     MF_MAX_WORKSPACE = MF_WORKSPACE_PARTIALS + (160 << 10)
 };
 
+/* The workspace of a scan is a ledger. The end of its header hands out the tiles, and on a GPU
+ * their totals follow. It is zero before its first launch, and only scans write those parts. */
+enum {
+    MF_LEDGER_TICKETS = MF_WORKSPACE_HEADER - 16,
+    MF_SCAN_THREADS = 256
+};
+
 /* What a barrier of a loop kernel spans. */
 typedef enum mf_loop_span {
     MF_CPU_SPAN,
@@ -52,7 +59,8 @@ enum {
     ((span) == MF_GRID_SPAN ? MF_LOOP_GRID_PARTIALS : MF_LOOP_CLUSTER_PARTIALS)
 
 /* A loop kernel's workspace starts with two boxes of 16-byte letters (loop_mail.cuh), for stages of
- * up to `folds` reductions. That of a stage in which blocks share a loop may follow. */
+ * up to `folds` reductions. That of a stage in which blocks share a loop may follow, and then a
+ * ledger. */
 #define MF_LOOP_WORKSPACE(span, folds)                                                             \
     (MF_WORKSPACE_HEADER +                                                                         \
      ((span) == MF_BLOCK_SPAN                                                                      \

@@ -2,31 +2,19 @@
 // loop, and offers each large stage's blocks to the others. It waits only for blocks that a helper
 // has taken, so the loop ends however few of them the scheduler ever runs.
 
-extern "C" int sched_yield() noexcept;
-
 // The start of the workspace. It is all zeros between launches.
 struct mf_board {
     u32 arrived, left;
     bool ended;
 
     // The stage on offer. It does not change while a block of it is not done.
-    void (*run)(const u64 *w, u64 block, u64 blocks, void *partials);
+    void (*run)(const u64 *w, u64 block, u64 blocks, u64 workspace);
     const u64 *w;
     u32 blocks, workers;
     u32 unclaimed, done;
 };
 
-static_assert(sizeof(mf_board) <= MF_WORKSPACE_HEADER);
-
-// Between two looks at the board. The awaited thread may need this very core.
-MF_INLINE void mf_pause(u32 &looks)
-{
-    if (++looks > 256)
-        sched_yield();
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-}
+static_assert(sizeof(mf_board) <= MF_LEDGER_TICKETS);
 
 // Runs a share of the stage on offer, if any is left.
 inline bool mf_take_share(mf_board &board)
@@ -40,19 +28,18 @@ inline bool mf_take_share(mf_board &board)
     } while (!__atomic_compare_exchange_n(&board.unclaimed, &rest, rest - share, true,
                                           __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));
     for (u32 k = 0; k < share; k++)
-        board.run(board.w, board.blocks - rest + k, board.blocks,
-                  reinterpret_cast<char *>(&board) + MF_WORKSPACE_HEADER);
+        board.run(board.w, board.blocks - rest + k, board.blocks, u64(&board));
     __atomic_add_fetch(&board.done, share, __ATOMIC_RELEASE);
     return true;
 }
 
-template <class Work, int Words>
-MF_NOINLINE void mf_play(const u64 *arguments, u64 block, u64 blocks, void *partials)
+template <class Work, class Tail, int Words>
+MF_NOINLINE void mf_play(const u64 *arguments, u64 block, u64 blocks, u64 workspace)
 {
-    const mf_words<Words> words = mf_own_words<Work, void, 0, Words>(arguments);
-    const typename Work::folds folds = mf_run_block<Work>(words.w, block, blocks);
+    const mf_words<Words> words = mf_own_words<Work, Tail, 0, Words>(arguments);
+    const typename Work::folds folds = mf_run_block<Work, Tail>(words.w, block, blocks, workspace);
     if (Work::folding)
-        static_cast<typename Work::folds *>(partials)[block] = folds;
+        mf_address<typename Work::folds>(workspace + MF_WORKSPACE_HEADER)[block] = folds;
 }
 
 template <int Span, int Threads, int FoldWords>
@@ -68,7 +55,7 @@ struct mf_loop_threads {
         folds_type *partials = mf_address<folds_type>(u64(&board) + MF_WORKSPACE_HEADER);
         const u32 blocks = grid.x;
         if (grid.y > 1) {
-            board.run = mf_play<Work, Count>;
+            board.run = mf_play<Work, Tail, Count>;
             board.w = own.w;
             board.blocks = blocks;
             __atomic_store_n(&board.workers, grid.y, __ATOMIC_RELAXED);
@@ -80,7 +67,7 @@ struct mf_loop_threads {
                 mf_pause(looks);
         } else {
             for (u32 block = 0; block < blocks; block++)
-                mf_play<Work, Count>(own.w, block, blocks, partials);
+                mf_play<Work, Tail, Count>(own.w, block, blocks, u64(&board));
         }
         folds_type folds;
         for (u32 block = 0; Work::folding && block < blocks; block++)

@@ -231,12 +231,13 @@ struct mf_loop_threads {
         const u32 row = is_flat ? 0 : number / x, layer = has_layers ? row / y : 0;
         mf_seat seat = {true,
                         nullptr,
-                        w[MF_WORD_WORKSPACE] + MF_LOOP_WORKSPACE(Span, FoldWords),
+                        w[MF_WORD_WORKSPACE] + MF_LOOP_WORKSPACE(Span, FoldWords) +
+                            (Work::scans ? MF_MAX_WORKSPACE : 0),
                         {number - row * x, row - layer * y, layer},
                         {x, y, has_layers ? grid.z : 1}};
         typename Work::folds folds;
         mf_run_block<Work, Tail>(own, folds, seat);
-        if constexpr (Work::shared_bytes > 0 || Work::has_barriers)
+        if constexpr (Work::shared_bytes > 0)
             mf_sync<Work>();
         if constexpr (Work::folding) {
             typedef mf_words<sizeof folds / 8> raw;
@@ -270,7 +271,8 @@ struct mf_loop_threads {
         }
         if constexpr (Work::folding)
             return collect<Work, Orders>(count);
-        else if constexpr (Work::spans) // the next such stage uses the same workspace
+        else if constexpr (Work::spans ||
+                           Work::scans) // the next such stage uses the same workspace
             barrier();
         else if constexpr (Work::shared_bytes > 0)
             sync_block();

@@ -18,7 +18,8 @@
  *     template <class E0, ...>     // one per element parameter, if there are any
  *     MF_INLINE R run(const mf_guard &guard, i64 index0, ..., parameters...);
  *
- * where R is `result_type` for a reduction and void otherwise. */
+ * where R is `result_type` for a reduction or a scan, mf_choice<result_type> for a selection, and
+ * void otherwise. */
 
 typedef struct mf_body mf_body;
 
@@ -39,6 +40,14 @@ typedef struct mf_body_parameter {
     mf_reduction update; /* what the atomics fold with, if they are all that touches it */
 } mf_body_parameter;
 
+/* A scan or a selection has a range of one dimension, from 0 and below 2^31. It ends with as many
+ * parameters as its enumerator says, which `run` does not get: the results go there. */
+typedef enum mf_scan_kind {
+    MF_NO_SCAN,
+    MF_SCANS = 1,  /* an element gets the `reduction` of the results up to its index */
+    MF_SELECTS = 2 /* an array gets the chosen results, or site 0 fails; another their number */
+} mf_scan_kind;
+
 /* What the choice of a mapping needs to know of a body. */
 typedef struct mf_body_traits {
     uint32_t cost;     /* roughly its instructions, with a long loop's body counted once */
@@ -47,7 +56,6 @@ typedef struct mf_body_traits {
     bool diverges;     /* one whose length depends on what it computes */
     bool transposed;   /* its arrays mostly run along the last index but one */
     bool takes_team;   /* its guard is an mf_team, by value, and its long loops call mf_share */
-    bool has_barriers; /* it needs whole blocks of 256 threads, and a kernel to itself */
     bool stoppable;    /* mf_cancel ends it; its own loops test an mf_stopper */
 
     /* MF_ALONG, MF_ACROSS or MF_RAGGED if its loops may be shared, and else 0. */
@@ -72,7 +80,8 @@ typedef struct mf_body_spec {
     const mf_body_parameter *parameters;
     size_t parameter_count;
     mf_reduction reduction;
-    mf_type result_type; /* the type of the scalar that a reduction folds into */
+    mf_scan_kind scan;
+    mf_type result_type; /* the type that the results are folded or stored in */
     mf_body_traits traits;
     mf_quota *quota; /* that its compiles count against; may be NULL */
 } mf_body_spec;

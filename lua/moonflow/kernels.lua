@@ -126,8 +126,8 @@ end
 ---@param natives table
 function kernels.install(mf, Context, natives)
   native = natives
-  Context.parallel_for, Context.reduce, evaluate, kernels.overlap = native.bodies(plans, compile,
-    remember, counted.run)
+  Context.parallel_for, Context.reduce, evaluate, kernels.overlap, kernels.scan =
+    native.bodies(plans, compile, remember, counted.run)
   counted.open(native, Context.parallel_for, Context.reduce)
   local intrinsics = require "moonflow.intrinsics"(native)
   for name, intrinsic in pairs(intrinsics) do

@@ -290,7 +290,7 @@ fixtures.describe("algorithms", function(_, current)
       if i > 1 then return true, i end
     end)
     assert.same({ 2, { 2, 3 } }, { count:get(), out:get() })
-    raises("compile_error", "a scan needs a number, not nil", function()
+    raises("compile_error", "returns nothing here, and must return a number", function()
       ctx:scan(out, "sum", 2, function() end)
     end)
   end)

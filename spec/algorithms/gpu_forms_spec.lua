@@ -28,6 +28,16 @@ table.sort(places, function(a, b)
   return before[a] > before[b] or before[a] == before[b] and a < b
 end)
 assert(table.concat(values:get(), " ") == table.concat(places, " "))
+
+local function neighbours()
+  local flags = ctx:temp("u8", 3000)
+  ctx:parallel_for(3000, function(i) flags[i] = values[i] % 2 end)
+  ctx:scan(sums, "sum", 3000, function(i) return flags[i] end)
+  ctx:parallel_for(3000, function(i) values[i] = sums[i] - i end)
+end
+ctx:scope(neighbours)
+ctx:loop(2, neighbours)
+assert(ctx:stats().fused_loops == 1)
 print(keys:get()[1])]]
 
 -- From 2^22 indices on, tiles are larger.
@@ -63,20 +73,26 @@ describe("the GPU's scan, select and sort", function()
     large("cuda", "u8 i16 f32 f64")
   end)
 
+  it("give plain Lua's results beside random neighbours, under the emulator", function()
+    local fused = programs.succeed { "MOONFLOW_MAPPING=gpu", "luajit",
+      "spec/support/random_scans.lua", 1, 8, device = "cpu" }
+    assert.is_true(tonumber(fused) > 0)
+  end)
+
   it("are right under the emulator, and compile under NVRTC", function()
     local output, sources = emulator.run(SCRIPT)
     assert.equal("50\n", output)
     if not nvrtc.present then
       pending("(needs a build with the CUDA Toolkit)")
     end
-    local wrapped = {}
+    local scans = {}
     for _, source in ipairs(sources) do
       if source:find("mf_tile_scan") then
-        wrapped[#wrapped + 1] = source
+        scans[#scans + 1] = source
       end
     end
-    assert.equal(2, #wrapped)
-    nvrtc.assert_compiles(wrapped)
+    assert.equal(4, #scans)
+    nvrtc.assert_compiles(scans)
     for _, defines in ipairs { "KEY u8\n#define IS_SIGNED\n#define ITEMS 22",
       "KEY u64\n#define INFINITE 0x7ff0000000000000\n#define VALUE u64\n#define ITEMS 14" } do
       local source = "#define " .. defines .. "\n" .. programs.read("kernels/sort.cu")

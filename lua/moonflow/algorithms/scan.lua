@@ -1,11 +1,11 @@
--- scan, offsets and select. Each index works through one chunk in order, the chunks' totals are
--- scanned, and a second kernel brings them in. The script's kernel is called once for each index,
--- and the chunks follow from the sizes alone, so the bits repeat. On a GPU, numbers take the faster
--- way of single_pass.lua.
+-- scan, offsets and select. The core does those of numbers, as one kernel that fuses. For the rest,
+-- each index works through one chunk in order, the chunks' totals are scanned, and a second kernel
+-- brings them in. The script's kernel is called once for each index, and the chunks follow from the
+-- sizes alone, so the bits repeat.
 local folds = require "moonflow.algorithms.folds"
+local kernels = require "moonflow.kernels"
 local probe = require "moonflow.algorithms.probe"
 local runtime = require "moonflow.algorithms.runtime"
-local single_pass = require "moonflow.algorithms.single_pass"
 local template = require "moonflow.algorithms.template"
 
 local format, fill, names = string.format, template.fill, template.names
@@ -13,6 +13,7 @@ local format, fill, names = string.format, template.fill, template.names
 local scan = {}
 
 local GPU_CHUNK, CPU_CHUNK = 16, 4096
+local MOST_IN_ONE_KERNEL = 2 ^ 31 - 1
 
 local EACH_OF_CHUNK = "for j = c * chunk, min(c * chunk + chunk, n) - 1 do"
 
@@ -41,6 +42,8 @@ local CHOOSE = [[
   local keep, value = call(1, fn, $given)
   if keep then value = selected(value, j) $store end]]
 
+local RETURN_CHOSEN = "function(j, $parameters) $choose end"
+
 local GATHER = [[
   function(c, kept, counts, n, chunk, $parameters)
     local count = 0
@@ -49,7 +52,6 @@ local GATHER = [[
   end]]
 
 local KEEP_IN_CHUNK = "kept[c][count], count = value, count + 1"
-local KEEP_IN_THREAD = "items[k], kept[0] = value, bit.bor(kept[0], bit.lshift(1, k))"
 
 local DELIVER = [[
   function(c, k, out, count, kept, counts, ends)
@@ -59,6 +61,13 @@ local DELIVER = [[
 
 local function chunk_of(ctx)
   return math.min(runtime.maps_as_gpu(ctx) and GPU_CHUNK or CPU_CHUNK, runtime.longest_loop())
+end
+
+--- Not in a restricted state: a cancel does not end the core's scan, and no cap counts its ledger.
+local function suits_core(element, n)
+  local number = runtime.NUMBERS[element]
+  return number and not number.half and n > 0 and n <= MOST_IN_ONE_KERNEL
+    and not runtime.native.limits()
 end
 
 --- Scans `n` terms into `out`. `take` makes term `j` from the `parameters`, which are `...`.
@@ -97,15 +106,15 @@ end
 function scan.scan(ctx, out, op, count, kernel, ...)
   local n = runtime.check_count(count, "the count")
   check_room(ctx, out, n)
-  local fold, arguments = folds.of(op, out.type), names("a", select("#", ...))
+  local fold, results = folds.of(op, out.type), out:slice(0, n)
   local fn, rule = template.unwrap(kernel)
-  local take = fill("local v = call(1, fn, $given) $take",
-    { given = { "j", unpack(arguments) }, take = fold.take })
-  local results = out:slice(0, n)
   local scratch = reads_others(ctx, results, n, kernel, ...) and ctx:temp(out.type, n)
-  if type(op) == "string" and single_pass.suits(ctx, out.type, n) then
-    single_pass.run(ctx, scratch or results, nil, op, n, take .. " items[k] = x", rule, fn, ...)
+  if type(op) == "string" and suits_core(out.type, n) then
+    kernels.scan(ctx, scratch or results, op, n, kernel, ...)
   else
+    local arguments = names("a", select("#", ...))
+    local take = fill("local v = call(1, fn, $given) $take",
+      { given = { "j", unpack(arguments) }, take = fold.take })
     run(ctx, scratch or results, fold, rule, n, take, { "fn", unpack(arguments) }, fn, ...)
   end
   if scratch then
@@ -135,18 +144,17 @@ function scan.select(ctx, out, count, length, kernel, ...)
   end
   local fn, rule = template.unwrap(kernel)
   local chunk, arguments = math.max(math.min(chunk_of(ctx), n), 1), names("a", select("#", ...))
-  local given = { "j", unpack(arguments) }
-  if single_pass.suits(ctx, out.type, n) and not number.half
-    and not reads_others(ctx, out, n, kernel, ...) then
-    return single_pass.run(ctx, out, count:reshape(1), "select", n,
-      fill(CHOOSE, { given = given, store = KEEP_IN_THREAD }), rule, fn, ...)
+  local given, parameters = { "j", unpack(arguments) }, { "fn", unpack(arguments) }
+  if suits_core(out.type, n) and not number.half and not reads_others(ctx, out, n, kernel, ...) then
+    local store = format("return cast('%s', value)", out.type)
+    return kernels.scan(ctx, out, count:reshape(1), n, rule(template.kernel(fill(RETURN_CHOSEN, {
+      parameters = parameters, choose = fill(CHOOSE, { given = given, store = store }) }))), fn, ...)
   end
   local chunks = math.max(math.ceil(n / chunk), 1)
   local kept, counts = ctx:temp(out.type, chunks, chunk), ctx:temp("i32", chunks)
   ctx:parallel_for(chunks, rule(template.kernel(fill(GATHER, { loop = EACH_OF_CHUNK,
-    parameters = { "fn", unpack(arguments) },
-    choose = fill(CHOOSE, { given = given, store = KEEP_IN_CHUNK }) }))), kept, counts, n, chunk,
-    fn, ...)
+    parameters = parameters, choose = fill(CHOOSE, { given = given, store = KEEP_IN_CHUNK }) }))),
+    kept, counts, n, chunk, fn, ...)
   local ends = ctx:temp("i64", chunks)
   scan.scan(ctx, ends, "sum", chunks, template.kernel("function(c, counts) return counts[c] end"),
     counts)

@@ -43,6 +43,7 @@ local verify = require "moonflow.compiler.verify"
 ---@field fast? boolean the arithmetic
 ---@field reduction? string
 ---@field result_type? string
+---@field selects? boolean an index may also have no result
 ---@field condition? boolean store the function's boolean in the scalar that is the first argument
 ---@field explain? integer nothing will run: the number of arguments. The rest may be left to guess
 ---@field guessed? boolean the range was

@@ -502,15 +502,19 @@ end
 return function(program, request)
   local result = request.reduction
     and (elements[request.result_type].read_as or request.result_type)
-  local printer = setmetatable({ parameters = {}, by_key = {}, sites = {}, lines = {}, depth = 1,
+  local sites = {}
+  if request.selects then
+    result, sites[1] = format("mf_choice<%s>", result), program.prototype.where .. ": out"
+  end
+  local printer = setmetatable({ parameters = {}, by_key = {}, sites = sites, lines = {}, depth = 1,
     declared = {}, arrays = {}, tables = {}, locals = {}, stoppable = request.stoppable,
-    leave = result and "return 0;" or "return;" }, Printer)
+    leave = result and "return {};" or "return;" }, Printer)
   for _, slot in ipairs(program.data) do
     printer:data(slot)
   end
   local keeps_result = result and program.traits.takes_team
   if keeps_result then
-    printer:line("%s result = 0;", result)
+    printer:line("%s result = {};", result)
   end
   printer:region(program.body)
   if keeps_result then

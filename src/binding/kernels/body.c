@@ -1,6 +1,6 @@
-/* ctx:parallel_for and ctx:reduce, and the natives that the compiler rests on. A call finds its
- * function's specialisations by the bytecode, and asks lua/moonflow/kernels.lua for another if none
- * fits. */
+/* ctx:parallel_for, ctx:reduce and the scans, and the natives that the compiler rests on. A call
+ * finds its function's specialisations by the bytecode, and asks lua/moonflow/kernels.lua for
+ * another if none fits. */
 #include "binding/kernels/body.h"
 
 #include "base/element_types.h"
@@ -47,6 +47,8 @@ static void push_request(lua_State *L, const mf_body_call *call)
     lua_setfield(L, -2, "fast");
     lua_pushboolean(L, call->form.stoppable);
     lua_setfield(L, -2, "stoppable");
+    lua_pushboolean(L, call->form.scan == MF_SELECTS);
+    lua_setfield(L, -2, "selects");
     if (call->form.reduction != MF_NO_REDUCTION) {
         mf_lua_set_text(L, "reduction", reduction_names[call->form.reduction]);
         mf_lua_set_text(L, "result_type", mf_type_name(call->form.result_type));
@@ -132,7 +134,12 @@ static int bind_call(lua_State *L, mf_body_call *call, int function)
     return find_body(L, call);
 }
 
-/* `result` is a stack index, or 0. */
+static mf_data *check_output(lua_State *L, int index)
+{
+    return mf_lua_object(L, index, &mf_lua_data_class, "the result");
+}
+
+/* `result` is a stack index, or 0. A scan's outputs follow the context. */
 static mf_status submit(lua_State *L, mf_body_call *call, int function, int result)
 {
     int specialisation = bind_call(L, call, function);
@@ -141,6 +148,9 @@ static mf_status submit(lua_State *L, mf_body_call *call, int function, int resu
 
     /* Finding the body may have run Lua, so the handles are taken only now. */
     mf_access out = result ? check_result(L, result) : (mf_access){0};
+    for (int k = 0; k < (int)call->form.scan; k++)
+        call->args[call->arg_count++] =
+            (mf_arg){.kind = MF_ARG_DATA, .as.data = check_output(L, 2 + k)};
     mf_access deps[MF_MAX_ARGUMENTS];
     mf_task_options options = {.deps = deps, .dep_count = find_deps(L, call, deps)};
     char position[MF_LUA_POSITION_SIZE];
@@ -180,6 +190,22 @@ static mf_status try_reduce(lua_State *L)
     call.form = (mf_body_form){.reduction = check_reduction(L, 3, type), .result_type = type};
     call.form.rank = mf_lua_check_range(L, 4, &call.range);
     return submit(L, &call, 5, 2);
+}
+
+static mf_status try_scan(lua_State *L)
+{
+    mf_body_call call;
+    mf_lua_self(L);
+    mf_type type = mf_data_shape(check_output(L, 2))->type;
+    call.form = (mf_body_form){.reduction = MF_SUM, .scan = MF_SCANS, .result_type = type};
+    if (lua_isstring(L, 3)) {
+        call.form.reduction = check_reduction(L, 3, type);
+    } else {
+        call.form.scan = MF_SELECTS;
+        call.form.count_type = mf_data_shape(check_output(L, 3))->type;
+    }
+    call.form.rank = mf_lua_check_range(L, 4, &call.range);
+    return submit(L, &call, 5, 0);
 }
 
 static mf_status try_evaluate(lua_State *L)
@@ -229,6 +255,14 @@ static int reduce(lua_State *L)
     return 0;
 }
 
+/* scan(ctx, out, op, n, fn, args...), or with a `count` in place of `op` to select what `fn`
+ * returns. lua/moonflow/algorithms/scan.lua checks that the core can do it. */
+static int scan(lua_State *L)
+{
+    mf_lua_try(L, try_scan);
+    return 0;
+}
+
 /* evaluate(ctx, fn, out) */
 static int evaluate(lua_State *L)
 {
@@ -257,11 +291,11 @@ static int overlap(lua_State *L)
     return 1;
 }
 
-/* bodies(specialisations, compile, remember, counted) gives parallel_for, reduce, evaluate and
- * overlap. */
+/* bodies(specialisations, compile, remember, counted) gives parallel_for, reduce, evaluate,
+ * overlap and scan. */
 static int bodies(lua_State *L)
 {
-    static const lua_CFunction functions[] = {parallel_for, reduce, evaluate, overlap};
+    static const lua_CFunction functions[] = {parallel_for, reduce, evaluate, overlap, scan};
     lua_settop(L, UPVALUE_COUNT - 1);
     mf_lua_new_code_cache(L);
     for (size_t k = 0; k < MF_COUNT_OF(functions); k++) {

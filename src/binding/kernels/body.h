@@ -74,11 +74,13 @@ bool mf_lua_push_code(lua_State *L, int index, int cache);
 typedef struct mf_body_form {
     uint32_t rank;
     mf_reduction reduction;
+    mf_scan_kind scan;
     mf_type result_type;
-    bool fast;      /* its arithmetic */
-    bool condition; /* the function's boolean goes to the first argument */
-    bool empty;     /* the range is empty, so the claims about it say nothing */
-    bool stoppable; /* mf_cancel must end it */
+    mf_type count_type; /* of a selection */
+    bool fast;          /* its arithmetic */
+    bool condition;     /* the function's boolean goes to the first argument */
+    bool empty;         /* the range is empty, so the claims about it say nothing */
+    bool stoppable;     /* mf_cancel must end it */
     uint64_t loop_passes;
 } mf_body_form;
 
@@ -91,7 +93,7 @@ typedef struct mf_body_call {
     mf_body *body; /* borrowed from the specialisation that fits, as `args` are from the stack */
     bool warns;    /* the specialisation has warnings */
     size_t arg_count;
-    mf_arg args[MF_MAX_ARGUMENTS];
+    mf_arg args[MF_MAX_ARGUMENTS + MF_SELECTS];
 } mf_body_call;
 
 void mf_lua_define_specialisations(lua_State *L);

@@ -221,6 +221,7 @@ static bool claims_hold(const specialisation *tried, const mf_arg *values, mf_ra
 static bool serves(const mf_body_form *own, const mf_body_form *wanted)
 {
     return own->rank == wanted->rank && own->reduction == wanted->reduction &&
+           own->scan == wanted->scan && own->count_type == wanted->count_type &&
            own->result_type == wanted->result_type && own->condition == wanted->condition &&
            own->fast == wanted->fast && own->loop_passes == wanted->loop_passes &&
            own->stoppable == wanted->stoppable && (!own->empty || wanted->empty);

@@ -165,7 +165,6 @@ static mf_body_traits read_traits(lua_State *L, specialisation *made)
                              .diverges = read_flag(L, "diverges"),
                              .transposed = read_flag(L, "transposed"),
                              .takes_team = read_flag(L, "takes_team"),
-                             .has_barriers = read_flag(L, "has_barriers"),
                              .stoppable = made->form.stoppable,
                              .sharing = read_option(L, "sharing", layout_names),
                              .ordered = read_flag(L, "ordered"),
@@ -199,10 +198,23 @@ static specialisation *new_specialisation(lua_State *L, const mf_body_form *form
     return made;
 }
 
+/* Those that get the results of a scan or a selection. */
+static void describe_outputs(const mf_body_form *form, mf_body_parameter outputs[MF_SELECTS])
+{
+    bool scans = form->scan == MF_SCANS;
+    outputs[0] = (mf_body_parameter){.kind = scans ? MF_BODY_ELEMENT : MF_BODY_ARRAY,
+                                     .type = form->result_type,
+                                     .rank = 1,
+                                     .writes = true,
+                                     .always_writes = scans};
+    outputs[1] = outputs[0];
+    outputs[1].type = form->count_type;
+}
+
 /* Pushes the body's handle. */
 static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made)
 {
-    mf_body_parameter parameters[MF_MAX_ARGUMENTS];
+    mf_body_parameter parameters[MF_MAX_ARGUMENTS + MF_SELECTS];
     for (int k = 0; k < made->parameter_count; k++) {
         push_entry(L, compiled, "parameters", k);
         int slot = read_position(L, "slot");
@@ -213,6 +225,7 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
                         parameters[k].kind == MF_BODY_ELEMENT};
         lua_pop(L, 1);
     }
+    describe_outputs(&made->form, parameters + made->parameter_count);
     lua_pushvalue(L, compiled);
     mf_body_spec spec = {.name = read_text(L, "name"),
                          .source = read_text(L, "source"),
@@ -220,7 +233,8 @@ static mf_lua_handle *load_body(lua_State *L, int compiled, specialisation *made
                          .hints = read_text(L, "hints"),
                          .rank = made->form.rank,
                          .parameters = parameters,
-                         .parameter_count = (size_t)made->parameter_count,
+                         .parameter_count = (size_t)made->parameter_count + made->form.scan,
+                         .scan = made->form.scan,
                          .reduction = made->form.reduction,
                          .result_type = made->form.result_type,
                          .traits = read_traits(L, made),

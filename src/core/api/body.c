@@ -88,7 +88,7 @@ static mf_status lay_out(mf_body *body, const mf_body_spec *spec)
         body->updates |= parameter.update != MF_NO_REDUCTION;
         body->data_count += parameter.kind != MF_BODY_VALUE;
     }
-    body->word_count += spec->reduction ? 2 : 0;
+    body->word_count += body->reduction ? 2 : 0;
     body->size_words = find_size_words(body);
     if (spec->parameter_count > MF_MAX_ARGUMENTS ||
         body->word_count * sizeof(uint64_t) > MF_MAX_ARGUMENT_BYTES)
@@ -119,7 +119,9 @@ mf_status mf_body_create(const mf_body_spec *spec, mf_body **out)
     body->checks = (spec->sites && *spec->sites) || spec->traits.stoppable;
     body->rank = spec->rank;
     body->slot_count = spec->parameter_count;
-    body->reduction = spec->reduction;
+    body->reduction = spec->scan ? MF_NO_REDUCTION : spec->reduction;
+    body->scan = spec->scan;
+    body->scan_operation = spec->reduction;
     body->result_type = spec->result_type;
     body->traits = spec->traits;
     mf_status status = lay_out(body, spec);

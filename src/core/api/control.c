@@ -147,7 +147,8 @@ static bool is_element_wise(const mf_list *body)
         mf_piece piece = {.body = task->body, .words = mf_task_words(body, task)};
         mf_piece first = {.body = body->tasks.items->body,
                           .words = mf_task_words(body, body->tasks.items)};
-        if (!task->body || task->body->reduction || !mf_same_range(&first, &piece))
+        if (!task->body || task->body->reduction || task->body->scan ||
+            !mf_same_range(&first, &piece))
             return false;
         for (size_t i = 0; i < task->body->slot_count; i++) {
             const mf_parameter_layout *slot = &task->body->slots[i];

@@ -86,7 +86,8 @@ static uint64_t count_bytes(const group *self)
 
 /* ---- The mapping ---- */
 
-/* Joins the tasks' mappings as fusion did. A piece of more dimensions than the first is a tail. */
+/* Joins the tasks' mappings as fusion did. A piece of more dimensions than the first is a tail, as
+ * is one after a scan. */
 static mf_mapping joint_mapping(const group *self)
 {
     mf_joint_mapping joint = {0};
@@ -94,7 +95,8 @@ static mf_mapping joint_mapping(const group *self)
     for (size_t i = self->first; i < self->end; i++) {
         const mf_task *task = &self->list->tasks.items[i];
         mf_piece piece = {.body = task->body, .words = mf_task_words(self->list, task)};
-        (void)mf_join_mapping(&joint, &piece, lead && task->body->rank > lead->rank);
+        (void)mf_join_mapping(&joint, &piece,
+                              joint.mapping.scans || (lead && task->body->rank > lead->rank));
         lead = lead || mf_is_serial(&piece) ? lead : task->body;
     }
     return joint.mapping;
@@ -136,6 +138,8 @@ static void describe_mapping(mf_mapping mapping, mf_text *out)
         mf_text_format(out, "%u threads share the loops of %u indices", threads, side);
         break;
     }
+    if (mapping.scans)
+        mf_text_put(out, ", scanned in one pass");
     if (mapping.binned)
         mf_text_put(out, ", atomics kept per block");
 }

@@ -145,7 +145,7 @@ static void compose_node(const mf_context *context, const mf_exec *exec, const m
     if (tasks->body) {
         words[MF_WORD_FAULT] = plan->checks ? (uintptr_t)exec->device_state->fault : 0;
         words[MF_WORD_WORKSPACE] =
-            node->gathers ? (uintptr_t)(exec->workspace->memory + node->workspace) : 0;
+            node->has_workspace ? (uintptr_t)(exec->workspace->memory + node->workspace) : 0;
     } else if (node->kernel && node->kernel->linkage.fault) {
         words[node->kernel->linkage.fault - 1] = (uintptr_t)exec->device_state->fault;
     }

@@ -80,18 +80,23 @@ void mf_compose(const mf_context *context, const mf_list *list, const mf_task *t
     }
 }
 
-static mf_status open_workspace(mf_context *context, mf_device_state *device_state, mf_lane *lane)
+/* Makes one of the lane's workspaces hold `bytes`. A new one is zero. */
+static mf_status open_workspace(mf_context *context, mf_device_state *device_state, mf_lane *lane,
+                                uint64_t bytes, mf_block **workspace)
 {
-    if (lane->workspace)
+    if (*workspace && (*workspace)->size >= bytes)
         return MF_OK;
     mf_block *block;
-    MF_TRY(mf_heap_take_idle(context, &device_state->internal, MF_MAX_WORKSPACE, &block));
-    mf_status status = mf_lane_zero(context, lane, block, MF_WORKSPACE_PARTIALS);
-    if (status == MF_OK)
-        lane->workspace = block;
-    else
+    MF_TRY(mf_heap_take_idle(context, &device_state->internal, bytes, &block));
+    mf_status status = mf_lane_zero(context, lane, block, block->size);
+    if (status != MF_OK) {
         mf_heap_give(block);
-    return status;
+        return status;
+    }
+    if (*workspace)
+        mf_heap_give_after(*workspace, mf_lane_tail(lane));
+    *workspace = block;
+    return MF_OK;
 }
 
 /* A task with its addresses in its arguments, ready for a stream. */
@@ -106,13 +111,17 @@ typedef struct ready_task {
 static mf_status fill_header(mf_context *context, mf_device_state *device_state, mf_lane *lane,
                              const mf_body *body, uint64_t *words)
 {
-    bool needs_workspace = mf_needs_workspace(body, words);
-    if (needs_workspace)
-        MF_TRY(open_workspace(context, device_state, lane));
+    mf_block **workspace = NULL;
+    if (mf_needs_workspace(body->reduction, mf_mapping_of(words))) {
+        uint64_t ledger = mf_ledger_bytes(words);
+        workspace = ledger ? &lane->ledger : &lane->workspace;
+        MF_TRY(open_workspace(context, device_state, lane, ledger ? ledger : MF_MAX_WORKSPACE,
+                              workspace));
+    }
     if (body->checks)
         MF_TRY(mf_select_fault(context, device_state));
     words[MF_WORD_FAULT] = (uintptr_t)device_state->fault;
-    words[MF_WORD_WORKSPACE] = needs_workspace ? (uintptr_t)lane->workspace->memory : 0;
+    words[MF_WORD_WORKSPACE] = workspace ? (uintptr_t)(*workspace)->memory : 0;
     return MF_OK;
 }
 

@@ -52,7 +52,7 @@ static mf_status merge(fuser *self, bool specialised, mf_node *step)
         step->kernel = kernel;
         step->task_count = (uint32_t)group->count;
         step->byte_count = (uint32_t)group->bytes;
-        step->gathers = group->gathers;
+        step->has_workspace = mf_needs_workspace(group->gathers, group->joint.mapping);
         step->shape = group->shape;
         mf_group_adopt(&self->grouping, group);
     }

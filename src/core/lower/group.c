@@ -11,7 +11,8 @@
  * stay.
  *
  * Where a block shares the loops of a few indices, pieces over their rows may follow as a tail, if
- * each conflict is on the index's own row. The rows are then still in the cache. */
+ * each conflict is on the index's own row. The rows are then still in the cache. What follows a
+ * scan is a tail too, since a tile has its results only after all its indices have run. */
 #include "core/lower/group.h"
 
 #include "core/tasks/mapping.h"
@@ -82,14 +83,13 @@ static bool may_share_kernel(const mf_piece *earlier, const mf_piece *later, boo
 
 static bool may_start_tail(const mf_group *self, const mf_piece *piece, const mf_device *device)
 {
-    return self->lead && self->lead->body->rank == 1 && !self->reductions && !self->has_serial &&
-           mf_suits_tail(device, self->joint.mapping, piece) &&
-           memcmp(mf_dimension(self->lead, 0), mf_dimension(piece, 0), 2 * sizeof(uint64_t)) == 0;
+    return self->lead && !self->reductions && !self->has_serial &&
+           mf_suits_tail(device, self->joint.mapping, self->lead, piece);
 }
 
 static bool may_join(const mf_group *self, const mf_piece *piece, bool in_tail, bool *gathers)
 {
-    *gathers = mf_needs_workspace(piece->body, piece->words);
+    *gathers = piece->body->reduction;
     if (self->count && !same_gate(self->pieces, piece))
         return false;
     if (self->tail
@@ -250,7 +250,7 @@ void mf_group_close(const mf_grouping *self, size_t depth, bool specialised, mf_
                                 .mapping = mapping,
                                 .registers = group->registers,
                                 .elided = group->elided,
-                                .gathers = group->gathers && !mapping.blocks,
+                                .gathers = group->gathers,
                                 .specialised = specialised};
     group->shape =
         mf_generated_shape(self->plan->device, mapping, group->lead ? group->lead : group->pieces,

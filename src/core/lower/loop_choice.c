@@ -34,7 +34,6 @@ typedef struct needs {
     uint64_t elements;
     uint64_t cost; /* of all parallel tasks together, since they may fuse */
     bool heavy;
-    bool has_barriers;
     bool too_large; /* to run as fast as in its own launch */
 } needs;
 
@@ -83,7 +82,7 @@ static bool add_task(const mf_list *list, size_t index, const mf_device *device,
     most->block_threads = mf_max(most->block_threads, shape->block[0]);
     most->cost += mapping.layout == MF_SERIAL ? 0 : mf_loop_cost(task->body);
     most->heavy |= heavy;
-    most->has_barriers |= task->body->traits.has_barriers;
+    joint->scans |= mapping.scans;
     joint->layout = mf_max(joint->layout, mapping.layout);
     joint->narrow &= mapping.narrow;
     joint->for_gpu = mapping.for_gpu;
@@ -145,6 +144,7 @@ static steps count_steps(const mf_list *list, size_t first, size_t end)
 static bool choose_threads(const mf_device *device, needs most, steps count, mf_loop_choice *out)
 {
     bool emulated = out->mapping.emulated;
+    bool scans = out->mapping.scans; /* a scan needs a whole block, with shared memory of its own */
     uint64_t multiprocessors = mf_multiprocessors(device);
     uint64_t cluster = mf_min(MF_LOOP_CLUSTER_BLOCKS, multiprocessors / 2);
     bool light = !most.heavy && out->mapping.layout < MF_ALONG;
@@ -161,18 +161,18 @@ static bool choose_threads(const mf_device *device, needs most, steps count, mf_
         return false;
     }
     uint64_t rounds = mf_divide_up(most.blocks, room);
-    uint64_t limit = most.has_barriers ? MF_BLOCK : light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
+    uint64_t limit = scans ? MF_SCAN_THREADS : light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
     out->blocks = (uint32_t)mf_divide_up(most.blocks, rounds);
     out->threads =
         (uint32_t)mf_max(mf_min(mf_power_above(mf_divide_up(most.threads, out->blocks)), limit),
                          mf_max(most.block_threads, MF_BLOCK));
     /* The emulator runs one block at a time, so its one block plays them all. */
     if (emulated)
-        out->blocks = most.has_barriers ? 1 : mf_min(out->blocks, MF_MAX_BLOCK / out->threads);
-    uint64_t taken = STATIC_SHARED_BYTES + (most.has_barriers ? STAGE_SHARED_BYTES : 0);
+        out->blocks = scans ? 1 : mf_min(out->blocks, MF_MAX_BLOCK / out->threads);
+    uint64_t taken = STATIC_SHARED_BYTES + (scans ? STAGE_SHARED_BYTES : 0);
     out->shared_bytes = emulated ? MF_EMULATED_SHARED_BYTES
                                  : (uint32_t)mf_min(device->shared_bytes - taken, MAX_SHARED_BYTES);
-    return (!most.has_barriers || out->threads == MF_BLOCK) &&
+    return (!scans || out->threads == MF_SCAN_THREADS) &&
            (emulated || device->shared_bytes >= taken + STAGE_SHARED_BYTES);
 }
 

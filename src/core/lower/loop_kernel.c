@@ -47,7 +47,7 @@ static mf_status add_accesses(mf_loop_layout *loop, const mf_group *group, curso
     mf_uses uses =
         mf_uses_of(loop->list, group->first_task + at.piece, group->first_task + at.piece + 1);
     bool keeps_threads = !mf_is_serial(piece) && at.piece < group->fusion.tail &&
-                         mapping.layout != MF_TRANSPOSED && !mapping.blocks;
+                         mapping.layout != MF_TRANSPOSED && !mapping.blocks && !mapping.scans;
     for (size_t i = 0; i < uses.count; i++) {
         const mf_parameter_layout *parameter = mf_parameter_of(piece, i);
         size_t number = parameter
@@ -143,12 +143,17 @@ static mf_status lay_out(mf_loop_layout *loop, mf_grouping *grouping, size_t dep
 static void shape_step(const mf_loop_layout *loop, mf_node *step)
 {
     const mf_loop_choice *choice = &loop->choice;
-    step->gathers = true;
+    uint64_t ledger = 0;
     bool spans = false;
-    for (size_t i = 0; i < loop->stages.count; i++)
-        spans |= loop->stages.items[i]->group.joint.mapping.blocks != 0;
-    step->workspace_bytes =
-        MF_LOOP_WORKSPACE(choice->span, loop->fold_words) + (spans ? MF_MAX_WORKSPACE : 0);
+    for (size_t i = 0; i < loop->stages.count; i++) {
+        const mf_group *group = &loop->stages.items[i]->group;
+        spans |= group->joint.mapping.blocks != 0;
+        for (size_t k = 0; k < group->count; k++)
+            ledger = mf_max(ledger, mf_ledger_bytes(group->pieces[k].words));
+    }
+    step->has_workspace = true;
+    step->workspace_bytes = MF_LOOP_WORKSPACE(choice->span, loop->fold_words) +
+                            (spans || ledger ? MF_MAX_WORKSPACE : 0) + (uint32_t)ledger;
     step->shape = (mf_launch_shape){.grid = {choice->blocks, 1, 1},
                                     .block = {choice->threads, 1, 1},
                                     .shared_bytes = loop->shared_bytes};

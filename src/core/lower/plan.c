@@ -78,8 +78,10 @@ static mf_status make_steps(mf_plan *plan, const mf_list *list, bool fuses, mf_n
                           .condition = (uint32_t)plan->conditions.count,
                           .byte_count = task->byte_count,
                           .kind = kinds[task->kind],
-                          .gathers = task->body &&
-                                     mf_needs_workspace(task->body, mf_task_words(list, task))};
+                          .has_workspace =
+                              task->body &&
+                              mf_needs_workspace(task->body->reduction,
+                                                 mf_mapping_of(mf_task_words(list, task)))};
         plan->checks |= mf_task_reports(task) || task->kind == MF_TASK_WHILE || step->is_loop;
         plan->fused_loops += step->is_loop;
         plan->has_loop |= task->kind == MF_TASK_WHILE;
@@ -173,18 +175,26 @@ static uint32_t count_fused(const mf_list *list, const mf_node *node)
     return count;
 }
 
+static uint32_t measure_workspace(const mf_list *list, const mf_node *node)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < node->task_count; i++) {
+        const uint64_t *words = mf_task_words(list, &list->tasks.items[node->first_task + i]);
+        bytes =
+            mf_max(bytes, mf_workspace_bytes(mf_node_shape(list, node), words, node->task_count));
+    }
+    return (uint32_t)bytes;
+}
+
 static mf_status sum_up_nodes(mf_plan *plan, const mf_list *list)
 {
     for (size_t i = 0; i < plan->nodes.count; i++) {
         mf_node *node = &plan->nodes.items[i];
         node->first_byte = plan->argument_bytes;
         plan->argument_bytes += (uint32_t)mf_round_up(node->byte_count, sizeof(uint64_t));
-        if (node->gathers) {
-            const mf_launch_shape *shape = mf_node_shape(list, node);
-            const uint64_t *words = mf_task_words(list, &list->tasks.items[node->first_task]);
+        if (node->has_workspace) {
             if (!node->is_loop)
-                node->workspace_bytes =
-                    (uint32_t)mf_workspace_bytes(shape, words, node->task_count);
+                node->workspace_bytes = measure_workspace(list, node);
             node->workspace = plan->workspace_bytes;
             plan->workspace_bytes += node->workspace_bytes;
         }

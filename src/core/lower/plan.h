@@ -22,8 +22,8 @@ typedef struct mf_node {
     uint32_t workspace_bytes;
     mf_launch_shape shape; /* if fused */
     uint8_t kind;          /* an mf_node_kind */
-    bool gathers;          /* needs a workspace */
-    bool is_loop;          /* a kernel that runs a whole loop; see loop_kernel.c */
+    bool has_workspace;
+    bool is_loop; /* a kernel that runs a whole loop; see loop_kernel.c */
     bool overlapped;
     bool unused; /* a join node with no successor, which is left out of the graph */
 } mf_node;

@@ -165,7 +165,7 @@ static void gather(writer *self, const mf_node *node)
                node->word_count * sizeof(uint64_t));
     if (tasks->body)
         self->words[MF_WORD_FAULT] = self->words[MF_WORD_WORKSPACE] = 0;
-    if (node->gathers)
+    if (node->has_workspace)
         put_workspace(self, node);
 }
 

@@ -53,7 +53,8 @@ typedef struct mf_lane {
 
     MF_ARRAY(mf_kept) kept;      /* what work in flight needs */
     size_t sweep_at;             /* when `kept` has this many, finished ones are released */
-    struct mf_block *workspace;  /* for reductions outside graphs */
+    struct mf_block *workspace;  /* for reductions outside graphs, */
+    struct mf_block *ledger;     /* and for a GPU's scans */
     uint64_t seen[MF_MAX_LANES]; /* the tick of each lane that this one has waited for */
 } mf_lane;
 

@@ -1,5 +1,8 @@
 #include "core/tasks/body.h"
 
+#include "base/powers.h"
+#include "core/tasks/teams.h"
+
 const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand)
 {
     for (size_t i = 0; i < piece->body->slot_count; i++)
@@ -14,6 +17,27 @@ bool mf_same_range(const mf_piece *a, const mf_piece *b)
     size_t size = (size_t)a->body->rank * MF_WORDS_PER_DIMENSION * sizeof(uint64_t);
     return a->body->rank == b->body->rank &&
            memcmp(a->words + MF_WORD_RANGE, b->words + MF_WORD_RANGE, size) == 0;
+}
+
+uint64_t mf_ledger_bytes(const uint64_t *words)
+{
+    mf_mapping mapping = mf_mapping_of(words);
+    if (!mapping.scans || !mapping.for_gpu)
+        return 0;
+    uint64_t tiles = mf_divide_up(words[MF_WORD_TOTAL], (uint64_t)MF_SCAN_THREADS * mapping.unroll);
+    uint64_t totals = tiles + tiles / (MF_WARP - 1); /* on all levels; each has up to two words */
+    return mf_power_above(MF_WORKSPACE_HEADER + 2 * sizeof(uint64_t) * totals);
+}
+
+uint64_t mf_workspace_bytes(const mf_launch_shape *shape, const uint64_t *words, uint64_t tasks)
+{
+    mf_mapping mapping = mf_mapping_of(words);
+    if (mapping.scans)
+        return mf_max(mf_ledger_bytes(words), MF_WORKSPACE_HEADER);
+    uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    uint64_t partials = blocks * mf_min(tasks, MF_MAX_FUSED_REDUCTIONS) * sizeof(uint64_t);
+    return mapping.blocks ? MF_MAX_WORKSPACE
+                          : MF_WORKSPACE_HEADER + mf_round_up(partials, MF_WORKSPACE_HEADER);
 }
 
 size_t mf_body_fusion_key(const mf_body *body, const uint64_t *words, uint64_t *out)

@@ -32,7 +32,8 @@ typedef struct mf_mapping {
     unsigned for_gpu : 1;
     unsigned emulated : 1;  /* for a GPU, but run on the CPU */
     unsigned stoppable : 1; /* a cancel ends its sweep; see kernels/stop.cuh */
-    unsigned unused : 11;
+    unsigned scans : 1;     /* blocks take tiles of the line by ticket; see kernels/scan.cuh */
+    unsigned unused : 10;
 } mf_mapping;
 
 /* A value is one word. An element is an address and the outer strides. An array is an address, the
@@ -53,7 +54,9 @@ struct mf_body {
     uint32_t rank;
     mf_parameter_layout *slots; /* owned */
     size_t slot_count;
-    mf_reduction reduction;
+    mf_reduction reduction; /* into a scalar */
+    mf_scan_kind scan;
+    mf_reduction scan_operation;
     mf_type result_type;
     mf_body_traits traits;
     uint64_t size_words;             /* those that it pays to compile in, as MF_WORD_CONSTANTS */
@@ -109,27 +112,27 @@ static inline bool mf_is_result(const mf_piece *piece, size_t operand)
     return piece->body->reduction && operand == piece->body->data_count;
 }
 
+/* The parameters that the body's function takes. A scan's results go to the others. */
+static inline size_t mf_count_taken(const mf_body *body)
+{
+    return body->slot_count - body->scan;
+}
+
 /* The parameter that an operand is for, or NULL. */
 const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand);
 
 bool mf_same_range(const mf_piece *a, const mf_piece *b);
 
-static inline bool mf_needs_workspace(const mf_body *body, const uint64_t *words)
+static inline bool mf_needs_workspace(bool gathers, mf_mapping mapping)
 {
-    mf_mapping mapping = mf_mapping_of(words);
-    return body->reduction || mapping.blocks;
+    return gathers || mapping.blocks || mapping.scans;
 }
 
-/* For a kernel of `tasks`, whose first has `words`. */
-static inline uint64_t mf_workspace_bytes(const mf_launch_shape *shape, const uint64_t *words,
-                                          uint64_t tasks)
-{
-    uint64_t blocks = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
-    uint64_t partials = blocks * mf_min(tasks, MF_MAX_FUSED_REDUCTIONS) * sizeof(uint64_t);
-    mf_mapping mapping = mf_mapping_of(words);
-    return mapping.blocks ? MF_MAX_WORKSPACE
-                          : MF_WORKSPACE_HEADER + mf_round_up(partials, MF_WORKSPACE_HEADER);
-}
+/* The workspace of a task that is a scan on a GPU, in few sizes; and 0 for any other task. */
+uint64_t mf_ledger_bytes(const uint64_t *words);
+
+/* What the task with `words` needs, in a kernel of `tasks`. */
+uint64_t mf_workspace_bytes(const mf_launch_shape *shape, const uint64_t *words, uint64_t tasks);
 
 /* Copies the words that decide how the task may be fused and specialised, and returns their number,
  * which is at most twice that of its words. */

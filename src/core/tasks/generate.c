@@ -143,7 +143,8 @@ static void write_call(writer *self, mf_text *out, size_t index)
     mf_text_put(out, body->traits.takes_team ? "{ " : "if (seat.owns) { ");
     if (self->serial)
         mf_text_format(out, "const auto at = mf_locate<%u>(w + %zu, 0); ", body->rank, self->word);
-    mf_text_format(out, "%sbody%zu::run(", body->reduction ? "const auto result = " : "",
+    mf_text_format(out, "%sbody%zu::run(",
+                   body->reduction || body->scan ? "const auto result = " : "",
                    write_body(self, index));
     if (body->traits.takes_team)
         mf_text_format(out, "mf_team<%s>{mf_guard_at(w, %zu), seat.owns, seat}",
@@ -152,9 +153,24 @@ static void write_call(writer *self, mf_text *out, size_t index)
         mf_text_format(out, "mf_guard_at(w, %zu)", self->word);
     for (size_t k = 0; k < body->rank; k++)
         mf_text_format(out, ", at.index[%zu]", k);
-    for (size_t i = 0; i < body->slot_count; i++)
+    for (size_t i = 0; i < mf_count_taken(body); i++)
         write_argument(self, out, &body->slots[i], self->position + i);
     mf_text_put(out, "); ");
+}
+
+/* The type of the term tells kernels/scan.cuh where the results go. */
+static void write_term(writer *self, const mf_body *body)
+{
+    const mf_parameter_layout *out = &body->slots[mf_count_taken(body)];
+    const char *type = mf_type_device_name(body->result_type);
+    if (body->scan == MF_SCANS)
+        mf_text_format(&self->sections[REGISTERS], "mf_scanned<%s, %d, %zu> term;\n", type,
+                       (int)body->scan_operation, self->word + out->word);
+    else
+        mf_text_format(&self->sections[REGISTERS], "mf_selected<%s, %s, %zu, %zu, %zu> term;\n",
+                       type, mf_type_device_name(out[1].parameter.type), self->word,
+                       self->word + out[0].word, self->word + out[1].word);
+    mf_text_put(&self->sections[RUN], "r.term.result = result; ");
 }
 
 static void write_piece(writer *self, size_t index)
@@ -176,6 +192,8 @@ static void write_piece(writer *self, size_t index)
                        self->word + body->word_count - 2);
         mf_text_format(out, "if (seat.owns) f.f%zu.add(result); ", index);
     }
+    if (body->scan)
+        write_term(self, body);
     mf_text_put(out, "}\n");
     self->word += body->word_count;
     self->position += body->slot_count;
@@ -230,12 +248,13 @@ static void write_mapping(const mf_fusion *fusion, mf_text *out)
                    "static constexpr int layout = %u, threads = %u, side = %u, unroll = %u, "
                    "width = %u, tiled = %u, shared_bytes = %u, resident = %u;\n"
                    "static constexpr bool gathers = %d, spans = %d, binned = %d, has_tail = %d, "
-                   "specialised = %d, stoppable = %d, has_loops = %d, has_barriers = %d;\n",
-                   mapping.layout, 1U << mapping.threads, mapping.for_gpu ? 1U << mapping.side : 1,
-                   mapping.unroll, mapping.width, memory.tiled, mf_block_memory_bytes(fusion),
-                   mapping.resident, fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
+                   "specialised = %d, stoppable = %d, has_loops = %d, scans = %d;\n",
+                   mapping.layout, 1U << mapping.threads,
+                   mapping.for_gpu || mapping.scans ? 1U << mapping.side : 1, mapping.unroll,
+                   mapping.width, memory.tiled, mf_block_memory_bytes(fusion), mapping.resident,
+                   fusion->gathers, mapping.blocks != 0, mapping.binned != 0,
                    fusion->tail < fusion->count, fusion->specialised, mapping.stoppable, has_loops,
-                   fusion->pieces->body->traits.has_barriers);
+                   mapping.scans);
 }
 
 /* Writes the struct for pieces `first` up to `end`, which have one range unless they are serial. */
@@ -302,6 +321,9 @@ void mf_write_prelude(mf_mapping mapping, bool for_loop, mf_text *out)
         mapping.for_gpu ? "kernels/block.cuh" : "kernels/driver_cpu.cuh",
         mapping.for_gpu ? "kernels/driver_gpu.cuh" : NULL,
         mapping.layout >= MF_ALONG ? "kernels/share.cuh" : NULL,
+        mapping.scans ? "kernels/scan.cuh" : NULL,
+        mapping.scans && mapping.for_gpu ? "kernels/scan_gpu.cuh" : NULL,
+        mapping.scans && !mapping.for_gpu ? "kernels/scan_cpu.cuh" : NULL,
         for_loop && mapping.for_gpu ? "kernels/loop_mail.cuh" : NULL,
         for_loop && mapping.for_gpu ? "kernels/loop_gpu.cuh" : NULL,
         for_loop && !mapping.for_gpu ? "kernels/loop_cpu.cuh" : NULL,

@@ -7,7 +7,7 @@
 typedef struct mf_fusion {
     const mf_piece *pieces;
     size_t count;
-    size_t tail; /* the pieces from here on run after the others, on a block's own rows */
+    size_t tail; /* the pieces from here on run after the others, on a block's own rows or tile */
     mf_mapping mapping;
     const uint16_t *registers; /* by parameter; see mf_assign_registers */
     const bool *elided;        /* by register: it has no memory; may be NULL */

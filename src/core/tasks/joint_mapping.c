@@ -5,10 +5,14 @@
 #include "base/powers.h"
 #include "core/tasks/mapping.h"
 
+enum {
+    MAX_BESIDE_SCAN = 160
+};
+
 bool mf_same_layout(mf_mapping a, mf_mapping b)
 {
     return a.layout == b.layout && a.threads == b.threads && a.side == b.side &&
-           a.unroll == b.unroll && a.width == b.width;
+           a.unroll == b.unroll && a.width == b.width && a.scans == b.scans;
 }
 
 /* Of two mappings that are free to change, that of the piece with more to do at an index. */
@@ -21,21 +25,33 @@ static bool is_preferred(mf_mapping a, mf_mapping b)
     return a.unroll * a.width < b.unroll * b.width;
 }
 
+/* A scan's thread holds the elements of many indices, and has the code of each. */
+static uint64_t weigh(const mf_body *body)
+{
+    if (body->scan)
+        return 0;
+    return body->traits.loops ? MAX_BESIDE_SCAN + 1
+                              : body->traits.cost + 2 * mf_register_bytes(body);
+}
+
 bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail)
 {
     mf_mapping own = mf_mapping_of(piece->words);
     mf_mapping old = joint->started ? joint->mapping : own;
     mf_joint_mapping next = *joint;
-    bool fixed = piece->body->reduction || own.layout >= MF_ALONG;
+    bool fixed = piece->body->reduction || own.scans || own.layout >= MF_ALONG;
     bool takes_over = false;
     if (joint->started && (own.binned || own.blocks || old.binned || old.blocks))
         return false;
     /* A cancel must end the one sweep, and must not end the other: it may fill a loop's gates. */
     if (own.stoppable != old.stoppable && own.layout != MF_SERIAL && old.layout != MF_SERIAL)
         return false;
-    next.has_barriers = piece->body->traits.has_barriers;
-    if (joint->started && (next.has_barriers || joint->has_barriers))
-        return false;
+    if (own.layout != MF_SERIAL) {
+        next.weight += weigh(piece->body);
+        if ((joint->started && old.scans && (!tail || fixed)) ||
+            ((own.scans || old.scans) && next.weight > MAX_BESIDE_SCAN))
+            return false;
+    }
     if (own.layout != MF_SERIAL && !tail) {
         /* A loop that is not shared would run on the owners alone. */
         bool loops = piece->body->traits.loops && own.layout < MF_ALONG;
@@ -62,11 +78,15 @@ bool mf_join_mapping(mf_joint_mapping *joint, const mf_piece *piece, bool tail)
     return true;
 }
 
-bool mf_suits_tail(const mf_device *device, mf_mapping mapping, const mf_piece *piece)
+bool mf_suits_tail(const mf_device *device, mf_mapping mapping, const mf_piece *lead,
+                   const mf_piece *piece)
 {
     const mf_body *body = piece->body;
-    return mapping.layout == MF_ALONG && body->rank == 2 && !body->reduction &&
-           !body->traits.loops && !body->traits.transposed &&
+    if (mapping.scans)
+        return mf_same_range(lead, piece) && !mf_is_serial(piece);
+    return mapping.layout == MF_ALONG && lead->body->rank == 1 && body->rank == 2 &&
+           memcmp(mf_dimension(lead, 0), mf_dimension(piece, 0), 2 * sizeof(uint64_t)) == 0 &&
+           !body->reduction && !body->traits.loops && !body->traits.transposed &&
            mf_dimension(piece, 0)[1] >> mapping.side >= 2 * mf_multiprocessors(device) &&
            mf_dimension(piece, 1)[1] >= (uint64_t)mapping.width << (mapping.threads - mapping.side);
 }

@@ -19,11 +19,13 @@ enum {
     MAX_WIDE_COST = 40, /* beyond it, a body is bound by arithmetic and not by memory */
     MAX_UNROLLED_COST = 600,
     MAX_UNROLLED_ACCESSES = 12, /* more are enough to keep memory busy */
+    LARGE_SCAN = 1 << 22,       /* from here on, a GPU has enough of the larger tiles */
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
     STOPPABLE_WAVES = 4, /* every block of a grid must start, even after a cancel */
     CPU_GRAIN = 512,
-    CPU_TILE = 16, /* the side of the squares in which a transposed body runs */
+    CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
+    CPU_SCAN_GRAINS = 4, /* in a tile, which must fit a core's cache */
     CPU_BLOCKS = 256,
     CPU_ITERATIONS = 16 /* of a loop, that weigh as much as an index */
 };
@@ -237,6 +239,17 @@ static void try_bins(mf_mapping *mapping, const mf_piece *piece, uint64_t update
     mapping->copies = mapping->for_gpu && bytes ? mf_log2_down(mf_min(room, MF_WARP)) : 0;
 }
 
+/* ---- Scans ---- */
+
+/* A GPU's thread takes an odd number of packs of 16 bytes; see kernels/scan_gpu.cuh. */
+static void choose_scan(mf_mapping *mapping, const mf_piece *piece)
+{
+    unsigned packs = piece->words[MF_WORD_TOTAL] < LARGE_SCAN ? 3 : 7;
+    mapping->layout = MF_LINE;
+    mapping->threads = mf_log2_down(MF_SCAN_THREADS);
+    mapping->unroll = packs * WIDE_BYTES / mf_max(mf_type_size(piece->body->result_type), 4);
+}
+
 /* ---- The choice ---- */
 
 static uint64_t resident_blocks(const mf_device *device, mf_mapping mapping)
@@ -264,23 +277,26 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
     mapping.stoppable = body->traits.stoppable;
     mapping.emulated = device->backend->host_addressable && !on_host;
     mapping.aligned = !on_host && (double)total * (double)length >= ALIGN_FROM && is_aligned(piece);
+    mapping.scans = body->scan != MF_NO_SCAN;
     bool shared = !on_host && body->traits.sharing && forced != ONE_THREAD && total > 0 &&
-                  !has_aliases(piece) &&
+                  !body->scan && !has_aliases(piece) &&
                   mf_try_team(&mapping, piece, length, mf_multiprocessors(device));
-    if (!shared && (total != 1 || body->reduction)) {
+    if (!shared && (total != 1 || body->reduction || body->scan)) {
         if (on_host) {
             uint64_t weight = body->traits.sharing ? length / CPU_ITERATIONS
                               : body->traits.loops ? 8
                                                    : 1;
             mapping.layout = MF_ROWS;
             mapping.unroll = body->traits.transposed && !body->reduction ? CPU_TILE : 1;
-            mapping.side = mf_log2_down(CPU_GRAIN / mf_max(weight, 1));
+            mapping.side =
+                mf_log2_down((body->scan ? CPU_SCAN_GRAINS : 1) * CPU_GRAIN / mf_max(weight, 1));
+        } else if (body->scan) {
+            choose_scan(&mapping, piece);
         } else {
             mapping.threads = mf_log2_down(MF_BLOCK);
             choose_threads(&mapping, piece, mf_multiprocessors(device));
         }
-        if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD &&
-            !body->traits.has_barriers)
+        if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD && !body->scan)
             try_bins(&mapping, piece,
                      total /
                          (on_host ? cpu_blocks(mapping, total) : resident_blocks(device, mapping)));
@@ -320,9 +336,10 @@ mf_launch_shape mf_generated_shape(const mf_device *device, mf_mapping mapping,
 {
     uint64_t total = lead->words[MF_WORD_TOTAL];
     mf_launch_shape shape = {.grid = {1, 1, 1}, .block = {1U << mapping.threads, 1, 1}};
-    uint64_t most = gathers || mapping.binned ? resident_blocks(device, mapping)
-                    : mapping.stoppable       ? STOPPABLE_WAVES * resident_blocks(device, mapping)
-                                              : INT32_MAX;
+    uint64_t most = mapping.scans               ? INT32_MAX
+                    : gathers || mapping.binned ? resident_blocks(device, mapping)
+                    : mapping.stoppable         ? STOPPABLE_WAVES * resident_blocks(device, mapping)
+                                                : INT32_MAX;
     switch (mapping.layout) {
     case MF_SERIAL:
         break;

@@ -76,7 +76,8 @@ size_t mf_assign_registers(const mf_piece *pieces, size_t count, size_t position
         for (size_t k = 0; k < pieces[i].body->slot_count; k++)
             registers[position++] = MF_NO_REGISTER;
     for (cursor at = all; settle(&at); step(&at))
-        if (slot_at(&at)->parameter.kind == MF_BODY_ELEMENT)
+        if (slot_at(&at)->parameter.kind == MF_BODY_ELEMENT &&
+            at.slot < mf_count_taken(at.piece->body))
             registers[at.position] = register_for(all, &at);
     return position;
 }

@@ -48,7 +48,7 @@ local function leave(request, operators, value)
     guess_reduction(request, value)
   end
   program.ends = true
-  if not request.reduction and not request.condition then
+  if not request.reduction and not request.condition or request.selects and not value then
     return program:add { op = "return" }
   end
   local logical = request.condition or request.reduction == "all" or request.reduction == "any"
@@ -56,7 +56,7 @@ local function leave(request, operators, value)
     refuse.at(program.where, "the function returns nothing here, and must return a %s",
       logical and "boolean" or "number")
   end
-  value = logical and operators:truth(value) or operators:number(value, "a reduction")
+  value = logical and operators:truth(value) or operators:number(value, "a reduction or a scan")
   if request.condition then
     local out = operators.captures:argument(request.arguments, 1, "the condition")
     operators:store(out, program:constant(0), value)
