@@ -36,7 +36,7 @@ MF_INLINE bool mf_sync_or(bool value)
 #endif
 }
 
-// A Work has one area of shared memory, for its bins, its square or its loops in turn.
+// A Work has one area of shared memory, for its bins, its square, its tile or its loops in turn.
 template <class Work, int Bytes>
 MF_INLINE char *mf_block_bytes()
 {

@@ -13,7 +13,7 @@ enum {
 // The ledger has the launch's number beside the next ticket, and then each level's totals. Each
 // word of a total holds 32 of its bits and a tag of the launch, so that it needs no fence and no
 // clearing.
-template <class T, int Op>
+template <class Work, class T, int Op>
 struct mf_tile_scan {
     typedef mf_fold<T, Op> fold;
     static constexpr int words = (sizeof(T) + 3) / 4, levels = 4, bits = 5;
@@ -21,7 +21,14 @@ struct mf_tile_scan {
     u64 *ledger;
     u32 tiles;
     u32 tile, tag;
-    const int lane = threadIdx.x % MF_WARP, warp = threadIdx.x / MF_WARP;
+    const int thread = mf_thread<Work>(), lane = thread % MF_WARP, warp = thread / MF_WARP;
+
+    struct Memory {
+        u64 ticket;
+        T warps[MF_SCAN_WARPS], before_tile;
+        alignas(16) char results[Work::shared_bytes - MF_SCAN_SHARED_BYTES];
+    };
+    Memory &memory = mf_block_memory<Work, Memory>();
 
     MF_INLINE volatile u64 *totals() const
     {
@@ -32,11 +39,10 @@ struct mf_tile_scan {
     // it also clears one of the words that larger scans have left, of which there are `reach`.
     MF_INLINE void take_ticket()
     {
-        __shared__ u64 ticket;
-        if (threadIdx.x == 0) {
+        if (thread == 0) {
             u64 *const header = ledger + MF_LEDGER_TICKETS / sizeof(u64);
             u32 reach = u32(*static_cast<volatile u64 *>(header + 1));
-            const u64 taken = ticket = atomicAdd(header, u64(1));
+            const u64 taken = memory.ticket = atomicAdd(header, u64(1));
             if (u32(taken) + 1 == tiles) {
                 const u32 launch = u32(taken >> 32);
                 u32 used = 0;
@@ -47,9 +53,9 @@ struct mf_tile_scan {
                 atomicExch(header, u64(launch + 1) << 32);
             }
         }
-        __syncthreads();
-        tile = u32(ticket);
-        tag = 2 * u32(ticket >> 32) + 1;
+        mf_sync<Work>();
+        tile = u32(memory.ticket);
+        tag = 2 * u32(memory.ticket >> 32) + 1;
     }
 
     MF_INLINE void publish(volatile u64 *entry, T total) const
@@ -66,7 +72,7 @@ struct mf_tile_scan {
         {
             u64 word = k == 0 && u32(first_word >> 32) == tag ? first_word : u64(entry[k]);
             while (u32(word >> 32) != tag) {
-#if defined MF_PTX && __CUDA_ARCH__ >= 700
+#if !defined MF_PTX || __CUDA_ARCH__ >= 700
                 __nanosleep(MF_SCAN_PAUSE);
 #endif
                 word = entry[k];
@@ -133,23 +139,22 @@ struct mf_tile_scan {
     // The fold of all that precedes the warp, given its own total in its last lane.
     MF_INLINE T before_warp(T own) const
     {
-        __shared__ T warps[MF_SCAN_WARPS], before_tile;
         if (lane == MF_WARP - 1)
-            warps[warp] = own;
-        __syncthreads();
+            memory.warps[warp] = own;
+        mf_sync<Work>();
         T before = fold::identity(), total = before;
         MF_UNROLL for (int k = 0; k < MF_SCAN_WARPS; k++)
         {
             before = k == warp ? total : before;
-            total = fold::combine(total, warps[k]);
+            total = fold::combine(total, memory.warps[k]);
         }
         if (warp == 0) {
             const T earlier = look_back(total);
             if (lane == MF_WARP - 1)
-                before_tile = earlier;
+                memory.before_tile = earlier;
         }
-        __syncthreads();
-        return fold::combine(before_tile, before);
+        mf_sync<Work>();
+        return fold::combine(memory.before_tile, before);
     }
 };
 
@@ -193,12 +198,12 @@ struct mf_items {
 };
 
 // What a thread keeps of its indices' results, until it stores them.
-template <class Term, int Items>
+template <class Work, class Term = decltype(Work::registers::term), int Items = Work::unroll>
 struct mf_results;
 
-template <class T, int Op, int Out, int Items>
-struct mf_results<mf_scanned<T, Op, Out>, Items> {
-    typedef mf_tile_scan<T, Op> Scan;
+template <class Work, class T, int Op, int Out, int Items>
+struct mf_results<Work, mf_scanned<T, Op, Out>, Items> {
+    typedef mf_tile_scan<Work, T, Op> Scan;
     typedef mf_fold<T, Op> fold;
     T terms[Items];
 
@@ -219,18 +224,18 @@ struct mf_results<mf_scanned<T, Op, Out>, Items> {
         struct alignas(Items * sizeof(T) % 16 ? 4 : 16) Run {
             T terms[Items];
         };
-        __shared__ Run runs[MF_SCAN_THREADS];
+        Run *runs = reinterpret_cast<Run *>(scan.memory.results);
         T *spread = reinterpret_cast<T *>(runs + scan.warp * MF_WARP) + scan.lane;
         MF_UNROLL for (int k = 0; k < Items; k++) spread[k * MF_WARP] = terms[k];
         __syncwarp();
-        Run own = runs[threadIdx.x];
+        Run own = runs[scan.thread];
         MF_UNROLL for (int k = 1; k < Items; k++) own.terms[k] =
             fold::combine(own.terms[k - 1], own.terms[k]);
         const T in_warp = scan.scan_warp(own.terms[Items - 1]);
         const T earlier_lanes = scan.from_lane_before(in_warp, 1);
         MF_UNROLL for (T &term : own.terms) term =
             fold::combine(scan.lane ? earlier_lanes : fold::identity(), term);
-        runs[threadIdx.x] = own;
+        runs[scan.thread] = own;
         const T before = scan.before_warp(in_warp);
         T *targets = mf_address<T>(w[Out]) + items.first;
         MF_UNROLL for (int k = 0; k < Items; k++) if (k * MF_WARP < items.left)
@@ -238,10 +243,10 @@ struct mf_results<mf_scanned<T, Op, Out>, Items> {
     }
 };
 
-template <class T, class Count, int Piece, int Out, int Total, int Items>
-struct mf_results<mf_selected<T, Count, Piece, Out, Total>, Items> {
+template <class Work, class T, class Count, int Piece, int Out, int Total, int Items>
+struct mf_results<Work, mf_selected<T, Count, Piece, Out, Total>, Items> {
     static_assert(Items <= 32);
-    typedef mf_tile_scan<u32, MF_SUM> Scan;
+    typedef mf_tile_scan<Work, u32, MF_SUM> Scan;
     typedef mf_selected<T, Count, Piece, Out, Total> Term;
     T values[Items] = {};
     u32 kept = 0;
@@ -257,9 +262,8 @@ struct mf_results<mf_selected<T, Count, Piece, Out, Total>, Items> {
     // takes half the instructions of a store under a condition.
     MF_INLINE void store(const u64 *w, const Scan &scan, mf_items<Items>) const
     {
-        __shared__ T spans[MF_SCAN_WARPS][Items * MF_WARP];
         const u32 earlier_lanes = (1u << scan.lane) - 1, later_lanes = MF_WARP - 1 - scan.lane;
-        T *const start = spans[scan.warp];
+        T *const start = reinterpret_cast<T *>(scan.memory.results) + scan.warp * Items * MF_WARP;
         u32 in_warp = 0;
         MF_UNROLL for (int k = 0; k < Items; k++)
         {
@@ -273,7 +277,7 @@ struct mf_results<mf_selected<T, Count, Piece, Out, Total>, Items> {
 #pragma unroll 4
         for (u32 k = scan.lane; k < room; k += MF_WARP)
             mf_address<T>(w[Out])[before + k] = start[k];
-        if (scan.tile + 1 == scan.tiles && threadIdx.x + 1 == MF_SCAN_THREADS)
+        if (scan.tile + 1 == scan.tiles && scan.thread + 1 == MF_SCAN_THREADS)
             Term::deliver(w, before + in_warp);
     }
 };
@@ -282,11 +286,10 @@ struct mf_results<mf_selected<T, Count, Piece, Out, Total>, Items> {
 template <class Work, class Tail>
 MF_INLINE void mf_sweep_scan(const u64 *w, mf_seat &seat)
 {
-    typedef mf_results<decltype(Work::registers::term), Work::unroll> Results;
-    typename Results::Scan scan = {mf_address<u64>(seat.workspace), seat.grid.x};
+    typename mf_results<Work>::Scan scan = {mf_address<u64>(seat.workspace), seat.grid.x};
     scan.take_ticket();
     const mf_items<Work::unroll> items(scan, u32(w[Work::range + MF_WORD_TOTAL]));
-    Results results;
+    mf_results<Work> results;
     items.template visit<Work>(
         w, seat, [&](int k, const auto &own) MF_LAMBDA { results.put(k, own.term.result); });
     results.store(w, scan, items);

@@ -36,7 +36,13 @@ local function neighbours()
   ctx:parallel_for(3000, function(i) values[i] = sums[i] - i end)
 end
 ctx:scope(neighbours)
-ctx:loop(2, neighbours)
+ctx:loop(2, function() -- with more tiles in all than a block's shared memory holds
+  neighbours()
+  for _, name in ipairs { "f32", "f64", "u32", "i16" } do
+    local more = ctx:temp(name, 3000)
+    ctx:scan(more, "max", 3000, function(i) return i end)
+  end
+end)
 assert(ctx:stats().fused_loops == 1)
 print(keys:get()[1])]]
 
@@ -91,7 +97,7 @@ describe("the GPU's scan, select and sort", function()
         scans[#scans + 1] = source
       end
     end
-    assert.equal(4, #scans)
+    assert.is_true(#scans >= 4)
     nvrtc.assert_compiles(scans)
     for _, defines in ipairs { "KEY u8\n#define IS_SIGNED\n#define ITEMS 22",
       "KEY u64\n#define INFINITE 0x7ff0000000000000\n#define VALUE u64\n#define ITEMS 14" } do

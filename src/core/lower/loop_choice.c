@@ -144,7 +144,6 @@ static steps count_steps(const mf_list *list, size_t first, size_t end)
 static bool choose_threads(const mf_device *device, needs most, steps count, mf_loop_choice *out)
 {
     bool emulated = out->mapping.emulated;
-    bool scans = out->mapping.scans; /* a scan needs a whole block, with shared memory of its own */
     uint64_t multiprocessors = mf_multiprocessors(device);
     uint64_t cluster = mf_min(MF_LOOP_CLUSTER_BLOCKS, multiprocessors / 2);
     bool light = !most.heavy && out->mapping.layout < MF_ALONG;
@@ -161,19 +160,18 @@ static bool choose_threads(const mf_device *device, needs most, steps count, mf_
         return false;
     }
     uint64_t rounds = mf_divide_up(most.blocks, room);
-    uint64_t limit = scans ? MF_SCAN_THREADS : light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
+    uint64_t limit = light ? MF_MAX_BLOCK : MF_MAX_BLOCK / 2;
     out->blocks = (uint32_t)mf_divide_up(most.blocks, rounds);
     out->threads =
         (uint32_t)mf_max(mf_min(mf_power_above(mf_divide_up(most.threads, out->blocks)), limit),
                          mf_max(most.block_threads, MF_BLOCK));
     /* The emulator runs one block at a time, so its one block plays them all. */
     if (emulated)
-        out->blocks = scans ? 1 : mf_min(out->blocks, MF_MAX_BLOCK / out->threads);
-    uint64_t taken = STATIC_SHARED_BYTES + (scans ? STAGE_SHARED_BYTES : 0);
-    out->shared_bytes = emulated ? MF_EMULATED_SHARED_BYTES
-                                 : (uint32_t)mf_min(device->shared_bytes - taken, MAX_SHARED_BYTES);
-    return (!scans || out->threads == MF_SCAN_THREADS) &&
-           (emulated || device->shared_bytes >= taken + STAGE_SHARED_BYTES);
+        out->blocks = mf_min(out->blocks, MF_MAX_BLOCK / out->threads);
+    out->shared_bytes =
+        emulated ? MF_EMULATED_SHARED_BYTES
+                 : (uint32_t)mf_min(device->shared_bytes - STATIC_SHARED_BYTES, MAX_SHARED_BYTES);
+    return emulated || device->shared_bytes >= STATIC_SHARED_BYTES + STAGE_SHARED_BYTES;
 }
 
 bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_device *device,
