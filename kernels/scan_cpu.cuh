@@ -30,46 +30,69 @@ struct mf_tile {
     mf_index first, count;
 };
 
-template <class T, int Op, int Out>
-MF_INLINE void mf_store_tile(mf_scanned<T, Op, Out>, const u64 *w, mf_tile tile, T *terms)
-{
-    mf_fold<T, Op> running;
-    for (mf_index k = 0; k < tile.count; k++) {
-        running.add(terms[k]);
-        terms[k] = running.value;
-    }
-    const T before = tile.ledger.pass_on<T, Op>(tile.number, tile.tiles, running.value);
-    T *targets = mf_address<T>(w[Out]) + tile.first;
-    for (mf_index k = 0; k < tile.count; k++)
-        targets[k] = running.combine(before, terms[k]);
-}
+// What a block keeps of a tile's results, until it stores them.
+template <class Term, int Size>
+struct mf_results;
 
-template <class T, class Count, int Piece, int Out, int Total>
-MF_INLINE void mf_store_tile(mf_selected<T, Count, Piece, Out, Total> term, const u64 *w,
-                             mf_tile tile, mf_choice<T> *choices)
-{
-    u32 kept = 0;
-    for (mf_index k = 0; k < tile.count; k++) {
-        choices[kept].value = choices[k].value;
-        kept += choices[k].kept;
+template <class T, int Op, int Out, int Size>
+struct mf_results<mf_scanned<T, Op, Out>, Size> {
+    T terms[Size];
+
+    MF_INLINE void put(mf_index k, T term)
+    {
+        terms[k] = term;
     }
-    const u32 before = tile.ledger.pass_on<u32, MF_SUM>(tile.number, tile.tiles, kept);
-    T *targets = mf_address<T>(w[Out]) + before;
-    for (u32 k = 0, room = term.room(w, before, kept); k < room; k++)
-        targets[k] = choices[k].value;
-    if (tile.number + 1 == tile.tiles)
-        term.deliver(w, before + kept);
-}
+
+    MF_INLINE void store(const u64 *w, mf_tile tile)
+    {
+        mf_fold<T, Op> running;
+        for (mf_index k = 0; k < tile.count; k++) {
+            running.add(terms[k]);
+            terms[k] = running.value;
+        }
+        const T before = tile.ledger.pass_on<T, Op>(tile.number, tile.tiles, running.value);
+        T *targets = mf_address<T>(w[Out]) + tile.first;
+        for (mf_index k = 0; k < tile.count; k++)
+            targets[k] = running.combine(before, terms[k]);
+    }
+};
+
+// Neither loop has a branch on what is kept, which would be hard to predict.
+template <class T, class Count, int Piece, int Out, int Total, int Size>
+struct mf_results<mf_selected<T, Count, Piece, Out, Total>, Size> {
+    typedef mf_selected<T, Count, Piece, Out, Total> Term;
+    T values[Size];
+    u32 keeps[Size];
+
+    MF_INLINE void put(mf_index k, mf_choice<T> choice)
+    {
+        values[k] = choice.value;
+        keeps[k] = choice.kept;
+    }
+
+    MF_INLINE void store(const u64 *w, mf_tile tile)
+    {
+        u32 kept = 0;
+        for (mf_index k = 0; k < tile.count; k++) {
+            values[kept] = values[k];
+            kept += keeps[k];
+        }
+        const u32 before = tile.ledger.pass_on<u32, MF_SUM>(tile.number, tile.tiles, kept);
+        __builtin_memcpy(mf_address<T>(w[Out]) + before, values,
+                         Term::room(w, before, kept) * sizeof(T));
+        if (tile.number + 1 == tile.tiles)
+            Term::deliver(w, before + kept);
+    }
+};
 
 // The blocks take as many tickets as there are tiles.
 template <class Work, class Tail>
 MF_INLINE void mf_sweep_scan(const u64 *w, u64 block, u64 blocks, mf_seat &seat)
 {
-    typedef decltype(Work::registers::term) Term;
     mf_ledger &ledger = *mf_address<mf_ledger>(seat.workspace + MF_LEDGER_TICKETS);
     const mf_index total = mf_index(w[Work::range + MF_WORD_TOTAL]);
     const u32 tiles = u32((total - 1) / Work::side) + 1;
-    decltype(Term::result) results[Work::side];
+    mf_results<decltype(Work::registers::term), Work::side> results;
     typename Work::folds none;
     for (; block < tiles; block += blocks) {
         const u32 number = __atomic_fetch_add(&ledger.tickets, 1, __ATOMIC_RELAXED);
@@ -82,9 +105,9 @@ MF_INLINE void mf_sweep_scan(const u64 *w, u64 block, u64 blocks, mf_seat &seat)
             Work::load(w, at, own);
             Work::run(w, at, own, none, seat);
             Work::store(w, at, own);
-            results[k] = own.term.result;
+            results.put(k, own.term.result);
         }
-        mf_store_tile(Term(), w, {ledger, number, tiles, first, count}, results);
+        results.store(w, {ledger, number, tiles, first, count});
         if constexpr (Work::has_tail) {
             typename Tail::folds also_none;
             MF_INDEPENDENT
