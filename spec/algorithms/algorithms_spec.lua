@@ -295,6 +295,24 @@ fixtures.describe("algorithms", function(_, current)
     end)
   end)
 
+  it("select nothing when a captured flag rules everything out", function()
+    local count, enabled = ctx:scalar("i32"), false
+    local Pair = mf.struct { { "a", "i32" }, { "b", "f32" } }
+    for _, element in ipairs { "i32", "f16", mf.vec2f, Pair } do
+      local x, out = ctx:zeros(element, 4), ctx:zeros(element, 4)
+      ctx:select(out, count:fill(9), 4, function(i) return enabled, x[i] end)
+      assert.equal(0, count:get())
+    end
+  end)
+
+  it("select values as a store converts them", function()
+    local out, count = ctx:data("u8", 3), ctx:scalar("i32")
+    ctx:select(out, count, 3, function(i) return true, i > 0 end)
+    assert.same({ 0, 1, 1 }, out:get())
+    ctx:select(out, count, 3, function(i) return true, 200.7 * i end)
+    assert.same({ 0, 200, 145 }, out:get())
+  end)
+
   it("refuse to update data that has no value", function()
     local a, z = ctx:zeros("f32", 2, 2), ctx:data(mf.complex64, 2)
     raises("invalid_value", "read before any write", function()

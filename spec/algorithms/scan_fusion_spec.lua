@@ -97,6 +97,21 @@ fixtures.describe("a scan or a selection among other kernels", function(device, 
     assert.same({ 1, 2, 3 }, out:get())
   end)
 
+  it("is right in a saved graph, launch after launch", function()
+    local folder, x, count = programs.new_folder(), ctx:data("i32", N):fill(1), ctx:scalar("i32")
+    finally(function() programs.remove(folder) end)
+    ctx:record(function()
+      ctx:scan(x, "max", N, function(i) return x[i] + i end)
+      ctx:select(x, count, N, function(i) return x[i] % 3 == 1, x[i] end)
+    end):save(folder .. "/scan.graph", { x = x, count = count })
+    local graph, data = ctx:load_graph(folder .. "/scan.graph")
+    for _ = 1, 3 do
+      data.x:fill(1)
+      graph:launch()
+      assert.same({ 3336, N - 1 }, { data.count:get(), data.x:at(3335):get() })
+    end
+  end)
+
   it("gives plain Lua's results beside random neighbours", function()
     local fused = programs.succeed { "luajit", "spec/support/random_scans.lua", 1, 16,
       device = device }

@@ -56,7 +56,9 @@ local function leave(request, operators, value)
     refuse.at(program.where, "the function returns nothing here, and must return a %s",
       logical and "boolean" or "number")
   end
-  value = logical and operators:truth(value) or operators:number(value, "a reduction or a scan")
+  logical = logical or request.selects and value.kind == "boolean" and not value.may_be_nil
+  value = logical and operators:truth(value)
+    or operators:number(value, request.selects and "an element" or "a reduction or a scan")
   if request.condition then
     local out = operators.captures:argument(request.arguments, 1, "the condition")
     operators:store(out, program:constant(0), value)
