@@ -4,6 +4,7 @@
 
 local cast = require "moonflow.values.cast"
 local elements = require "moonflow.compiler.elements"
+local maps_as_gpu = require("moonflow.algorithms.runtime").maps_as_gpu
 
 local counted = {}
 
@@ -91,6 +92,20 @@ function counted.open(natives, plain_parallel_for, plain_reduce)
   native, parallel_for, reduce = natives, plain_parallel_for, plain_reduce
 end
 
+--- A copy of the count, since the kernel may change it, as one i64 from 0 to 2^49.
+---@param ctx any
+---@param count any
+---@return any
+function counted.take(ctx, count)
+  local _, name, shape = native.compiler_host.inspect(count)
+  if not elements[name] or elements[name].real or shape[2] or (shape[1] or 1) ~= 1 then
+    native.fail("invalid_value", "a count that is data must be a scalar of an integer type")
+  end
+  local taken = ctx:data("i64", 1)
+  parallel_for(ctx, 1, take_count, taken, count)
+  return taken
+end
+
 --- The call for a range that is data. It is a reduction if it has `out`.
 ---@param ctx any
 ---@param out any
@@ -99,24 +114,17 @@ end
 ---@param kernel function
 ---@param ... any
 function counted.run(ctx, out, op, count, kernel, ...)
-  local inspect = native.compiler_host.inspect
-  local _, count_type, shape = inspect(count)
   local fn, fast = native.unwrap(kernel)
-  if not elements[count_type] or elements[count_type].real or shape[2] or (shape[1] or 1) ~= 1 then
-    native.fail("invalid_value", "a count that is data must be a scalar of an integer type")
-  elseif not native.compiler_host.bytecode(fn) then
+  if not native.compiler_host.bytecode(fn) then
     native.fail("invalid_value", "the kernel must be a Lua function")
   end
-  local worker, on_gpu = out and fold or visit, not string.find(ctx.device, "^cpu")
+  local taken, worker, on_gpu = counted.take(ctx, count), out and fold or visit, maps_as_gpu(ctx)
   local workers = on_gpu and GPU_WORKERS or CPU_WORKERS
   worker = fn == kernel and worker or (fast and native.fast or native.exact)(worker)
-  -- The count is copied, since the kernel may change it.
-  local taken = ctx:data("i64", 1)
-  parallel_for(ctx, 1, take_count, taken, count)
   if not out then
     return parallel_for(ctx, workers, worker, taken, on_gpu, fn, ...)
   end
-  local _, name = inspect(out)
+  local _, name = native.compiler_host.inspect(out)
   local narrow = elements[name].read_as or name
   local job = { combine = COMBINE[op], identity = identity_of(op, name), narrow = narrow,
     wide = elements[name].low and "i64" or narrow }

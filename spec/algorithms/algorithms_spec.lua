@@ -22,6 +22,39 @@ fixtures.describe("algorithms", function(_, current)
   end)
 
   describe("reduce", function()
+    it("reads a count on the device for positions, vectors and the script's operations", function()
+      local count, at, map = ctx:scalar("i32", 0), ctx:scalar("i32"), ctx:scalar("i32")
+      local total = ctx:zeros(mf.vec2d)
+      local graph = ctx:record(function()
+        ctx:reduce(at, "argmax", count, function(i, period) return i % period end, 7000)
+        ctx:reduce(total, "sum", count, function(i) return mf.vec2d(1, i) end)
+        ctx:reduce(map, COMPOSE, count, some_map)
+      end)
+      for _, n in ipairs { 20011, 1, 500 } do
+        local composed = COMPOSE.identity
+        for i = 0, n - 1 do
+          composed = COMPOSE.combine(composed, some_map(i))
+        end
+        count:fill(n)
+        graph:launch()
+        assert.same({ math.min(n, 7000) - 1, composed }, { at:get(), map:get() })
+        assert.is_true(mf.vec2d(n, n * (n - 1) / 2) == total:get())
+      end
+      ctx:reduce(total:rw(), "sum", count:fill(-3), function() return mf.vec2d(1, 1) end)
+      assert.equal(500, total:get().x)
+    end)
+
+    it("reports a count on the device that gives no position, or too large a one", function()
+      local at = ctx:scalar("u8")
+      for n, text in pairs { [0] = "no values", [257] = "cannot hold" } do
+        ctx:reduce(at, "argmin", ctx:scalar("i64", n), function(i) return -i end)
+        raises("task_failed", text, function() at:get() end)
+      end
+      raises("invalid_value", "needs a scalar", function()
+        ctx:reduce(ctx:data("i32", 2), "sum", at, function(i) return i end)
+      end)
+    end)
+
     it("folds the dimensions that out lacks, over a box, and accumulates", function()
       local out = ctx:from("i32", { 100, 200 })
       ctx:reduce(out:rw(), "sum", mf.box({ 1, 3 }, { 0, 3 }, { 2, 4 }), function(i, j, k, scale)

@@ -29,6 +29,10 @@ table.sort(places, function(a, b)
 end)
 assert(table.concat(values:get(), " ") == table.concat(places, " "))
 
+local total = ctx:scalar("f64")
+ctx:reduce(total, "sum", count:fill(n), function(i) return i end)
+assert(total:get() == n * (n - 1) / 2)
+
 local function neighbours()
   local flags = ctx:temp("u8", 3000)
   ctx:parallel_for(3000, function(i) flags[i] = values[i] % 2 end)

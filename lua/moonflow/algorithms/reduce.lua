@@ -2,7 +2,8 @@
 -- script's own operation. An index folds its row in a loop, which the compiler shares among
 -- threads. Rows that are few and long are cut into chunks, whose results are folded in turn. The
 -- chunks follow from the sizes alone and are taken in order, so the bits repeat and an operation
--- need not commute.
+-- need not commute. A count that only the device knows is cut into a fixed number of chunks.
+local counted = require "moonflow.counted"
 local folds = require "moonflow.algorithms.folds"
 local probe = require "moonflow.algorithms.probe"
 local runtime = require "moonflow.algorithms.runtime"
@@ -16,6 +17,7 @@ local MAX_RANK = 4
 local ENOUGH_ROWS = 4096 -- to keep a GPU busy
 local WANTED_CHUNKS = 32768
 local LEAST_CHUNK = 1024
+local COUNTED_CHUNKS = 8192
 
 local FOLD = [[
   function($indices, out, out2, combine, identity, length, chunk, $parameters)
@@ -29,6 +31,13 @@ local RANK_POSITION = "function($all) local v, j = fn($given), $j $take return x
 local STORE_POSITION = "function(_, out, best) local s = best[0] out[0] = $result end"
 local WHOLE_LOOP = "for j = 0, length - 1 do"
 local CHUNK_LOOP = "for k = 0, chunk - 1 do local j = c * chunk + k"
+local COUNTED_LOOP = format("for j = length[0] * c / %d, length[0] * (c + 1) / %d - 1 do",
+  COUNTED_CHUNKS, COUNTED_CHUNKS)
+local CHECK_COUNT = [[
+  function(_, length, most)
+    if length[0] == 0 then error("argmin or argmax of no values has no result") end
+    if length[0] - 1 > most then error("the result cannot hold the positions of so many values") end
+  end]]
 
 ---@class mf.algorithms.Reduction
 ---@field ctx moonflow.Context
@@ -75,10 +84,11 @@ end
 
 --- Folds `length` terms for each row. `take` makes term `j` from the `parameters`, which are `...`.
 ---@param job mf.algorithms.Reduction
+---@param length any a number, or data from counted.take
 local function fold_rows(job, length, take, parameters, ...)
   local ctx, fold, rank = job.ctx, job.fold, #job.shape
-  local chunk, paired = chunk_of(runtime.product(job.shape), length), fold.carriers[2]
-  local indices = names("i", rank)
+  local chunk = type(length) == "number" and chunk_of(runtime.product(job.shape), length) or nil
+  local indices, paired = names("i", rank), fold.carriers[2]
   local fields = { indices = rank > 0 and indices or "_", parameters = parameters, take = take,
     state = paired and "s, s2" or "s", start = fold.start, step = fold.step, close = "end" }
   if chunk == length then
@@ -90,12 +100,12 @@ local function fold_rows(job, length, take, parameters, ...)
       fold.identity, length, nil, ...)
   end
 
-  local shape = { math.ceil(length / chunk), unpack(job.shape) }
+  local shape = { chunk and math.ceil(length / chunk) or COUNTED_CHUNKS, unpack(job.shape) }
   local row = rank > 0 and template.subscripts(indices) or ""
   local partial, partial2 = ctx:temp(fold.carriers[1], shape), paired and ctx:temp(paired, shape)
-  fields.indices, fields.loop = { "c", unpack(indices) }, CHUNK_LOOP
+  fields.indices, fields.loop = { "c", unpack(indices) }, chunk and CHUNK_LOOP or COUNTED_LOOP
   fields.store = format(paired and "out[c]%s, out2[c]%s = s, s2" or "out[c]%s = s", row, row)
-  if length % chunk > 0 then
+  if chunk and length % chunk > 0 then
     fields.loop, fields.close = CHUNK_LOOP .. " if j < length then", "end end"
   end
   ctx:parallel_for(shape, job.rule(template.kernel(fill(FOLD, fields))), partial, partial2,
@@ -158,8 +168,12 @@ local function check_positions(job, op, length)
     runtime.refuse("%s cannot accumulate", op)
   elseif length == 0 then
     runtime.refuse("%s of no values has no result", op)
-  elseif not number or length - 1 > number.most then
-    runtime.refuse("%s cannot hold the positions of %.0f values", tostring(job.out.type), length)
+  elseif not number then
+    runtime.refuse("%s cannot hold a position", tostring(job.out.type))
+  elseif type(length) ~= "number" then
+    job.ctx:parallel_for(1, template.kernel(CHECK_COUNT), length, number.most)
+  elseif length - 1 > number.most then
+    runtime.refuse("%s cannot hold the positions of %.0f values", job.out.type, length)
   end
 end
 
@@ -170,7 +184,11 @@ function reduce.reduce(ctx, out, op, range, kernel, ...)
     out, mode = native.data_of(out)
   end
   runtime.check_data(ctx, out, "the result of a reduction")
-  local firsts, counts = check_range(range)
+  local is_counted = native.kind(range) == "data" or native.kind(range) == "access"
+  if is_counted and #out ~= 1 then
+    runtime.refuse("a reduction over a count that is data needs a scalar for its result")
+  end
+  local firsts, counts = check_range(is_counted and 0 or range)
   local fn, rule = template.unwrap(kernel)
   local shape = out.shape
   if not runtime.same(shape, { unpack(counts, 1, #shape) }) then
@@ -182,10 +200,11 @@ function reduce.reduce(ctx, out, op, range, kernel, ...)
     runtime.refuse("the result of a reduction must be data to write")
   end
   local job = { ctx = ctx, out = out, accumulates = mode == "rw", shape = shape, rule = rule }
-  local length = runtime.product(counts, #shape + 1)
+  local length = is_counted and counted.take(ctx, range) or runtime.product(counts, #shape + 1)
   if op == "argmin" or op == "argmax" then
     check_positions(job, op, length)
-    job.fold = folds.position(op, type_of_values(job, #counts, fn, ...), length)
+    job.fold = folds.position(op, type_of_values(job, #counts, fn, ...),
+      is_counted and math.huge or length)
     if #shape == 0 and #counts > 0 and not job.fold.carriers[2] then
       return find_in_all(job, range, firsts, counts, fn, ...)
     end
