@@ -347,7 +347,8 @@ fixtures.describe("a Lua kernel", function(device, current)
   local with_operators = loadstring [[
     return function(i) return (i & 3) + (~i | 8) * (i ~ 5) + (i << 29 >> 2) + (-i ~>> 1) end]]
   local it_if_supported = with_operators and it or pending
-  it_if_supported("has the bit operators, on a LuaJIT that has them", function()
+  local reason = with_operators and "" or " (needs a LuaJIT that has them)"
+  it_if_supported("has the bit operators" .. reason, function()
     assert.same(plain_map(8, with_operators()), map(8, with_operators()))
   end)
 
