@@ -216,13 +216,14 @@ function Context.scan(_, out, operation, n, body)
 end
 
 function Context.select(_, out, count, n, body)
-  count[0] = 0
+  local kept = 0
   for i = 0, n - 1 do
     local keep, value = body(i)
     if keep then
-      out[count[0]], count[0] = value, count[0] + 1
+      out[kept], kept = value, kept + 1
     end
   end
+  count[0] = kept
 end
 
 function Context.sort(_, keys)

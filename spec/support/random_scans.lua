@@ -2,9 +2,9 @@
 -- the root, in a graph that is launched twice, and in a device loop.
 --   luajit spec/support/random_scans.lua FIRST_SEED COUNT [MOST_ELEMENTS]
 -- It prints how many tasks were fused, or the program that fails.
-local ffi = require "ffi"
 local mf = require "moonflow"
 local Draw = require "spec.model.draw"
+local sequential = require "bench.sequential"
 
 -- X and Y are arrays, perhaps the same, and Z is another than X.
 local STATEMENTS = {
@@ -26,47 +26,6 @@ local STATEMENTS = {
   "do local t = ctx:temp(type, n) ctx:scan(t, 'sum', n, function(i) return Y[i] % 2 end) "
     .. "ctx:parallel_for(n, function(i) X[i] = t[i] % 90 end) end",
 }
-
-local ELEMENTS = { u8 = "uint8_t", i32 = "int32_t", f32 = "float", f64 = "double" }
-local FOLDS = { max = math.max, sum = function(a, b) return a + b end }
-
-local Plain = {}
-
--- Its numbers stay whole and small, so only u8 changes them.
-function Plain.temp(_, type, n)
-  return ffi.new((type == "u8" and "uint8_t" or "double") .. "[?]", n)
-end
-
-function Plain.parallel_for(_, n, fn)
-  for i = 0, n - 1 do
-    fn(i)
-  end
-end
-
-function Plain.scan(_, out, op, n, fn)
-  for i = 0, n - 1 do
-    out[i] = i == 0 and fn(i) or FOLDS[op](out[i - 1], fn(i))
-  end
-end
-
-function Plain.reduce(_, out, op, n, fn)
-  local total = fn(0)
-  for i = 1, n - 1 do
-    total = FOLDS[op](total, fn(i))
-  end
-  out[0] = total
-end
-
-function Plain.select(_, out, count, n, fn)
-  local kept = 0
-  for i = 0, n - 1 do
-    local keep, value = fn(i)
-    if keep then
-      out[kept], kept = value, kept + 1
-    end
-  end
-  count[0] = kept
-end
 
 local function draw_source(draw)
   local names = { "a", "b", "c" }
@@ -98,22 +57,22 @@ local function check(source, type, n, way)
   -- A u8 maximum must wrap each term before it compares.
   source = type == "u8" and source:gsub("%(i %+ 1%)", "(i %% 256 + 1)") or source
   local program, ctx = assert(loadstring(source, "=program")), mf.context { warnings = "off" }
-  local data, plain = { ctx:scalar("i32", 2) }, { ffi.new("int32_t[1]", 2) }
-  for k = 2, 4 do
-    local memory = ffi.new(ELEMENTS[type] .. "[?]", n)
-    data[k], plain[k] = ctx:data(type, n), Plain:temp(type, n)
-    for i = 0, n - 1 do
-      plain[k][i] = (i * 37 + k * 11) % 101
-      memory[i] = plain[k][i]
+  local function run(context, submit)
+    local data = { context:scalar("i32"):fill(2) }
+    for k = 2, 4 do
+      local array = context:data(type, n)
+      context:parallel_for(n, function(i) array[i] = (i * 37 + k * 11) % 101 end)
+      data[k] = array
     end
-    data[k]:set(ffi.cast(ELEMENTS[type] .. " *", memory))
+    submit(context, function() program(context, type, n, unpack(data)) end)
+    return data
   end
-  WAYS.root(nil, function() program(Plain, type, n, unpack(plain)) end)
-  WAYS[way](ctx, function() program(ctx, type, n, unpack(data)) end)
-  assert(data[1]:get() == plain[1][0], "the count differs")
+  local got = run(ctx, WAYS[way])
+  local expected = run(sequential.context(), WAYS.root)
+  assert(got[1]:get() == expected[1]:get(), "the count differs")
   for k = 2, 4 do
-    for i, value in ipairs(data[k]:get()) do
-      assert(value == plain[k][i - 1], "an array differs")
+    for i, value in ipairs(got[k]:get()) do
+      assert(value == expected[k][i - 1], "an array differs")
     end
   end
   local fused = ctx:stats().fused_tasks
