@@ -101,7 +101,7 @@ describe("the GPU's scan, select and sort", function()
         scans[#scans + 1] = source
       end
     end
-    assert.is_true(#scans >= 4)
+    assert.equal(4, #scans)
     nvrtc.assert_compiles(scans)
     for _, defines in ipairs { "KEY u8\n#define IS_SIGNED\n#define ITEMS 22",
       "KEY u64\n#define INFINITE 0x7ff0000000000000\n#define VALUE u64\n#define ITEMS 14" } do
