@@ -36,7 +36,6 @@ enum {
  * their totals follow. It is zero before its first launch, and only scans write those parts. */
 enum {
     MF_LEDGER_TICKETS = MF_WORKSPACE_HEADER - 16,
-    MF_SCAN_THREADS = 256,
     MF_SCAN_SHARED_BYTES = 80 /* that a block needs besides its tile */
 };
 

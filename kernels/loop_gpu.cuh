@@ -271,8 +271,7 @@ struct mf_loop_threads {
         }
         if constexpr (Work::folding)
             return collect<Work, Orders>(count);
-        else if constexpr (Work::spans ||
-                           Work::scans) // the next such stage uses the same workspace
+        else if constexpr (Work::spans || Work::scans) // the next such stage reuses the workspace
             barrier();
         else if constexpr (Work::shared_bytes > 0)
             sync_block();

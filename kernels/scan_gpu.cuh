@@ -6,7 +6,6 @@
 // earlier ones, so memory stays busy only if the tiles that wait are large.
 
 enum {
-    MF_SCAN_WARPS = MF_SCAN_THREADS / MF_WARP,
     MF_SCAN_PAUSE = 200 // nanoseconds between looks at a total, which would else delay its store
 };
 
@@ -17,6 +16,7 @@ template <class Work, class T, int Op>
 struct mf_tile_scan {
     typedef mf_fold<T, Op> fold;
     static constexpr int words = (sizeof(T) + 3) / 4, levels = 4, bits = 5;
+    static constexpr int warps = Work::threads / MF_WARP;
 
     u64 *ledger;
     u32 tiles;
@@ -25,7 +25,7 @@ struct mf_tile_scan {
 
     struct Memory {
         u64 ticket;
-        T warps[MF_SCAN_WARPS], before_tile;
+        T of_warps[warps], before_tile;
         alignas(16) char results[Work::shared_bytes - MF_SCAN_SHARED_BYTES];
     };
     Memory &memory = mf_block_memory<Work, Memory>();
@@ -140,13 +140,13 @@ struct mf_tile_scan {
     MF_INLINE T before_warp(T own) const
     {
         if (lane == MF_WARP - 1)
-            memory.warps[warp] = own;
+            memory.of_warps[warp] = own;
         mf_sync<Work>();
         T before = fold::identity(), total = before;
-        MF_UNROLL for (int k = 0; k < MF_SCAN_WARPS; k++)
+        MF_UNROLL for (int k = 0; k < warps; k++)
         {
             before = k == warp ? total : before;
-            total = fold::combine(total, memory.warps[k]);
+            total = fold::combine(total, memory.of_warps[k]);
         }
         if (warp == 0) {
             const T earlier = look_back(total);
@@ -166,7 +166,7 @@ struct mf_items {
 
     template <class Scan>
     MF_INLINE mf_items(const Scan &scan, u32 total)
-        : first((scan.tile * MF_SCAN_WARPS + scan.warp) * Items * MF_WARP + scan.lane),
+        : first((scan.tile * Scan::warps + scan.warp) * Items * MF_WARP + scan.lane),
           left(int(total - first))
     {
     }
@@ -277,7 +277,7 @@ struct mf_results<Work, mf_selected<T, Count, Piece, Out, Total>, Items> {
 #pragma unroll 4
         for (u32 k = scan.lane; k < room; k += MF_WARP)
             mf_address<T>(w[Out])[before + k] = start[k];
-        if (scan.tile + 1 == scan.tiles && scan.thread + 1 == MF_SCAN_THREADS)
+        if (scan.tile + 1 == scan.tiles && scan.thread + 1 == Work::threads)
             Term::deliver(w, before + in_warp);
     }
 };

@@ -143,13 +143,14 @@ function scan.select(ctx, out, count, length, kernel, ...)
     runtime.refuse("count must not be an element of out")
   end
   local fn, rule = template.unwrap(kernel)
-  local chunk, arguments = math.max(math.min(chunk_of(ctx), n), 1), names("a", select("#", ...))
+  local arguments = names("a", select("#", ...))
   local given, parameters = { "j", unpack(arguments) }, { "fn", unpack(arguments) }
   if suits_core(out.type, n) and not number.half and not reads_others(ctx, out, n, kernel, ...) then
     return kernels.scan(ctx, out, count:reshape(1), n, rule(template.kernel(fill(RETURN_CHOSEN, {
       choose = fill(CHOOSE, { given = given, store = "return value" }),
       parameters = parameters }))), fn, ...)
   end
+  local chunk = math.max(math.min(chunk_of(ctx), n), 1)
   local chunks = math.max(math.ceil(n / chunk), 1)
   local kept, counts = ctx:temp(out.type, chunks, chunk), ctx:temp("i32", chunks)
   kept:slice(0, 1):fill(0) -- else it has no value, if the compiler sees that nothing is kept

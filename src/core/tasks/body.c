@@ -24,7 +24,8 @@ uint64_t mf_ledger_bytes(const uint64_t *words)
     mf_mapping mapping = mf_mapping_of(words);
     if (!mapping.scans || !mapping.for_gpu)
         return 0;
-    uint64_t tiles = mf_divide_up(words[MF_WORD_TOTAL], (uint64_t)MF_SCAN_THREADS * mapping.unroll);
+    uint64_t tiles =
+        mf_divide_up(words[MF_WORD_TOTAL], (uint64_t)mapping.unroll << mapping.threads);
     uint64_t totals = tiles + tiles / (MF_WARP - 1); /* on all levels; each has up to two words */
     return mf_power_above(MF_WORKSPACE_HEADER + 2 * sizeof(uint64_t) * totals);
 }

@@ -236,8 +236,9 @@ uint32_t mf_block_memory_bytes(const mf_fusion *fusion)
         bytes = mf_max(bytes, side * (side + 1));
     for (const mf_piece *piece = fusion->pieces; piece < fusion->pieces + fusion->count; piece++)
         if (piece->body->scan)
-            bytes = MF_SCAN_SHARED_BYTES + mf_type_size(piece->body->result_type) *
-                                               fusion->mapping.unroll * MF_SCAN_THREADS;
+            bytes = MF_SCAN_SHARED_BYTES +
+                    (mf_type_size(piece->body->result_type) * fusion->mapping.unroll
+                     << fusion->mapping.threads);
     return fusion->mapping.for_gpu ? (uint32_t)mf_round_up(bytes, 16) : 0;
 }
 

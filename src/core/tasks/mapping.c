@@ -246,7 +246,6 @@ static void choose_scan(mf_mapping *mapping, const mf_piece *piece)
 {
     unsigned packs = piece->words[MF_WORD_TOTAL] < LARGE_SCAN ? 3 : 7;
     mapping->layout = MF_LINE;
-    mapping->threads = mf_log2_down(MF_SCAN_THREADS);
     mapping->unroll = packs * WIDE_BYTES / mf_max(mf_type_size(piece->body->result_type), 4);
 }
 
@@ -290,11 +289,12 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
             mapping.unroll = body->traits.transposed && !body->reduction ? CPU_TILE : 1;
             mapping.side =
                 mf_log2_down((body->scan ? CPU_SCAN_GRAINS : 1) * CPU_GRAIN / mf_max(weight, 1));
-        } else if (body->scan) {
-            choose_scan(&mapping, piece);
         } else {
             mapping.threads = mf_log2_down(MF_BLOCK);
-            choose_threads(&mapping, piece, mf_multiprocessors(device));
+            if (body->scan)
+                choose_scan(&mapping, piece);
+            else
+                choose_threads(&mapping, piece, mf_multiprocessors(device));
         }
         if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD && !body->scan)
             try_bins(&mapping, piece,
