@@ -40,9 +40,9 @@ typedef struct entry {
     uint64_t charge;
 } entry;
 
-static bool is_private(const struct stat *key_words)
+static bool is_private(const struct stat *file_status)
 {
-    return key_words->st_uid == geteuid() && !(key_words->st_mode & (S_IWGRP | S_IWOTH));
+    return file_status->st_uid == geteuid() && !(file_status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
 static bool find_folder(char path[PATH_MAX])
@@ -69,13 +69,13 @@ static void make_folders(char *path)
 static int open_folder(bool create)
 {
     char path[PATH_MAX];
-    struct stat key_words;
+    struct stat file_status;
     if (!find_folder(path))
         return -1;
     if (create)
         make_folders(path);
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 || (fstat(folder, &key_words) == 0 && is_private(&key_words)))
+    if (folder < 0 || (fstat(folder, &file_status) == 0 && is_private(&file_status)))
         return folder;
     close(folder);
     return -1;
@@ -99,12 +99,12 @@ static bool read_text(int file, uint64_t size, mf_text *text)
 
 static bool read_entry(int file, const mf_text *key, mf_text *value)
 {
-    struct stat key_words;
+    struct stat file_status;
     header header;
-    if (fstat(file, &key_words) != 0 || !S_ISREG(key_words.st_mode) || !is_private(&key_words) ||
-        read(file, &header, sizeof header) != sizeof header || header.key_bytes != key->count ||
-        header.value_bytes > MAX_ENTRY_BYTES ||
-        sizeof header + header.key_bytes + header.value_bytes != (uint64_t)key_words.st_size)
+    if (fstat(file, &file_status) != 0 || !S_ISREG(file_status.st_mode) ||
+        !is_private(&file_status) || read(file, &header, sizeof header) != sizeof header ||
+        header.key_bytes != key->count || header.value_bytes > MAX_ENTRY_BYTES ||
+        sizeof header + header.key_bytes + header.value_bytes != (uint64_t)file_status.st_size)
         return false;
     mf_text stored = {0};
     bool found = read_text(file, header.key_bytes, &stored) &&
@@ -137,13 +137,13 @@ bool mf_disk_cache_read(const mf_text *key, mf_text *value)
 /* Unfinished files, which a killed process leaves, count as entries and so are evicted in time. */
 static bool describe_entry(int folder, const char *name, entry *out)
 {
-    struct stat key_words;
+    struct stat file_status;
     if (strspn(name, "0123456789abcdef") != HASH_DIGITS || strlen(name) >= NAME_BYTES ||
-        fstatat(folder, name, &key_words, AT_SYMLINK_NOFOLLOW) != 0)
+        fstatat(folder, name, &file_status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
     memcpy(out->name, name, strlen(name) + 1);
-    out->used = key_words.st_mtim;
-    out->charge = mf_max((uint64_t)key_words.st_size, MIN_CHARGE_BYTES);
+    out->used = file_status.st_mtim;
+    out->charge = mf_max((uint64_t)file_status.st_size, MIN_CHARGE_BYTES);
     return true;
 }
 

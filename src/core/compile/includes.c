@@ -27,13 +27,13 @@ typedef struct scan {
 /* Only the folder is resolved: a file's own includes are relative to it, not to a link's target. */
 static bool add_file(scan *scan, char *path)
 {
-    struct stat key_words;
+    struct stat file_status;
     char resolved[PATH_MAX + NAME_MAX + 2];
-    if (stat(path, &key_words) != 0 || S_ISDIR(key_words.st_mode))
+    if (stat(path, &file_status) != 0 || S_ISDIR(file_status.st_mode))
         return true;
     char *name = strrchr(path, '/');
     *name++ = '\0';
-    if (key_words.st_size > MAX_BYTES || !realpath(path[0] ? path : "/", resolved))
+    if (file_status.st_size > MAX_BYTES || !realpath(path[0] ? path : "/", resolved))
         return false;
     snprintf(resolved + strlen(resolved), NAME_MAX + 2, "/%s", name);
     for (size_t i = 0; i < scan->files.count; i++) {
