@@ -2,32 +2,6 @@
 // number of blocks. Block b plays a stage's blocks b, b + blocks and so on. Every thread makes
 // every call here, in the same order. src/core/lower/loop_source.c writes the calls.
 
-// The Work of an exchange that passes one number.
-struct mf_vote {
-    static constexpr int threads = 256;
-    typedef mf_fold<u64, MF_BOR> folds;
-
-    static MF_INLINE void combine(folds &into, const folds &other)
-    {
-        into.add(other.value);
-    }
-};
-
-// What lane 0 gets when a warp folds `Count` values.
-template <class Work, int Count>
-MF_INLINE typename Work::folds mf_fold_tree(const u64 *words)
-{
-    typedef typename Work::folds folds;
-    folds values[Count];
-    MF_UNROLL for (int k = 0; k < Count; k++) values[k] =
-        mf_bits<folds>(reinterpret_cast<const mf_words<sizeof(folds) / 8> *>(words)[k]);
-    MF_UNROLL for (int offset = Count / 2; offset > 0; offset /= 2)
-    {
-        MF_UNROLL for (int k = 0; k < offset; k++) Work::combine(values[k], values[k + offset]);
-    }
-    return values[0];
-}
-
 // A Work on the threads of another, which hands each element of one of its parameters to a
 // function. It has the address of that in place of a workspace.
 template <class Work, class T, int Word, class Function>
@@ -141,8 +115,7 @@ struct mf_loop_threads {
 
     // ---- Exchanges ----
 
-    // Folds the results of a stage's `count` blocks as its last block would. Folding in the
-    // identity changes no bit, so the steps that only do that are left out.
+    // Folds the results of a stage's `count` blocks as its last block would.
     template <class Work, bool Orders>
     MF_INLINE typename Work::folds collect(u32 count, u32 more_bytes = 0)
     {
@@ -153,12 +126,13 @@ struct mf_loop_threads {
         if (thread < (entries <= MF_WARP ? MF_WARP : Work::threads)) {
             folds_type folds;
 #pragma unroll 1
-            for (u32 entry = thread; entry < entries; entry += Work::threads)
-                Work::combine(
-                    folds, mf_bits<folds_type>(
-                               mail.template receive<Orders, sizeof(raw) / 8>(memory.mail, entry)));
-            MF_UNROLL for (u32 offset = MF_WARP / 2; offset > 0; offset /= 2) if (offset < count)
-                Work::combine(folds, mf_exchange(folds, offset));
+            for (u32 entry = thread; entry - thread % MF_WARP < entries; entry += Work::threads) {
+                const raw message = mail.template receive<Orders, sizeof(raw) / 8>(
+                    memory.mail, mf_min(entry, entries - 1));
+                if (entry < entries)
+                    Work::combine(folds, mf_bits<folds_type>(message));
+            }
+            mf_fold_lanes<Work>(folds, count);
             if (thread % MF_WARP == 0)
                 reinterpret_cast<raw *>(memory.totals)[thread / MF_WARP] = mf_bits<raw>(folds);
         }
@@ -184,16 +158,17 @@ struct mf_loop_threads {
         return exchange(block == 0 ? value : 0);
     }
 
-    MF_INLINE void barrier()
+    // Without `publishes`, a block need not see what the others have written.
+    MF_INLINE void barrier(bool publishes = true)
     {
+        sync_block();
         if constexpr (Span == MF_BLOCK_SPAN)
-            sync_block();
+            return;
 #ifdef MF_PTX
         else if constexpr (Span == MF_CLUSTER_SPAN)
-            mf_sync_cluster();
+            mf_sync_cluster(publishes && thread < MF_WARP);
 #endif
         else {
-            sync_block();
             if (thread == 0)
                 mail.meet(block, blocks);
             sync_block();
@@ -241,7 +216,7 @@ struct mf_loop_threads {
             mf_sync<Work>();
         if constexpr (Work::folding) {
             typedef mf_words<sizeof folds / 8> raw;
-            mf_fold_warp<Work>(folds, MF_WARP);
+            mf_fold_lanes<Work>(folds, MF_WARP);
             if (thread % MF_WARP == 0)
                 reinterpret_cast<raw *>(results)[mf_thread<Work>() / MF_WARP] = mf_bits<raw>(folds);
         }
@@ -364,7 +339,7 @@ struct mf_loop_threads {
     MF_INLINE void begin()
     {
         if constexpr (Span != MF_GRID_SPAN)
-            barrier();
+            barrier(false);
     }
 
     // Nothing is written back before all have read it, or have finished with it.
@@ -373,7 +348,7 @@ struct mf_loop_threads {
         if constexpr (Span == MF_GRID_SPAN)
             exchange(0);
         else
-            barrier();
+            barrier(false);
         mail.close(leads());
     }
 };

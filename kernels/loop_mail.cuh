@@ -3,6 +3,9 @@
 //
 // In each exchange every block sends, and waits for all messages. So no block is more than one
 // exchange ahead of another, and two boxes, used in turn, are enough.
+//
+// A whole warp receives together. Lanes that left a wait one by one would stay apart, and the
+// shuffles that follow would then take half a microsecond longer.
 
 // Through the workspace. A word travels with the number of its exchange, which goes on counting
 // from one launch to the next. With `Orders`, the sender's block has written all that it had to.
@@ -148,7 +151,7 @@ struct mf_grid_mail {
                 message.w[k] = found.word;
                 complete &= found.exchange == exchange;
             }
-            if (complete)
+            if (__all_sync(~0u, complete))
                 return message;
         }
     }
@@ -205,9 +208,14 @@ struct mf_mail_for<MF_BLOCK_SPAN, Words> {
 
 #ifdef MF_PTX
 
-MF_INLINE void mf_sync_cluster()
+// A release is slow, and after the block's own barrier one warp's serves for all.
+MF_INLINE void mf_sync_cluster(bool releases)
 {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    if (releases)
+        asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+    else
+        asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 // Straight into each block's shared memory, where a transaction barrier counts the bytes.
@@ -238,11 +246,11 @@ struct mf_cluster_mail {
     MF_INLINE void open(Memory &memory, u64, u32 thread, u32)
     {
         exchange = 0;
-        if (thread < 2)
-            asm volatile(
-                "mbarrier.init.shared::cta.b64 [%0], 1;"
-                "fence.mbarrier_init.release.cluster;" ::"r"(local(memory.barriers[thread]))
-                : "memory");
+        if (thread == 0) // synccheck loses track if two threads each take one
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
+                         "mbarrier.init.shared::cta.b64 [%0 + 8], 1;"
+                         "fence.mbarrier_init.release.cluster;" ::"r"(local(memory.barriers))
+                         : "memory");
     }
 
     MF_INLINE void close(bool)

@@ -214,7 +214,42 @@ end
 local fused, count = solve(true, 0)
 print(fused == solve(false, 0), count, solve(true, n))]]
 
+-- Each iteration folds another row: random picks between two awkward values.
+local EXTREMES = [[
+local mf = require "moonflow"
+local n, values = %d, { 0, -1 / math.huge, 1e-42, -1e-42, 1.5, 1.5 + 2 ^ -40, -2, -2 - 2 ^ -40,
+  math.huge, -math.huge, 0 / 0 }
+local rng, rows = mf.rng(1, 0), {}
+for row = 0, #values * #values - 1 do
+  local a, b = values[row %% #values + 1], values[math.floor(row / #values) + 1]
+  for i = 1, n do rows[row * n + i] = rng:uniform() < (row %% 2 + 0.02) / 2 and a or b end
+end
+local function fold(optimize, type, op)
+  local ctx = mf.context { optimize = optimize }
+  local x, one, all = ctx:from(type, rows), ctx:scalar(type), ctx:zeros(type, #rows / n)
+  ctx:loop(#all, function(step)
+    ctx:reduce(one, op, n, function(i) return x[step[0] * n + i] end)
+    ctx:parallel_for(1, function() all[step[0] ] = one[0] end)
+  end)
+  assert(ctx:stats().fused_loops == (optimize and 1 or 0))
+  return table.concat(all:get(), " ")
+end
+for type, op in ("f32 min f32 max f64 min f64 max"):gmatch "(%%w+) (%%w+)" do
+  io.write(tostring(fold(true, type, op) == fold(false, type, op)), " ")
+end]]
+
 describe("A GPU's loop kernel", function()
+  local EXTREMES_TITLE = "picks the same zeros, NaN and infinities as its separate kernels"
+
+  it(EXTREMES_TITLE, function()
+    assert.equal(("true "):rep(4), (emulator.run(EXTREMES:format(70))))
+  end)
+
+  support.gpu_it(EXTREMES_TITLE, function()
+    assert.equal(("true "):rep(4),
+      (programs.succeed { "luajit", "-e", EXTREMES:format(1500), device = "cuda" }))
+  end)
+
   -- The emulator is a small GPU, so it reaches each span with fewer elements.
   local SIZES = { { "block", 250, 250 }, { "cluster", 1200, 1500 }, { "grid", 3000, 50000 } }
   for span, case in ipairs(SIZES) do

@@ -329,6 +329,7 @@ void mf_write_prelude(mf_mapping mapping, bool for_loop, mf_text *out)
         mapping.scans ? "kernels/scan.cuh" : NULL,
         mapping.scans && mapping.for_gpu ? "kernels/scan_gpu.cuh" : NULL,
         mapping.scans && !mapping.for_gpu ? "kernels/scan_cpu.cuh" : NULL,
+        for_loop && mapping.for_gpu ? "kernels/loop_folds.cuh" : NULL,
         for_loop && mapping.for_gpu ? "kernels/loop_mail.cuh" : NULL,
         for_loop && mapping.for_gpu ? "kernels/loop_gpu.cuh" : NULL,
         for_loop && !mapping.for_gpu ? "kernels/loop_cpu.cuh" : NULL,
