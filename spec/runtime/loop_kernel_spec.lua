@@ -78,6 +78,17 @@ fixtures.describe("A loop as one kernel", function(device, current)
     assert.is_true(ctx:stats().fused_tasks >= 31)
   end)
 
+  it("makes no copies of a body that has a loop, or is long once unrolled", function()
+    local x = ctx:data("f64", 100):fill(1)
+    for _, trips in ipairs { 16, 100 } do
+      local kernel = loadstring(("return function(i, x) for _ = 1, %d do "
+        .. "x[i] = x[i] ^ x[i] end end"):format(trips))()
+      ctx:loop(40, function() ctx:parallel_for(#x, kernel, x) end)
+    end
+    assert.same({ 1, 2 }, { x:get()[100], ctx:stats().fused_loops })
+    assert.is_true(ctx:stats().fused_tasks < 10)
+  end)
+
   it("leaves alone CUDA C, large ranges and long bodies", function()
     local x, total, body = rotation(ctx, 50)
     local large = ctx:zeros("u8", 2 ^ 23)

@@ -230,6 +230,17 @@ support.describe("The passes", function(device)
       assert.equal(off.kernel_launches - on.fused_tasks, on.kernel_launches)
     end)
 
+    it("makes several of a chain whose loops a compiler would unroll", function()
+      local on = recorded(function(ctx, x)
+        for _ = 1, 8 do
+          ctx:parallel_for(#x, function(i)
+            for _ = 1, 100 do x[i] = (x[i] % 1) ^ 0.3 end
+          end)
+        end
+      end)
+      assert_kernels(4, on)
+    end)
+
     it("joins a reduction and a one-thread step to their producer, with the same bits", function()
       assert_kernels(1, recorded(function(ctx, x, y, z)
         local total = z:slice(0, 1)

@@ -14,6 +14,10 @@
 #include "core/state/thread.h"
 #include "core/tasks/task_objects.h"
 
+enum {
+    MAX_COPIED_BULK = 3 << 10 /* so that one kernel can still hold all copies of a loop's tasks */
+};
+
 static mf_status check_scalar(const mf_context *context, const mf_data *data, mf_mode mode,
                               const char *what)
 {
@@ -139,7 +143,7 @@ static bool list_writes(const mf_list *list, const mf_data *data)
     return false;
 }
 
-/* Whether copies of the body would fuse into one kernel. */
+/* Whether copies of the body would fuse, and are small enough to compile together. */
 static bool is_element_wise(const mf_list *body)
 {
     for (const mf_task *task = body->tasks.items; task < body->tasks.items + body->tasks.count;
@@ -147,8 +151,8 @@ static bool is_element_wise(const mf_list *body)
         mf_piece piece = {.body = task->body, .words = mf_task_words(body, task)};
         mf_piece first = {.body = body->tasks.items->body,
                           .words = mf_task_words(body, body->tasks.items)};
-        if (!task->body || task->body->reduction || task->body->scan ||
-            !mf_same_range(&first, &piece))
+        if (!task->body || task->body->reduction || task->body->scan || task->body->traits.loops ||
+            mf_bulk(task->body) > MAX_COPIED_BULK || !mf_same_range(&first, &piece))
             return false;
         for (size_t i = 0; i < task->body->slot_count; i++) {
             const mf_parameter_layout *slot = &task->body->slots[i];

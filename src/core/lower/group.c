@@ -20,7 +20,7 @@
 
 /* With the number of pieces, this bounds the time of one compile. */
 enum {
-    MAX_SOURCE_BYTES = 48 << 10
+    MAX_BULK = 48 << 10
 };
 
 static bool conflict(const mf_operand *a, const mf_operand *b)
@@ -109,7 +109,7 @@ static bool try_add(mf_group *self, const mf_list *list, size_t index, const mf_
         self->operand_count + task->use_count > MF_GROUP_OPERANDS ||
         self->bytes + task->byte_count > MF_MAX_ARGUMENT_BYTES)
         return false;
-    size_t source_bytes = self->source_bytes + strlen(task->body->source);
+    size_t bulk = self->bulk + mf_bulk(task->body);
     size_t reductions = self->reductions + (task->body->reduction != MF_NO_REDUCTION);
     mf_operand *operands = self->operands + self->operand_count;
     for (size_t i = 0; i < task->use_count; i++)
@@ -118,7 +118,7 @@ static bool try_add(mf_group *self, const mf_list *list, size_t index, const mf_
     *piece = (mf_piece){task->body, mf_task_words(list, task), operands, task->use_count};
     bool gathers;
     bool in_tail = may_start_tail(self, piece, device);
-    if ((self->count && source_bytes > MAX_SOURCE_BYTES) || reductions > MF_MAX_FUSED_REDUCTIONS ||
+    if ((self->count && bulk > MAX_BULK) || reductions > MF_MAX_FUSED_REDUCTIONS ||
         !may_join(self, piece, in_tail, &gathers) || !mf_join_mapping(&self->joint, piece, in_tail))
         return false;
     self->tail = in_tail && !self->tail ? self->count : self->tail;
@@ -128,7 +128,7 @@ static bool try_add(mf_group *self, const mf_list *list, size_t index, const mf_
     self->operand_count += task->use_count;
     self->parameter_count += task->body->slot_count;
     self->bytes += task->byte_count;
-    self->source_bytes = source_bytes;
+    self->bulk = bulk;
     self->reductions = reductions;
     self->gathers |= gathers;
     self->lead = self->lead || mf_is_serial(piece) ? self->lead : piece;

@@ -27,7 +27,7 @@ typedef struct mf_group {
     size_t operand_count;
     size_t parameter_count;
     size_t bytes;
-    size_t source_bytes;
+    size_t bulk;
     size_t reductions;
     const mf_piece *lead; /* the first parallel piece */
     size_t tail;          /* the first piece of the tail, or 0 */

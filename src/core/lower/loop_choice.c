@@ -13,7 +13,7 @@ enum {
     /* These bound the time of the compile and the size of the code. */
     MAX_TASKS = 64,
     MAX_BRACKETS = 12,
-    MAX_SOURCE_BYTES = 128 << 10,
+    MAX_BULK = 128 << 10,
     OWN_BYTES = 3 << 10, /* of the arguments, for the loop's steps and its own words */
 
     SMALL = 12 << 10, /* elements: a loop whose tasks have no more is always taken */
@@ -179,7 +179,7 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
 {
     needs most = {0};
     size_t bytes = OWN_BYTES;
-    size_t source_bytes = 0;
+    size_t bulk = 0;
     size_t brackets = 0;
     *out = (mf_loop_choice){.mapping.narrow = true};
     if (end - first > MAX_TASKS || mf_keeps_kernels_separate())
@@ -193,10 +193,9 @@ bool mf_choose_loop(const mf_list *list, size_t first, size_t end, const mf_devi
             !add_task(list, i, device, &most, &out->mapping))
             return false;
         bytes += task->byte_count;
-        source_bytes += strlen(task->body->source);
+        bulk += mf_bulk(task->body);
     }
-    if (!most.blocks || brackets > MAX_BRACKETS || bytes > MF_MAX_NODE_BYTES ||
-        source_bytes > MAX_SOURCE_BYTES)
+    if (!most.blocks || brackets > MAX_BRACKETS || bytes > MF_MAX_NODE_BYTES || bulk > MAX_BULK)
         return false;
     if (!out->mapping.for_gpu) {
         out->span = MF_CPU_SPAN;

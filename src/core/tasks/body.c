@@ -3,6 +3,20 @@
 #include "base/powers.h"
 #include "core/tasks/teams.h"
 
+enum {
+    BYTES_PER_INSTRUCTION = 8,
+    /* NVRTC makes dozens of copies of a loop whose length it knows, up to about this cost. */
+    UNROLLED_COPIES = 32,
+    UNROLLED_COST = 2048
+};
+
+size_t mf_bulk(const mf_body *body)
+{
+    uint64_t cost = body->traits.cost;
+    cost += body->traits.loops ? mf_min(UNROLLED_COPIES * cost, UNROLLED_COST) : 0;
+    return mf_max(strlen(body->source), BYTES_PER_INSTRUCTION * cost);
+}
+
 const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand)
 {
     for (size_t i = 0; i < piece->body->slot_count; i++)

@@ -123,6 +123,9 @@ const mf_parameter_layout *mf_parameter_of(const mf_piece *piece, size_t operand
 
 bool mf_same_range(const mf_piece *a, const mf_piece *b);
 
+/* What the body adds to the time of a compile, as bytes of ordinary source. */
+size_t mf_bulk(const mf_body *body);
+
 static inline bool mf_needs_workspace(bool gathers, mf_mapping mapping)
 {
     return gathers || mapping.blocks || mapping.scans;
