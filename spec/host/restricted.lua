@@ -169,6 +169,7 @@ function attempts.memory_cap(restrict)
       end
     end)
     assert(#kept < 10000)
+    for i = 1, #kept do kept[i] = nil end -- a compiled trace may keep the table alive
     while ctx:depth() > 0 do
       ctx:discard()
     end

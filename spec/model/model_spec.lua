@@ -64,6 +64,11 @@ describe("The model check", function()
     assert.matches("^seed 7 has not ended after 1 s\n", errors)
   end)
 
+  -- A wrong value is seen by a look, or sooner if a kernel takes it for an index.
+  local function assert_wrong_value(report)
+    assert(report:find "value %d+ of look" or report:find "index %-?%d+ is outside", report)
+  end
+
   local hooked = io.open(TESTING .. "/moonflow.so")
   local hooked_it = hooked and hooked:close() and it or pending
 
@@ -80,14 +85,15 @@ describe("The model check", function()
         end
       end
       assert.equal(1, status, errors)
-      assert.matches("^%-%- seed %d+: with the passes o%a+, value %d+ of look", script)
+      assert.matches("^%-%- seed %d+: with the passes o%a+, ", script)
+      assert_wrong_value(script)
       -- Memory is reused only in a program that is long enough to run short of it.
       local too_long = edge == "memory_reuse" and 30 or 20
       assert.is_true(select(2, script:gsub("\n", "")) < too_long, script)
 
       -- The script fails by itself, and only for want of those edges.
       local path = programs.write(os.tmpname(), script)
-      assert.matches("value %d+ of look", (select(3, run(path))))
+      assert_wrong_value((select(3, run(path))))
       programs.write(path, (script:gsub('drop = "[%a_]+", ', "")))
       assert.same({ 0, "", "" }, { run(path) })
       os.remove(path)

@@ -25,7 +25,8 @@ function nvrtc.assert_compiles(sources, kernel)
   local ok, failure = pcall(function()
     local probe = nvrtc.build_probe(folder)
     for _, source in ipairs(sources) do
-      assert.matches("cubin\n$", probe("compile", 90, source, kernel or "mf_generated"))
+      local path = programs.write(folder .. "/source.cu", source)
+      assert.matches("cubin\n$", probe("compile-file", 90, path, kernel or "mf_generated"))
     end
   end)
   programs.remove(folder)

@@ -1,10 +1,12 @@
 /* Drives the parts of the CUDA back end that need no GPU, for spec/backends/nvrtc_spec.lua.
  *
- *     compile CAPABILITY SOURCE KERNEL   prints the kernel's parameters, and "cubin" or "ptx"
- *     identify                           prints the NVRTC and the headers that are chosen
- *     list SOURCE                        prints the kernels' symbols
- *     signature TEXT                     prints the parameters that the text lists
- *     cut SOURCE KERNEL                  prints how many truncations of the cubin are accepted */
+ *     compile CAPABILITY SOURCE KERNEL      prints the kernel's parameters, and "cubin" or "ptx"
+ *     compile-file CAPABILITY PATH KERNEL   likewise, for a source too long for an argument
+ *     identify                              prints the NVRTC and the headers that are chosen
+ *     list SOURCE                           prints the kernels' symbols
+ *     signature TEXT                        prints the parameters that the text lists
+ *     cut SOURCE KERNEL                     prints how many truncations of the cubin are accepted
+ */
 #include <stdio.h>
 
 #include "core/compile/kernel.h"
@@ -69,6 +71,17 @@ static mf_status show_compiled(const char *text, const char *name)
     return MF_OK;
 }
 
+static mf_status show_compiled_file(const char *path, const char *name)
+{
+    static char *text;
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return mf_fail(MF_IO_ERROR, "cannot open %s", path);
+    ssize_t length = getdelim(&text, &(size_t){0}, '\0', file);
+    fclose(file);
+    return length > 0 ? show_compiled(text, name) : mf_fail(MF_IO_ERROR, "cannot read %s", path);
+}
+
 static mf_status count_accepted_cuts(const char *text, const char *name)
 {
     const char *code;
@@ -83,10 +96,12 @@ static mf_status count_accepted_cuts(const char *text, const char *name)
 
 static mf_status run(int count, char **words)
 {
-    if (count == 4 && strcmp(words[0], "compile") == 0) {
+    if (count == 4)
         device.info.capability = (uint32_t)strtoul(words[1], NULL, 10);
+    if (count == 4 && strcmp(words[0], "compile") == 0)
         return show_compiled(words[2], words[3]);
-    }
+    if (count == 4 && strcmp(words[0], "compile-file") == 0)
+        return show_compiled_file(words[2], words[3]);
     if (count == 3 && strcmp(words[0], "cut") == 0)
         return count_accepted_cuts(words[1], words[2]);
     if (count == 2 && strcmp(words[0], "list") == 0) {
