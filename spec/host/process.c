@@ -1,4 +1,5 @@
-/* States that come and go, and forks. */
+/* States that come and go, forks and exits. */
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "own.h"
@@ -118,4 +119,51 @@ SCENARIO(fork_after_use, "",
     EQUAL(in_child(be_refused, L), 0);
     RUN(L, "assert(x:get() == 301) graph:launch() assert(x:get() == 42)");
     lua_close(L);
+}
+
+static bool compiler_runs(void)
+{
+    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* Plays an exit handler of NVRTC, which must not run during a compile. It also keeps the leak
+ * check from the state that is left open. */
+static void expect_no_compiler(void)
+{
+    _exit(compiler_runs() ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+/* Repeats kernels until their fusion has failed in the background, and then others until theirs is
+ * in a compiler that takes a minute. */
+static void leave_compiling(int index, void *exits)
+{
+    (void)index;
+    lua_State *L = new_state();
+    RUN(L, "local mf = require 'moonflow'\n"
+           "ctx = mf.context() x = ctx:zeros('i32', 5000)\n"
+           "function mf.on_warning() warned = true end\n"
+           "function add(i) x[i] = x[i] + 1 end\n"
+           "function double(i) x[i] = x[i] * 2 end\n"
+           "function frame(f) for _ = 1, 3 do ctx:parallel_for(#x, f) end ctx:sync() end\n"
+           "frame(add) frame(double)");
+    setenv("CXX", "false", 1);
+    RUN(L, "repeat frame(add) until warned");
+    setenv("CXX", "sh -c sleep${IFS}60", 1);
+    CHECK(atexit(expect_no_compiler) == 0);
+    while (!compiler_runs())
+        RUN(L, "frame(double)");
+    nap(200000);
+    if (exits)
+        exit(EXIT_SUCCESS);
+}
+
+SCENARIO(main_thread_exits, "cpu", "stops another thread's compile before any exit handler runs")
+{
+    in_threads(1, leave_compiling, NULL);
+    CHECK(atexit(expect_no_compiler) == 0);
+}
+
+SCENARIO(other_thread_exits, "cpu", "stops a compile before its exit handlers, whoever exits")
+{
+    in_threads(1, leave_compiling, &(bool){true});
 }

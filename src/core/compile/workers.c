@@ -27,6 +27,7 @@ static size_t busy_count;
 static atomic_uint pauses;
 static atomic_uint_least64_t ended_count;
 static _Thread_local const mf_work *current;
+static _Thread_local bool has_exit_handler; /* of the current work */
 
 static void enqueue(mf_work *work, bool urgent)
 {
@@ -37,8 +38,49 @@ static void enqueue(mf_work *work, bool urgent)
     pthread_cond_signal(&queued);
 }
 
+static void pause_workers(void)
+{
+    if (mf_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    pauses++;
+    while (busy_count)
+        pthread_cond_wait(&ended, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void resume_workers(void)
+{
+    if (mf_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    pauses--;
+    pthread_cond_broadcast(&queued);
+    pthread_mutex_unlock(&lock);
+}
+
+static void pause_at_exit(void *unused)
+{
+    (void)unused;
+    pause_workers();
+}
+
+/* NVRTC crashes if its exit handlers run during a compile. It registers them as it loads and while
+ * it compiles, and the newest run first. Only the exiting thread's own destructors run before them
+ * all, so the main thread is given one, whichever threads compile. */
+__attribute__((constructor)) static void watch_main_thread(void)
+{
+    static _Thread_local bool checked;
+    if (!checked && gettid() == getpid())
+        (void)__cxa_thread_atexit_impl(pause_at_exit, NULL, &lock);
+    checked = true;
+}
+
+/* For an exit by any other thread, each work puts a handler in front once its compiler runs. */
 static bool should_stop(void)
 {
+    if (!has_exit_handler)
+        has_exit_handler = atexit(pause_workers) == 0;
     return pauses || current->owner->references == 1;
 }
 
@@ -71,51 +113,12 @@ static void *serve(void *unused)
             pthread_cond_wait(&queued, &lock);
         mf_work *work = MF_MEMBER(queue.first, mf_work, in_queue);
         current = work;
+        has_exit_handler = false;
         busy_count++;
         run(work);
         busy_count--;
     }
     return unused;
-}
-
-static void pause_workers(void)
-{
-    if (mf_forked)
-        return;
-    pthread_mutex_lock(&lock);
-    pauses++;
-    while (busy_count)
-        pthread_cond_wait(&ended, &lock);
-    pthread_mutex_unlock(&lock);
-}
-
-static void resume_workers(void)
-{
-    if (mf_forked)
-        return;
-    pthread_mutex_lock(&lock);
-    pauses--;
-    pthread_cond_broadcast(&queued);
-    pthread_mutex_unlock(&lock);
-}
-
-static void pause_at_exit(void *unused)
-{
-    (void)unused;
-    pause_workers();
-}
-
-/* NVRTC registers exit handlers even in the middle of a compile, and the newest run first. Only the
- * exiting thread's own destructors run before them all, so the main thread is given one. */
-static void watch_process(void)
-{
-    static bool watches_main_thread;
-    if (worker_count == 0) {
-        pthread_atfork(pause_workers, resume_workers, NULL);
-        (void)atexit(pause_workers);
-    }
-    if (!watches_main_thread && gettid() == getpid())
-        watches_main_thread = __cxa_thread_atexit_impl(pause_at_exit, NULL, &lock) == 0;
 }
 
 static size_t worker_limit(void)
@@ -129,11 +132,13 @@ static size_t worker_limit(void)
 bool mf_work_start(mf_work *work, bool urgent, _Atomic(mf_work *) *slot)
 {
     pthread_t thread;
+    watch_main_thread();
     pthread_mutex_lock(&lock);
     if (worker_count <= busy_count + queue.count && worker_count < worker_limit() &&
-        mf_thread_start_sized(&thread, "moonflow-build", STACK_BYTES, serve, NULL) == MF_OK) {
-        watch_process();
-        worker_count++;
+        mf_thread_start_sized(&thread, "moonflow-build", STACK_BYTES, serve, NULL) == MF_OK &&
+        worker_count++ == 0) {
+        pthread_atfork(pause_workers, resume_workers, NULL);
+        (void)atexit(pause_workers);
     }
     bool started = worker_count && !*slot;
     if (started) {
