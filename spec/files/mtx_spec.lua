@@ -146,6 +146,8 @@ describe("the Matrix Market reader", function()
       ["1.5 1 1"] = 'the row is "1.5"',
       ["1 1 1,5"] = '"1,5" is not a finite number',
       ["1 1 nan"] = '"nan" is not a finite number',
+      ["1 1 -nan(0x5800000001000)"] = '"-nan(0x5800000001000)" is not a finite number',
+      ["1 1 -NAN(0x7ffffffffffff)"] = '"-NAN(0x7ffffffffffff)" is not a finite number',
       ["1 1 1e999"] = '"1e999" is not a finite number',
       ["1 1 1\0"] = '"1\\x00" is not a finite number',
       ["1 1 1 2"] = "expected 3 numbers on the line, found 4",

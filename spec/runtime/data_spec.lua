@@ -76,6 +76,15 @@ fixtures.describe("logical data", function(device, current)
     assert.same({ 1, 2 }, { array[0], array[1] })
   end)
 
+  it("gives a number for a NaN whose bits LuaJIT uses for another value", function()
+    local ones = ffi.new("int64_t[2]", -1)
+    for _, name in ipairs { "f16", "bf16", "f32", "f64" } do
+      local d = ctx:data(name, 2):set(ffi.cast("void *", ones))
+      assert.equal("nan", tostring(d:get()[2]))
+      assert.matches("{nan, nan}", tostring(d), nil, true)
+    end
+  end)
+
   it("checks the size and the type of FFI memory", function()
     local d = ctx:zeros("f64", 4)
     local rows = ffi.new("double[2][4]", { { 1, 2, 3, 4 }, { 5, 6, 7, 8 } })

@@ -166,10 +166,21 @@ function twins.show(value)
   return type(value) == "number" and ("%.17g"):format(value) or tostring(value)
 end
 
---- A copy of the data's elements.
+local NEGATIVE_INFINITIES = { f32 = { "uint32_t *", 0xff800000 },
+  f64 = { "uint64_t *", 0xfff0000000000000ULL } }
+
+--- A copy of the data's elements. The FFI would read some of a GPU's negative NaNs as nil, so those
+--- are replaced.
 function Twin:fetch()
   local copy = ffi.new(twins.C_TYPES[self.type] .. "[?]", self.count)
   self.whole:get(copy)
+  local infinity = NEGATIVE_INFINITIES[self.type]
+  local bits = infinity and ffi.cast(infinity[1], copy)
+  for k = 0, bits and self.count - 1 or -1 do
+    if bits[k] > infinity[2] then
+      copy[k] = 0 / 0
+    end
+  end
   return copy
 end
 

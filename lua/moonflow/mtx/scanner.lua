@@ -12,7 +12,7 @@ local byte, sub = string.byte, string.sub
 
 local BLOCK_BYTES = 2 ^ 20
 local MOST_FIELDS = 5
-local LF, CR, SPACE, PERCENT, ZERO, NINE = byte("\n\r %09", 1, 6)
+local LF, CR, SPACE, PERCENT, MINUS, ZERO, NINE = byte("\n\r %-09", 1, 7)
 local NO_BREAK_SPACE = "\194\160"
 local C_LOCALE = ffi.C.mf_mtx_newlocale(0, "C", nil) -- the host's may write 1.5 as 1,5
 local CHARACTERS = ffi.typeof("const char *")
@@ -95,6 +95,10 @@ local function cut_field(text, first)
   until code <= SPACE and (code == SPACE or (code >= 9 and code <= 13))
   if whole < 1e14 then
     return whole, position
+  end
+  -- LuaJIT keeps its other values in the bits of negative NaNs, which "-nan(...)" would choose.
+  if byte(text, first) == MINUS and byte(text, first + 1) > NINE then
+    return sub(text, first, position - 1), position
   end
   local start = ffi.cast(CHARACTERS, text) + (first - 1)
   local value = ffi.C.mf_mtx_strtod(start, number_end, C_LOCALE)
