@@ -142,6 +142,15 @@ MF_INLINE void mf_run_row(const u64 *w, const mf_point<Work::rank> &at, mf_index
     }
 }
 
+// Where there are rows enough, a block takes whole ones. This gives their length, or else 1.
+template <class Work>
+MF_INLINE u64 mf_grain(const u64 *w)
+{
+    const u64 *range = w + Work::range;
+    const u64 length = Work::rank > 1 ? mf_max(u64(mf_length(range, Work::rank - 1)), u64(1)) : 1;
+    return range[MF_WORD_TOTAL] / MF_CPU_BLOCKS >= length ? length : 1;
+}
+
 // Row by row. A transposed body takes `Work::unroll` whole rows at a time, square by square, so
 // that it uses all of each cache line that it fetches.
 template <class Work>
@@ -154,12 +163,14 @@ MF_INLINE typename Work::folds mf_sweep(const u64 *w, u64 flat, u64 end, mf_seat
     // The indices between two tests for a cancel: a multiple of the lanes, to keep a fold's order.
     constexpr u64 strip = Work::has_loops ? 64 : 1024;
     auto cancel = mf_sweep_stopper<Work>(w);
+    // Tells the compiler that the loop along a row has constant bounds.
+    const bool whole = Work::specialised && !Work::stoppable && mf_grain<Work>(w) > 1;
     while (flat < end && !cancel.stops()) {
         const mf_point<Work::rank> start = mf_locate<Work::rank>(range, mf_count(flat));
-        const mf_index from = start.index[last];
+        const mf_index from = whole ? mf_first(range, last) : start.index[last];
         const u64 rest =
             Work::rank ? mf_length(range, last) - u64(from - mf_first(range, last)) : 1;
-        const u64 left_in_row = mf_min(rest, end - flat);
+        const u64 left_in_row = whole ? rest : mf_min(rest, end - flat);
         const u64 count = Work::stoppable && side == 1 ? mf_min(left_in_row, strip) : left_in_row;
         const mf_index to = from + mf_index(count);
         u64 rows = 1;
@@ -195,12 +206,13 @@ MF_INLINE typename Work::folds mf_run_block(const u64 *w, u64 block, u64 blocks,
     if constexpr (Work::scans) {
         mf_sweep_scan<Work, Tail>(w, block, blocks, seat);
     } else if constexpr (Work::layout != MF_SERIAL) {
-        const u64 total = w[Work::range + MF_WORD_TOTAL];
+        const u64 grain = mf_grain<Work>(w);
+        const u64 total = w[Work::range + MF_WORD_TOTAL] / grain;
         const u64 share = total / blocks;
         const u64 spare = total % blocks;
         const u64 first = block * share + (block < spare ? block : spare);
         Work::tend_bins(w, bins, false, 0, 1);
-        folds = mf_sweep<Work>(w, first, first + share + (block < spare), seat);
+        folds = mf_sweep<Work>(w, first * grain, (first + share + (block < spare)) * grain, seat);
         Work::tend_bins(w, bins, true, 0, 1);
     }
     return folds;

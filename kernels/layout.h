@@ -24,6 +24,7 @@ enum {
  * share a loop, it has a count for each group of indices and their partial results. Counts are zero
  * between launches. */
 enum {
+    MF_CPU_BLOCKS = 256, /* the most that a generated kernel has on the host */
     MF_MAX_GATHERING_BLOCKS = 4096,
     MF_MAX_SPANNING_GROUPS = 256,
     MF_WORKSPACE_HEADER = 64,

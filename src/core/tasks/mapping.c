@@ -26,7 +26,6 @@ enum {
     CPU_GRAIN = 512,
     CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
     CPU_SCAN_GRAINS = 4, /* in a tile, which must fit a core's cache */
-    CPU_BLOCKS = 256,
     CPU_ITERATIONS = 16 /* of a loop, that weigh as much as an index */
 };
 
@@ -259,7 +258,7 @@ static uint64_t resident_blocks(const mf_device *device, mf_mapping mapping)
 
 static uint64_t cpu_blocks(mf_mapping mapping, uint64_t total)
 {
-    return mf_clamp(total >> mapping.side, 1, CPU_BLOCKS);
+    return mf_clamp(total >> mapping.side, 1, MF_CPU_BLOCKS);
 }
 
 void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double loop_length,
