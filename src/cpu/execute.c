@@ -1,14 +1,30 @@
-/* Workers claim a task's blocks in runs that shrink towards the end, so that claims are few, memory
- * is walked in long stretches, and all finish together. Blocks are claimed in rising order, which
- * kernels that wait for earlier blocks rely on. */
+/* A task's blocks are cut into a stretch for each core. A worker begins with its own core's, so that
+ * from one kernel to the next the data stays in that core's cache, and then helps with the others.
+ * It claims runs that shrink towards a stretch's end, so that claims are few and all finish
+ * together. CUDA C has one stretch, since a block there may wait for earlier ones. */
 #include "cpu/execute.h"
 
+#include <sched.h>
+
 #include "cpu/block.h"
+#include "cpu/hostile.h"
 #include "cpu/machine.h"
 
 enum {
-    COPY_BLOCK_BYTES = 256 * 1024
+    COPY_BLOCK_BYTES = 256 * 1024,
+    MAX_STRETCHES = 64,
+    MAX_CUT_TASKS = 8 /* at a time; the others have one stretch */
 };
+
+typedef struct mf_cpu_stretches {
+    bool in_use;
+    unsigned count;
+    struct {
+        _Alignas(64) atomic_uint_fast64_t claimed; /* in a cache line of its own */
+    } each[MAX_STRETCHES];
+} mf_cpu_stretches;
+
+static mf_cpu_stretches tables[MAX_CUT_TASKS];
 
 static bool copy_overlaps(const mf_cpu_work *work)
 {
@@ -27,19 +43,56 @@ void mf_cpu_plan(mf_cpu_task *task)
     } else if (task->kind == MF_CPU_COPY && !copy_overlaps(work)) {
         task->block_count = (work->copy.bytes + COPY_BLOCK_BYTES - 1) / COPY_BLOCK_BYTES;
     }
-    atomic_store_explicit(&task->next_block, 0, memory_order_relaxed);
+    atomic_store_explicit(&task->claimed, 0, memory_order_relaxed);
 }
 
-static bool claim(mf_cpu_task *task, uint64_t *first, uint64_t *end)
+static bool is_cuda_c(const mf_cpu_task *task)
 {
-    uint64_t shares = 4 * (uint64_t)mf_cpu_cores();
-    *first = atomic_load_explicit(&task->next_block, memory_order_relaxed);
+    return task->kind == MF_CPU_KERNEL &&
+           ((const mf_cpu_function *)task->work.kernel.function->handle)->kernel;
+}
+
+void mf_cpu_begin(mf_cpu_task *task)
+{
+    unsigned count = (unsigned)mf_min(mf_min(task->block_count, mf_cpu_cores()), MAX_STRETCHES);
+    if (count < 2 || is_cuda_c(task) || mf_cpu_hostile()) /* whose order must repeat */
+        return;
+    for (size_t i = 0; i < MAX_CUT_TASKS && !task->stretches; i++)
+        task->stretches = tables[i].in_use ? NULL : &tables[i];
+    if (!task->stretches)
+        return;
+    task->stretches->in_use = true;
+    task->stretches->count = count;
+    for (unsigned i = 0; i < count; i++)
+        atomic_store_explicit(&task->stretches->each[i].claimed, 0, memory_order_relaxed);
+}
+
+void mf_cpu_end(mf_cpu_task *task)
+{
+    if (task->stretches)
+        task->stretches->in_use = false;
+    task->stretches = NULL;
+}
+
+/* Claims blocks of one of `count` stretches. */
+static bool claim(mf_cpu_task *task, unsigned stretch, unsigned count, uint64_t *first,
+                  uint64_t *end)
+{
+    atomic_uint_fast64_t *claimed =
+        task->stretches ? &task->stretches->each[stretch].claimed : &task->claimed;
+    uint64_t start = task->block_count * stretch / count;
+    uint64_t length = task->block_count * (stretch + 1) / count - start;
+    uint64_t shares = 4 * (uint64_t)mf_cpu_cores() / count;
+    uint64_t before = atomic_load_explicit(claimed, memory_order_relaxed);
+    uint64_t after;
     do {
-        if (*first >= task->block_count)
+        if (before >= length)
             return false;
-        *end = *first + mf_max((task->block_count - *first) / shares, 1);
-    } while (!atomic_compare_exchange_weak_explicit(&task->next_block, first, *end,
-                                                    memory_order_relaxed, memory_order_relaxed));
+        after = before + mf_max((length - before) / shares, 1);
+    } while (!atomic_compare_exchange_weak_explicit(claimed, &before, after, memory_order_relaxed,
+                                                    memory_order_relaxed));
+    *first = start + before;
+    *end = start + after;
     return true;
 }
 
@@ -64,14 +117,18 @@ static bool run_blocks(mf_cpu_worker_state *worker_state, const mf_kernel_call *
 
 bool mf_cpu_execute(mf_cpu_worker_state *worker_state, mf_cpu_task *task)
 {
-    for (uint64_t first, end; claim(task, &first, &end);) {
-        if (task->kind == MF_CPU_HOST) {
-            task->work.host.function(task->work.host.argument);
-        } else if (task->kind == MF_CPU_COPY) {
-            copy_blocks(task, first, end);
-        } else if (!run_blocks(worker_state, &task->work.kernel, first, end)) {
-            atomic_store_explicit(&task->next_block, task->block_count, memory_order_relaxed);
-            return false;
+    unsigned count = task->stretches ? task->stretches->count : 1;
+    unsigned own = count > 1 ? (unsigned)sched_getcpu() % count : 0;
+    for (unsigned k = 0; k < count; k++) {
+        for (uint64_t first, end; claim(task, (own + k) % count, count, &first, &end);) {
+            if (task->kind == MF_CPU_HOST) {
+                task->work.host.function(task->work.host.argument);
+            } else if (task->kind == MF_CPU_COPY) {
+                copy_blocks(task, first, end);
+            } else if (!run_blocks(worker_state, &task->work.kernel, first, end)) {
+                atomic_store_explicit(&task->claimed, task->block_count, memory_order_relaxed);
+                return false;
+            }
         }
     }
     return true;

@@ -25,6 +25,11 @@ typedef struct mf_cpu_worker_state {
 /* Divides a task that is about to run into blocks. */
 void mf_cpu_plan(mf_cpu_task *task);
 
+/* Before a task's first worker starts, and after its last has left. These two need the scheduler's
+ * lock. */
+void mf_cpu_begin(mf_cpu_task *task);
+void mf_cpu_end(mf_cpu_task *task);
+
 /* Claims and runs blocks until none is left. False, with the worker's failure set, if one fails;
  * the unclaimed ones are then dropped. */
 bool mf_cpu_execute(mf_cpu_worker_state *worker_state, mf_cpu_task *task);

@@ -162,7 +162,8 @@ static void withdraw_seats(worker_pool *pool, mf_cpu_task *task, unsigned count)
 /* Does a share of the task, and finishes it if no other worker is left. */
 static void take_part(worker_pool *pool, mf_cpu_task *task, mf_cpu_worker_state *worker_state)
 {
-    task->workers++;
+    if (task->workers++ == 0)
+        mf_cpu_begin(task);
     pool->busy++;
     mf_cpu_unlock();
     bool succeeded = mf_cpu_execute(worker_state, task);
@@ -174,6 +175,7 @@ static void take_part(worker_pool *pool, mf_cpu_task *task, mf_cpu_worker_state 
         failures[task->device->ordinal] = worker_state->failure;
     if (--task->workers)
         return;
+    mf_cpu_end(task);
     tasks_run++;
     note_progress(mf_cpu_task_finish(task));
 }

@@ -73,7 +73,8 @@ struct mf_cpu_task {
 
     /* Workers share a task by claiming its blocks. */
     uint64_t block_count;
-    atomic_uint_fast64_t next_block;
+    atomic_uint_fast64_t claimed;       /* of the blocks, unless they are cut into stretches */
+    struct mf_cpu_stretches *stretches; /* borrowed while it runs, or NULL */
     unsigned free_seats;
     unsigned workers;
 

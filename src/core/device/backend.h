@@ -105,7 +105,7 @@ typedef struct mf_source {
      * IEEE results (no contraction). Its one kernel is `extern "C"`. On CUDA that is a __global__
      * function; on the CPU, where MF_CPU is defined, it is
      *     void mf_generated(const void *arguments, uint64_t block, uint64_t block_count);
-     * called once for each block of grid[0]. */
+     * called once for each block of grid[0], in any order. */
     bool generated;
     unsigned form; /* 0 for the device's own code; else one of the back end's `portable_forms` */
 } mf_source;
