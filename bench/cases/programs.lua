@@ -212,13 +212,16 @@ function programs.on_cpu(builder)
     local work = work_of(builder, entry, entry.cpu)
     for _, rule in ipairs { "exact", "fast" } do
       local math = rule == "fast" and rule or nil
-      local options = timing(builder, 20, { device = "cpu", math = math })
+      local function jobs_of(turn)
+        local batch = ("%s on cpu, %s, turn %d"):format(entry[1], rule, turn)
+        return builder:job("openmp_" .. rule, work, timing(builder, 20), batch .. ", OpenMP"),
+          builder:lua_job(work, timing(builder, 20, { device = "cpu", math = math }), batch)
+      end
+      local openmp, ours = jobs_of(1)
+      local rows = { row("OpenMP", openmp), row("Moonflow", ours, { target = 1.2 }) }
+      builder:add_turns(rows, jobs_of)
       local title = ("%s, %s"):format(entry[2]:gsub(", [%d,]+$", ""), rule)
-      add_case(builder, ("cpu_%s_%s"):format(entry[1], rule), title, entry, {
-        row("OpenMP", builder:job("openmp_" .. rule, work, timing(builder, 20))),
-        row("Moonflow", builder:lua_job(work, options, "programs on cpu, " .. rule),
-          { target = 1.2 }),
-      })
+      add_case(builder, ("cpu_%s_%s"):format(entry[1], rule), title, entry, rows)
     end
   end
 end
