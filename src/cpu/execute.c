@@ -1,6 +1,6 @@
-/* A task's blocks are cut into a stretch for each core. A worker begins with its own core's, so that
- * from one kernel to the next the data stays in that core's cache, and then helps with the others.
- * It claims runs that shrink towards a stretch's end, so that claims are few and all finish
+/* A task's blocks are cut into a stretch for each core. A worker begins with its own core's, so
+ * that from one kernel to the next the data stays in that core's cache, and then helps with the
+ * others. It claims runs that shrink towards a stretch's end, so that claims are few and all finish
  * together. CUDA C has one stretch, since a block there may wait for earlier ones. */
 #include "cpu/execute.h"
 

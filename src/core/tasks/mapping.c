@@ -26,7 +26,7 @@ enum {
     CPU_GRAIN = 512,
     CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
     CPU_SCAN_GRAINS = 4, /* in a tile, which must fit a core's cache */
-    CPU_ITERATIONS = 16 /* of a loop, that weigh as much as an index */
+    CPU_ITERATIONS = 16  /* of a loop, that weigh as much as an index */
 };
 
 typedef enum mode {
