@@ -8,6 +8,7 @@ local kernels = require "spec.model.kernels"
 local new_kit = require "spec.model.kit"
 local new_model = require "spec.model.sequential"
 local script = require "spec.model.script"
+local View = require "spec.model.view"
 
 ffi.cdef [[
   void mf_testing_cpu_seed(unsigned long seed);
@@ -163,6 +164,12 @@ end
 
 --- Gives what went wrong, if anything; or false if the program's result is not defined.
 function Check:compare(body, options, seed)
+  -- A shrunk program may no longer set the variables, and must not see an earlier one's.
+  for _, memory in pairs(kernels.variables) do
+    for i = 0, ffi.sizeof(memory) / ffi.sizeof "double" - 1 do
+      memory[i] = View.UNDEFINED
+    end
+  end
   local model = new_model()
   local kit = new_kit(model, MODEL)
   if not pcall(body, model, kit) then
