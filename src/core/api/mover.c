@@ -13,8 +13,7 @@
 enum {
     GPU_THREADS = 256,
     GPU_BLOCKS = 4096,
-    CPU_UNITS = 1 << 14, /* the least that is worth a block */
-    CPU_BLOCKS = 256
+    CPU_UNITS = 1 << 14 /* the least that is worth a block */
 };
 
 _Static_assert(sizeof((mf_move *)0)->value >= MF_MAX_ELEMENT_BYTES, "a fill's value must fit");
@@ -67,7 +66,7 @@ static void describe_rows(const mf_data *target, const mf_data *source, mf_move 
 static mf_launch_shape shape_for(const mf_device *device, uint64_t total)
 {
     bool on_host = device->backend->host_addressable;
-    uint64_t blocks = on_host ? mf_clamp(total / CPU_UNITS, 1, CPU_BLOCKS)
+    uint64_t blocks = on_host ? mf_clamp(total / CPU_UNITS, 1, MF_CPU_BLOCKS)
                               : mf_min(mf_divide_up(total, GPU_THREADS), GPU_BLOCKS);
     return (mf_launch_shape){.grid = {(uint32_t)blocks, 1, 1},
                              .block = {on_host ? 1 : GPU_THREADS, 1, 1}};

@@ -135,10 +135,12 @@ bool mf_work_start(mf_work *work, bool urgent, _Atomic(mf_work *) *slot)
     watch_main_thread();
     pthread_mutex_lock(&lock);
     if (worker_count <= busy_count + queue.count && worker_count < worker_limit() &&
-        mf_thread_start_sized(&thread, "moonflow-build", STACK_BYTES, serve, NULL) == MF_OK &&
-        worker_count++ == 0) {
-        pthread_atfork(pause_workers, resume_workers, NULL);
-        (void)atexit(pause_workers);
+        mf_thread_start_sized(&thread, "moonflow-build", STACK_BYTES, serve, NULL) == MF_OK) {
+        if (worker_count == 0) {
+            pthread_atfork(pause_workers, resume_workers, NULL);
+            (void)atexit(pause_workers);
+        }
+        worker_count++;
     }
     bool started = worker_count && !*slot;
     if (started) {
