@@ -1,9 +1,10 @@
 /* Two pools of threads run the tasks that are ready. One has a fixed size and runs kernels and
  * copies. The other calls host functions, which may block, so it grows to keep one thread free.
  *
- * Several workers can share a task. It has a seat for each, and stays at the head of its queue
- * until its seats are taken or its blocks run out. No task runs, and no thread is woken, under the
- * lock. */
+ * Several workers can share a task, which has a seat for each. One task of a pool is open at a
+ * time, and its seats are taken and left without the lock. Whoever takes the last opens the next
+ * task, and whoever leaves the last finishes this one. No task runs, and no thread is woken, under
+ * the lock. */
 #include "cpu/scheduler.h"
 
 #include <errno.h>
@@ -25,6 +26,7 @@ enum {
     LOCK_SPINS = 200,
     YIELD_NANOSECONDS = 2 * 1000,
     SPIN_NANOSECONDS = 30 * 1000,
+    LINGER_NANOSECONDS = 1000 * 1000, /* a worker's spin while others still compute */
     PATIENCE_NANOSECONDS = 50 * 1000 * 1000
 };
 
@@ -35,13 +37,17 @@ typedef struct worker {
 
 typedef struct worker_pool {
     const char *name;
-    mf_cpu_queue ready;
-    size_t seats;     /* the free seats of the tasks in `ready` */
-    worker *idle;     /* the latest first, since it may still be spinning */
-    unsigned called;  /* workers that have been woken and have not taken the lock yet */
-    unsigned busy;    /* workers inside a task */
-    atomic_uint size; /* threads, those being started included */
+    mf_cpu_queue ready;   /* the tasks that wait to be opened */
+    worker *idle;         /* the workers that sleep, the latest first */
+    atomic_uint sleepers; /* their number */
+    atomic_uint size;     /* threads, those being started included */
     atomic_bool started;
+    atomic_size_t demand; /* the seats of all tasks that are ready or running */
+
+    /* Seats are numbered from the pool's start. `open` changes only while none is free. */
+    _Alignas(64) atomic_uint_fast64_t taken;
+    atomic_uint_fast64_t offered;
+    _Atomic(mf_cpu_task *) open;
 } worker_pool;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -67,14 +73,14 @@ static void relax(void)
 
 /* Pauses for a moment, or gives false once sleeping is the better choice. It soon yields, since the
  * thread that it waits for may have been woken on this very core. */
-static bool spin(uint64_t since)
+static bool spin(uint64_t since, uint64_t limit)
 {
     uint64_t spent = mf_nanoseconds() - since;
     if (spent < YIELD_NANOSECONDS)
         relax();
     else
         sched_yield();
-    return spent < SPIN_NANOSECONDS;
+    return spent < limit;
 }
 
 void mf_cpu_lock(void)
@@ -87,13 +93,35 @@ void mf_cpu_lock(void)
     pthread_mutex_lock(&lock);
 }
 
-static size_t choose_workers(worker_pool *pool, worker **out)
+static bool has_free_seat(const worker_pool *pool)
 {
+    return pool->taken < pool->offered;
+}
+
+static bool can_open(const worker_pool *pool)
+{
+    return pool->ready.first && !has_free_seat(pool);
+}
+
+static bool lacks_workers(const worker_pool *pool)
+{
+    return pool->idle && pool->size - pool->sleepers < pool->demand && has_free_seat(pool);
+}
+
+/* Opens a task if it can, and chooses the workers to wake. */
+static size_t dispatch(worker_pool *pool, worker **out)
+{
+    if (can_open(pool)) {
+        mf_cpu_task *task = mf_cpu_queue_pop(&pool->ready);
+        mf_cpu_begin(task);
+        atomic_store_explicit(&pool->open, task, memory_order_relaxed);
+        atomic_store_explicit(&pool->offered, pool->offered + task->seats, memory_order_release);
+    }
     size_t count = 0;
-    while (pool->idle && pool->called < pool->seats && count < WAKES_AT_ONCE) {
+    while (count < WAKES_AT_ONCE && lacks_workers(pool)) {
         out[count++] = pool->idle;
         pool->idle = pool->idle->next;
-        pool->called++;
+        pool->sleepers--;
     }
     return count;
 }
@@ -101,8 +129,8 @@ static size_t choose_workers(worker_pool *pool, worker **out)
 void mf_cpu_unlock(void)
 {
     worker *chosen[2 * WAKES_AT_ONCE];
-    size_t count = choose_workers(&computing, chosen);
-    count += choose_workers(&hosting, chosen + count);
+    size_t count = dispatch(&computing, chosen);
+    count += dispatch(&hosting, chosen + count);
     bool broadcast = must_broadcast;
     must_broadcast = false;
     pthread_mutex_unlock(&lock);
@@ -116,8 +144,8 @@ void mf_cpu_unlock(void)
  * PATIENCE_NANOSECONDS. */
 static bool await_change(void)
 {
-    if (must_broadcast || (computing.idle && computing.called < computing.seats) ||
-        (hosting.idle && hosting.called < hosting.seats)) {
+    if (must_broadcast || can_open(&computing) || lacks_workers(&computing) || can_open(&hosting) ||
+        lacks_workers(&hosting)) {
         mf_cpu_unlock();
         mf_cpu_lock();
         return true;
@@ -127,11 +155,17 @@ static bool await_change(void)
     return pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT;
 }
 
+static void give_seats(worker_pool *pool, mf_cpu_task *task, unsigned count)
+{
+    task->seats = count;
+    atomic_store_explicit(&task->departures, 0, memory_order_relaxed);
+    pool->demand += count;
+}
+
 static void offer(mf_cpu_task *task)
 {
     worker_pool *pool = task->kind == MF_CPU_HOST ? &hosting : &computing;
-    task->free_seats = (unsigned)mf_min(mf_max(task->block_count, 1), mf_cpu_cores());
-    pool->seats += task->free_seats;
+    give_seats(pool, task, (unsigned)mf_min(mf_max(task->block_count, 1), mf_cpu_cores()));
     mf_cpu_queue_push(&pool->ready, task);
 }
 
@@ -151,64 +185,86 @@ static void note_progress(mf_cpu_progress progress)
     must_broadcast |= crowded && progress.weight && queued <= QUEUE_LIMIT / 2;
 }
 
-static void withdraw_seats(worker_pool *pool, mf_cpu_task *task, unsigned count)
+/* Lets go of the lock at once, which opens tasks and wakes workers. */
+static void pass_on(void)
 {
-    pool->seats -= count;
-    task->free_seats -= count;
-    if (count && task->free_seats == 0)
-        mf_cpu_queue_pop(&pool->ready);
+    mf_cpu_lock();
+    mf_cpu_unlock();
 }
 
-/* Does a share of the task, and finishes it if no other worker is left. */
+/* NULL if no seat is free. */
+static mf_cpu_task *take_seat(worker_pool *pool)
+{
+    for (uint64_t seat = pool->taken, end; seat < (end = pool->offered);) {
+        mf_cpu_task *task = pool->open;
+        if (!atomic_compare_exchange_weak(&pool->taken, &seat, seat + 1))
+            continue;
+        if (seat + 1 == end)
+            pass_on();
+        return task;
+    }
+    return NULL;
+}
+
+/* Does a share of the task, and leaves its seat. Once a worker has left, no block remains. */
 static void take_part(worker_pool *pool, mf_cpu_task *task, mf_cpu_worker_state *worker_state)
 {
-    if (task->workers++ == 0)
-        mf_cpu_begin(task);
-    pool->busy++;
-    mf_cpu_unlock();
-    bool succeeded = mf_cpu_execute(worker_state, task);
-    mf_cpu_lock();
-    pool->busy--;
-    withdraw_seats(pool, task, task->free_seats);
-    task->failed |= !succeeded;
-    if (!succeeded && failures[task->device->ordinal].status == MF_OK)
-        failures[task->device->ordinal] = worker_state->failure;
-    if (--task->workers)
+    unsigned seats = task->seats;
+    if (task->departures == 0 && !mf_cpu_execute(worker_state, task)) {
+        mf_cpu_lock();
+        task->failed = true;
+        if (failures[task->device->ordinal].status == MF_OK)
+            failures[task->device->ordinal] = worker_state->failure;
+        mf_cpu_unlock();
+    }
+    if (++task->departures < seats)
         return;
+    mf_cpu_lock();
     mf_cpu_end(task);
     tasks_run++;
     note_progress(mf_cpu_task_finish(task));
+    pool->demand -= seats;
+    mf_cpu_unlock();
 }
 
+/* Waits for a free seat. Waking a thread can take longer than a kernel, so it spins first. */
 static void rest(worker_pool *pool, worker *self)
 {
-    bool has_core = computing.busy + computing.called < mf_cpu_cores();
-    self->next = pool->idle;
-    pool->idle = self;
-    mf_cpu_unlock();
+    bool computes = pool == &computing;
+    bool has_core = computes ? pool->size - pool->sleepers <= mf_cpu_cores()
+                             : computing.demand < mf_cpu_cores();
     uint64_t since = mf_nanoseconds();
-    bool called = false;
-    while (!called && has_core && spin(since))
-        called = sem_trywait(&self->called) == 0;
-    while (!called)
-        called = sem_wait(&self->called) == 0;
+    while (has_core &&
+           spin(since, computes && pool->demand ? LINGER_NANOSECONDS : SPIN_NANOSECONDS))
+        if (has_free_seat(pool))
+            return;
     mf_cpu_lock();
-    pool->called--;
+    bool sleeps = !has_free_seat(pool) && !pool->ready.first;
+    if (sleeps) {
+        self->next = pool->idle;
+        pool->idle = self;
+        pool->sleepers++;
+    }
+    mf_cpu_unlock();
+    if (!sleeps)
+        return;
+    while (sem_wait(&self->called) != 0)
+        continue;
+    pass_on();
 }
 
 static mf_status add_worker(worker_pool *pool);
 
-/* Called before taking a host function, which may block. Others may take the new thread while the
- * lock is free, so the count is checked again. If no thread starts, the functions take turns. */
-static void keep_spare(worker_pool *pool)
+/* A host function may block, so a thread is kept free. If none starts, the functions take turns. */
+static void call_host(mf_cpu_task *task, mf_cpu_worker_state *worker_state)
 {
-    bool added = true;
-    while (added && pool->ready.first && pool->size <= pool->busy + 1 &&
-           pool->size < MAX_HOST_THREADS) {
-        mf_cpu_unlock();
-        added = add_worker(pool) == MF_OK;
-        mf_cpu_lock();
-    }
+    static atomic_uint calling;
+    calling++;
+    while (hosting.size <= calling && hosting.size < MAX_HOST_THREADS &&
+           add_worker(&hosting) == MF_OK)
+        continue;
+    take_part(&hosting, task, worker_state);
+    calling--;
 }
 
 static void *work(void *argument)
@@ -218,17 +274,14 @@ static void *work(void *argument)
     mf_cpu_worker_state worker_state = {0};
     sem_init(&self.called, 0, 0);
     mf_cpu_reset_arithmetic();
-    mf_cpu_lock();
     for (;;) {
-        if (pool == &hosting)
-            keep_spare(pool);
-        mf_cpu_task *task = pool->ready.first;
-        if (!task) {
+        mf_cpu_task *task = take_seat(pool);
+        if (!task)
             rest(pool, &self);
-            continue;
-        }
-        withdraw_seats(pool, task, 1);
-        take_part(pool, task, &worker_state);
+        else if (pool == &hosting)
+            call_host(task, &worker_state);
+        else
+            take_part(pool, task, &worker_state);
     }
     return NULL;
 }
@@ -277,7 +330,10 @@ static bool drive(void)
         while (tasks_run == before && await_change())
             continue;
     } else {
+        give_seats(&computing, task, 1);
+        mf_cpu_unlock();
         take_part(&computing, task, &worker_state);
+        mf_cpu_lock();
     }
     driving = false;
     must_broadcast = true;
@@ -328,7 +384,7 @@ void mf_cpu_make_room(void)
     crowded++;
     while (queued > QUEUE_LIMIT / 2 + overflow) {
         uint64_t before = tasks_run;
-        if (!drive() && !await_change() && tasks_run == before && computing.busy == 0)
+        if (!drive() && !await_change() && tasks_run == before && computing.demand == 0)
             overflow += QUEUE_LIMIT;
     }
     crowded--;
@@ -356,9 +412,9 @@ bool mf_cpu_wait(mf_cpu_task *task)
     mf_cpu_task_retain(task);
     if (mf_cpu_hostile()) {
         mf_cpu_change_tactics();
-    } else if (computing.busy + computing.called < mf_cpu_cores()) {
+    } else if (computing.demand < mf_cpu_cores()) {
         mf_cpu_unlock();
-        for (uint64_t since = mf_nanoseconds(); !mf_cpu_task_done(task) && spin(since);)
+        for (uint64_t since = mf_nanoseconds(); !mf_cpu_task_done(task) && spin(since, SPIN_NANOSECONDS);)
             continue;
         mf_cpu_lock();
     }

@@ -75,8 +75,8 @@ struct mf_cpu_task {
     uint64_t block_count;
     atomic_uint_fast64_t claimed;       /* of the blocks, unless they are cut into stretches */
     struct mf_cpu_stretches *stretches; /* borrowed while it runs, or NULL */
-    unsigned free_seats;
-    unsigned workers;
+    unsigned seats;
+    atomic_uint departures; /* the seats that were taken and left */
 
     /* On a stream only. */
     size_t references;
