@@ -26,13 +26,14 @@ enum {
     LOCK_SPINS = 200,
     YIELD_NANOSECONDS = 2 * 1000,
     SPIN_NANOSECONDS = 30 * 1000,
-    LINGER_NANOSECONDS = 1000 * 1000, /* a worker's spin while others still compute */
+    LONGEST_SPIN_NANOSECONDS = 2 * 1000 * 1000,
     PATIENCE_NANOSECONDS = 50 * 1000 * 1000
 };
 
 typedef struct worker {
     sem_t called;
     struct worker *next;
+    uint64_t woken_at;
 } worker;
 
 typedef struct worker_pool {
@@ -227,15 +228,16 @@ static void take_part(worker_pool *pool, mf_cpu_task *task, mf_cpu_worker_state 
     mf_cpu_unlock();
 }
 
-/* Waits for a free seat. Waking a thread can take longer than a kernel, so it spins first. */
+/* Waits for a free seat. A thread wakes slowly, and often on a core that is taken. So one that
+ * computes spins first, for as long as it has been awake, within limits. */
 static void rest(worker_pool *pool, worker *self)
 {
     bool computes = pool == &computing;
     bool has_core = computes ? pool->size - pool->sleepers <= mf_cpu_cores()
                              : computing.demand < mf_cpu_cores();
     uint64_t since = mf_nanoseconds();
-    while (has_core &&
-           spin(since, computes && pool->demand ? LINGER_NANOSECONDS : SPIN_NANOSECONDS))
+    uint64_t earned = computes ? mf_min(since - self->woken_at, LONGEST_SPIN_NANOSECONDS) : 0;
+    while (has_core && spin(since, mf_max(earned, SPIN_NANOSECONDS)))
         if (has_free_seat(pool))
             return;
     mf_cpu_lock();
@@ -250,6 +252,7 @@ static void rest(worker_pool *pool, worker *self)
         return;
     while (sem_wait(&self->called) != 0)
         continue;
+    self->woken_at = mf_nanoseconds();
     pass_on();
 }
 
@@ -270,7 +273,7 @@ static void call_host(mf_cpu_task *task, mf_cpu_worker_state *worker_state)
 static void *work(void *argument)
 {
     worker_pool *pool = argument;
-    worker self;
+    worker self = {.woken_at = mf_nanoseconds()};
     mf_cpu_worker_state worker_state = {0};
     sem_init(&self.called, 0, 0);
     mf_cpu_reset_arithmetic();
@@ -414,7 +417,8 @@ bool mf_cpu_wait(mf_cpu_task *task)
         mf_cpu_change_tactics();
     } else if (computing.demand < mf_cpu_cores()) {
         mf_cpu_unlock();
-        for (uint64_t since = mf_nanoseconds(); !mf_cpu_task_done(task) && spin(since, SPIN_NANOSECONDS);)
+        for (uint64_t since = mf_nanoseconds();
+             !mf_cpu_task_done(task) && spin(since, SPIN_NANOSECONDS);)
             continue;
         mf_cpu_lock();
     }
