@@ -108,16 +108,16 @@ template <class Index, class Extent>
 MF_INLINE bool mf_inside(Index index, Extent extent)
 {
     if constexpr (Index(0.5) != 0) // the FFI truncates an index towards zero
-        return index > -1 && index < f64(extent) && extent > 0;
+        return MF_LIKELY(index > -1 && index < f64(extent) && extent > 0);
     else if constexpr (sizeof index == 4 && sizeof extent == 4)
-        return u32(index) < u32(extent);
+        return MF_LIKELY(u32(index) < u32(extent));
     else
-        return u64(index) < u64(extent);
+        return MF_LIKELY(u64(index) < u64(extent));
 }
 
 MF_INLINE bool mf_all_inside(i64 low, i64 high, i64 extent)
 {
-    return low > high || (low >= 0 && high < extent);
+    return MF_LIKELY(low > high || (low >= 0 && high < extent));
 }
 
 // An index that was out of range, to be reported once its loop has ended.

@@ -31,10 +31,12 @@ typedef u64 mf_count;
 #define MF_INLINE __device__ __forceinline__
 #define MF_NOINLINE __device__ __attribute__((noinline))
 #define MF_UNROLL _Pragma("unroll")
+#define MF_LIKELY(test) (test)
 #else
 #define MF_INLINE inline __attribute__((always_inline))
 #define MF_NOINLINE __attribute__((noinline))
 #define MF_UNROLL _Pragma("GCC unroll 16")
+#define MF_LIKELY(test) __builtin_expect(test, 1)
 #endif
 
 // The value whose bytes start `from`.
