@@ -267,7 +267,7 @@ struct mf_loop_threads {
         return memory.interval << 2 | found;
     }
 
-    // As mf_keeps_going, with one answer for all threads.
+    // As mf_step_loop, with one answer for all threads.
     MF_INLINE bool goes_on(bool conditional)
     {
         if (--countdown == 0) {

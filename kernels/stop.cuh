@@ -92,17 +92,22 @@ struct mf_watch {
 
 #endif
 
-// For a loop's step. A failed check also ends a loop with a condition, which might else hold for
-// ever. That takes a read of the record itself, so it is looked for only now and then.
-MF_INLINE bool mf_keeps_going(const mf_guard &guard, i64 iterations, bool conditional)
+// Counts a loop's iteration, and tells whether it may have another. A failed check also ends a loop
+// with a condition, which might else hold for ever. That takes a read of the record itself, so it
+// is looked for only now and then.
+MF_INLINE bool mf_step_loop(const mf_guard &guard, i64 *counter, bool first, u64 max,
+                            bool conditional)
 {
+    const i64 before = first ? -1 : *counter;
 #if defined MF_LOOP_KERNEL && !defined MF_CPU
-    return true; // every thread runs the step, so loop_gpu.cuh asks for them all
+    const bool ends = false; // every thread runs the step, so loop_gpu.cuh asks for them all
 #else
-    if (mf_is_stopped(guard.record))
-        return false;
-    return !conditional || u64(iterations) % 32 != 31 || guard.record[0] == 0;
+    // This comes before the counter's store, so that its load and the counter's overlap.
+    const bool ends =
+        mf_is_stopped(guard.record) || (conditional && u64(before) % 32 == 30 && guard.record[0]);
 #endif
+    *counter = before + 1;
+    return u64(before + 1) < max && !ends;
 }
 
 // The test that a restricted state's kernels make in their loops. It is no code unless `Stoppable`.

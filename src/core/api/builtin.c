@@ -59,18 +59,15 @@ static const struct {
     {"loop",
      "",
      "const mf_array<i64, 0> &counter, u8 first, u64 max, u64 condition) {\n"
-     "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    mf_set_condition(condition,\n"
-     "        u64(*counter.data) < max && mf_keeps_going(guard, *counter.data, false)); }",
+     "    mf_set_condition(condition, mf_step_loop(guard, counter.data, first, max, false)); }",
      4,
      {SCALAR(MF_I64, false, true), VALUE(MF_U8), VALUE(MF_U64), VALUE(MF_U64)}},
     {"loop",
      "",
      "const mf_array<i64, 0> &counter, u8 first, u64 max, const mf_array<T, 0> &test, u8 until,\n"
      "u64 condition) {\n"
-     "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    mf_set_condition(condition, u64(*counter.data) < max && (*test.data != 0) != until &&\n"
-     "        mf_keeps_going(guard, *counter.data, true)); }",
+     "    mf_set_condition(condition, mf_step_loop(guard, counter.data, first, max, true) &&\n"
+     "        (*test.data != 0) != until); }",
      6,
      {SCALAR(MF_I64, false, true), VALUE(MF_U8), VALUE(MF_U64), SCALAR(MF_TOKEN, true, false),
       VALUE(MF_U8), VALUE(MF_U64)}},
@@ -78,9 +75,8 @@ static const struct {
      "",
      "const mf_array<i64, 0> &counter, u8 first, u64 max, const mf_array<T, 0> &test, u8 until,\n"
      "const mf_array<i64, 1> &gates, u64 condition) {\n"
-     "    *counter.data = first ? 0 : *counter.data + 1;\n"
-     "    bool go = u64(*counter.data) < max && (*test.data != 0) != until &&\n"
-     "        mf_keeps_going(guard, *counter.data, true);\n"
+     "    bool go = mf_step_loop(guard, counter.data, first, max, true) &&\n"
+     "        (*test.data != 0) != until;\n"
      "    for (i64 i = 0; i < gates.extent[0] && !go; i++) gates.data[i] = 0;\n"
      "    mf_set_condition(condition, go); }",
      7,
