@@ -6,14 +6,11 @@ enum {
 
 // A Work reaches its block only through these and the seat, so that a loop kernel can play it.
 
+// Outside a loop kernel, the remainder only tells the compiler the number's range.
 template <class Work>
 MF_INLINE u32 mf_thread()
 {
-#ifdef MF_LOOP_KERNEL
     return threadIdx.x % Work::threads;
-#else
-    return threadIdx.x;
-#endif
 }
 
 template <class Work>
@@ -86,10 +83,12 @@ MF_INLINE T mf_exchange(T value, int mask)
     return value;
 }
 
+// Leaves in lane 0 the fold of the first `count` lanes. If that is no power of two, the next ones
+// must hold the identity, which changes no bit.
 template <class Work>
-MF_INLINE void mf_fold_warp(typename Work::folds &folds, int width)
+MF_INLINE void mf_fold_warp(typename Work::folds &folds, u32 count)
 {
-    MF_UNROLL for (int offset = width / 2; offset > 0; offset /= 2)
+    MF_UNROLL for (u32 offset = MF_WARP / 2; offset > 0; offset /= 2) if (offset < count)
         Work::combine(folds, mf_exchange(folds, offset));
 }
 
@@ -152,9 +151,15 @@ MF_INLINE bool mf_gather(u64 workspace, typename Work::folds &folds)
     if (!__syncthreads_or(last))
         return false;
     folds = folds_type();
-#pragma unroll 4
-    for (u32 i = threadIdx.x; i < blocks; i += Work::threads)
-        Work::combine(folds, partials[i]);
+    // Small folds are loaded several at a time. Those past the end hold the identity.
+    constexpr int batch = sizeof folds <= 16 ? 4 : 1;
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i < blocks; i += batch * Work::threads) {
+        folds_type loaded[batch];
+        MF_UNROLL for (int k = 0; k < batch; k++) if (i + k * Work::threads < blocks) loaded[k] =
+            partials[i + k * Work::threads];
+        MF_UNROLL for (int k = 0; k < batch; k++) Work::combine(folds, loaded[k]);
+    }
     mf_fold_block<Work>(folds);
     return true;
 }

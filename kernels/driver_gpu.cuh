@@ -53,6 +53,8 @@ MF_INLINE void mf_each_box(const u64 *range, const mf_seat &seat, Stops stops, V
                 at.index[0] = mf_index(layer / depth);
             visit(at);
         }
+        if (Rank == 2) // which the compiler cannot tell from the grid
+            return;
     }
 }
 

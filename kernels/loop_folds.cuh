@@ -75,8 +75,7 @@ MF_INLINE bool mf_fold_at_once(mf_fold<f64, Op> &fold)
 
 #endif
 
-// Leaves in lane 0 the fold of the first `count` lanes. The others hold the identity, which would
-// change no bit.
+// As mf_fold_warp. All lanes from `count` on must hold the identity.
 template <class Work>
 MF_INLINE void mf_fold_lanes(typename Work::folds &folds, u32 count)
 {
@@ -85,6 +84,5 @@ MF_INLINE void mf_fold_lanes(typename Work::folds &folds, u32 count)
         if (mf_fold_at_once(only))
             return;
     }
-    MF_UNROLL for (u32 offset = MF_WARP / 2; offset > 0; offset /= 2) if (offset < count)
-        Work::combine(folds, mf_exchange(folds, offset));
+    mf_fold_warp<Work>(folds, count);
 }

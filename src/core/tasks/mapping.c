@@ -22,6 +22,7 @@ enum {
     LARGE_SCAN = 1 << 22,       /* from here on, a GPU has enough of the larger tiles */
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
+    RESIDENT_BLOCKS = 5, /* of MF_BLOCK threads with 48 registers; enough to keep memory busy */
     STOPPABLE_WAVES = 4, /* every block of a grid must start, even after a cancel */
     CPU_GRAIN = 512,
     CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
@@ -250,10 +251,13 @@ static void choose_scan(mf_mapping *mapping, const mf_piece *piece)
 
 /* ---- The choice ---- */
 
+/* The blocks that should run at once. Too many cost more than too few: they make a second, thin
+ * wave. The registers cannot be asked for, since a reduction's order must not depend on them. */
 static uint64_t resident_blocks(const mf_device *device, mf_mapping mapping)
 {
-    return mf_min(mf_multiprocessors(device) * MF_RESIDENT_THREADS >> mapping.threads,
-                  MF_MAX_GATHERING_BLOCKS);
+    bool plain = mapping.layout == MF_LINE || mapping.layout == MF_TILES;
+    uint64_t each = plain ? RESIDENT_BLOCKS : MF_RESIDENT_THREADS >> mapping.threads;
+    return mf_min(mf_multiprocessors(device) * each, MF_MAX_GATHERING_BLOCKS);
 }
 
 static uint64_t cpu_blocks(mf_mapping mapping, uint64_t total)
