@@ -6,11 +6,14 @@ enum {
 
 // A Work reaches its block only through these and the seat, so that a loop kernel can play it.
 
-// Outside a loop kernel, the remainder only tells the compiler the number's range.
 template <class Work>
 MF_INLINE u32 mf_thread()
 {
+#ifdef MF_LOOP_KERNEL
     return threadIdx.x % Work::threads;
+#else
+    return threadIdx.x;
+#endif
 }
 
 template <class Work>

@@ -22,8 +22,8 @@ enum {
     LARGE_SCAN = 1 << 22,       /* from here on, a GPU has enough of the larger tiles */
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
-    RESIDENT_BLOCKS = 5, /* of MF_BLOCK threads with 48 registers; enough to keep memory busy */
-    STOPPABLE_WAVES = 4, /* every block of a grid must start, even after a cancel */
+    GATHERING_BLOCKS = 5, /* fit a multiprocessor with 48 registers, and keep memory busy */
+    STOPPABLE_WAVES = 4,  /* every block of a grid must start, even after a cancel */
     CPU_GRAIN = 512,
     CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
     CPU_SCAN_GRAINS = 4, /* in a tile, which must fit a core's cache */
@@ -251,13 +251,19 @@ static void choose_scan(mf_mapping *mapping, const mf_piece *piece)
 
 /* ---- The choice ---- */
 
-/* The blocks that should run at once. Too many cost more than too few: they make a second, thin
- * wave. The registers cannot be asked for, since a reduction's order must not depend on them. */
 static uint64_t resident_blocks(const mf_device *device, mf_mapping mapping)
 {
+    return mf_min(mf_multiprocessors(device) * MF_RESIDENT_THREADS >> mapping.threads,
+                  MF_MAX_GATHERING_BLOCKS);
+}
+
+/* Blocks that gather share the range out once, so a second, thin wave of them is slow. The kernel's
+ * registers cannot be consulted, since a reduction's order must not depend on them. */
+static uint64_t gathering_blocks(const mf_device *device, mf_mapping mapping)
+{
+    uint64_t most = resident_blocks(device, mapping);
     bool plain = mapping.layout == MF_LINE || mapping.layout == MF_TILES;
-    uint64_t each = plain ? RESIDENT_BLOCKS : MF_RESIDENT_THREADS >> mapping.threads;
-    return mf_min(mf_multiprocessors(device) * each, MF_MAX_GATHERING_BLOCKS);
+    return plain ? mf_min(most, mf_multiprocessors(device) * GATHERING_BLOCKS) : most;
 }
 
 static uint64_t cpu_blocks(mf_mapping mapping, uint64_t total)
@@ -300,9 +306,9 @@ void mf_choose_mapping(const mf_device *device, const mf_piece *piece, double lo
                 choose_threads(&mapping, piece, mf_multiprocessors(device));
         }
         if (body->updates && mapping.layout != MF_TRANSPOSED && forced != ONE_THREAD && !body->scan)
-            try_bins(&mapping, piece,
-                     total /
-                         (on_host ? cpu_blocks(mapping, total) : resident_blocks(device, mapping)));
+            try_bins(
+                &mapping, piece,
+                total / (on_host ? cpu_blocks(mapping, total) : gathering_blocks(device, mapping)));
     }
     memcpy(&words[MF_WORD_MAPPING], &mapping, sizeof mapping);
 }
@@ -340,7 +346,7 @@ mf_launch_shape mf_generated_shape(const mf_device *device, mf_mapping mapping,
     uint64_t total = lead->words[MF_WORD_TOTAL];
     mf_launch_shape shape = {.grid = {1, 1, 1}, .block = {1U << mapping.threads, 1, 1}};
     uint64_t most = mapping.scans               ? INT32_MAX
-                    : gathers || mapping.binned ? resident_blocks(device, mapping)
+                    : gathers || mapping.binned ? gathering_blocks(device, mapping)
                     : mapping.stoppable         ? STOPPABLE_WAVES * resident_blocks(device, mapping)
                                                 : INT32_MAX;
     switch (mapping.layout) {
