@@ -75,7 +75,8 @@ MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds, mf_seat
     constexpr int rank = Work::rank, unroll = Work::unroll, columns = Work::side;
     constexpr int deep = rank > 2 ? rank - 3 : 0, each = rank > 2 ? 1 : unroll;
     const u64 *range = w + Work::range;
-    const mf_count column = mf_count(seat.block.x) * columns + mf_thread<Work>() % columns -
+    const u32 thread = mf_thread<Work>() % Work::threads; // which tells the compiler its range
+    const mf_count column = mf_count(seat.block.x) * columns + thread % columns -
                             mf_count(mf_first(range, rank - 1)) % MF_WARP;
     if (column >= mf_length(range, rank - 1))
         return;
@@ -84,7 +85,7 @@ MF_INLINE void mf_sweep_tiles(const u64 *w, typename Work::folds &folds, mf_seat
     mf_each_box<rank, Work::threads / columns * each, unroll>(
         range, seat, stops, [&](mf_point<rank> at) MF_LAMBDA {
             at.index[rank - 1] = mf_index(column);
-            at.index[rank - 2] += mf_thread<Work>() / columns * each;
+            at.index[rank - 2] += thread / columns * each;
             if (mf_count(at.index[rank - 2]) >= mf_length(range, rank - 2))
                 return;
             const mf_count left = mf_length(range, deep) - at.index[deep];

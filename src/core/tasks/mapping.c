@@ -22,8 +22,8 @@ enum {
     LARGE_SCAN = 1 << 22,       /* from here on, a GPU has enough of the larger tiles */
     BINS_BYTES = 32 << 10,
     SQUARE_BYTES = 40 << 10,
-    GATHERING_BLOCKS = 5, /* fit a multiprocessor with 48 registers, and keep memory busy */
-    STOPPABLE_WAVES = 4,  /* every block of a grid must start, even after a cancel */
+    GATHERING_TILES = 6, /* blocks that fit a multiprocessor with a stencil's 40 registers */
+    STOPPABLE_WAVES = 4, /* every block of a grid must start, even after a cancel */
     CPU_GRAIN = 512,
     CPU_TILE = 16,       /* the side of the squares in which a transposed body runs */
     CPU_SCAN_GRAINS = 4, /* in a tile, which must fit a core's cache */
@@ -262,8 +262,8 @@ static uint64_t resident_blocks(const mf_device *device, mf_mapping mapping)
 static uint64_t gathering_blocks(const mf_device *device, mf_mapping mapping)
 {
     uint64_t most = resident_blocks(device, mapping);
-    bool plain = mapping.layout == MF_LINE || mapping.layout == MF_TILES;
-    return plain ? mf_min(most, mf_multiprocessors(device) * GATHERING_BLOCKS) : most;
+    uint64_t tiles = mf_multiprocessors(device) * GATHERING_TILES;
+    return mapping.layout == MF_TILES ? mf_min(most, tiles) : most;
 }
 
 static uint64_t cpu_blocks(mf_mapping mapping, uint64_t total)
