@@ -203,6 +203,26 @@ describe("the CPU back end #cpu", function()
       assert.is_true(count > 2)
     end)
 
+    it("repeats that order however slowly the script runs", function()
+      local script = [=[
+        local mf = require "moonflow"
+        local ctx = mf.context()
+        local k = mf.kernel [[__global__ void k(int n, int *out) { printf("%d ", *out = n); }]]
+        for i = 1, 40 do
+          ctx:launch(k, { grid = 1, block = 1 }, i, ctx:data("i32", 1))
+          ctx:flush()
+          local start = os.clock()
+          repeat until os.clock() - start >= PAUSE
+        end
+        ctx:finalize()]=]
+      local function order(pause)
+        return (programs.succeed(command("MOONFLOW_CPU_SEED=3", (script:gsub("PAUSE", pause)))))
+      end
+      local hurried = order(0)
+      assert.equal(40, select(2, hurried:gsub(" ", "")))
+      assert.equal(hurried, order(0.002))
+    end)
+
     it("then hands out memory with none of an earlier owner's values", function()
       local script = [=[
         local mf = require "moonflow"

@@ -23,7 +23,7 @@ local COUNTERS = { "tasks", "graph_launches", "cache_hits", "nodes_patched", "ev
 -- Statements whose effect no counter of the runtime's shows.
 local STATEMENTS = { changes = "kit%.change", aliases = "%f[%w]alias%d+[:,]",
   variables = "kit%.cuda%.%a+_[vh]", failures = "kit%.case" }
--- The clock and the collector have a say in the order too, so a program is tried in several.
+-- A statement that is taken out changes the order, so a program is tried in several.
 local SHRINK_ORDERS = 6
 local REPEAT_ORDERS = 100
 local SHRINK_SECONDS = 15

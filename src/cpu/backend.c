@@ -33,8 +33,10 @@ static mf_status open_device(mf_device *device)
     if (text[strspn(text, "0123456789")])
         return mf_fail(MF_INVALID_VALUE, "MOONFLOW_CPU_SEED must be a whole number, not '%s'",
                        text);
+    uint64_t seed = strtoull(text, NULL, 10);
+    device->repeats = seed != 0;
     if (!atomic_exchange(&seeded, true))
-        mf_cpu_set_seed(strtoull(text, NULL, 10));
+        mf_cpu_set_seed(seed);
     return MF_OK;
 }
 

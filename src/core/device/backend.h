@@ -34,11 +34,12 @@ typedef struct mf_device {
     unsigned ordinal; /* within the back end */
     unsigned index;   /* within the process, under MF_MAX_DEVICES */
     mf_device_info info;
-    /* These four are set by `open`. */
+    /* These five are set by `open`. */
     uint32_t shared_bytes;  /* the most that a block can opt in to; 0 on the CPU */
     bool overlaps_launches; /* has programmatic dependent launch */
     bool has_clusters;
     bool has_grid_barriers;     /* generated kernels may be cooperative */
+    bool repeats;               /* its order is seeded, so the clock must not decide any call */
     _Atomic(const char *) lost; /* static text: why the back end first gave MF_DEVICE_LOST */
     void *state;                /* the back end's */
 } mf_device;

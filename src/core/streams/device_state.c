@@ -162,7 +162,7 @@ static mf_status start_afresh(mf_context *context, mf_lane *const *lanes, size_t
         *out = least_recently_used(lanes, count);
         mf_mark tail = mf_lane_tail(*out);
         MF_TRY(mf_lane_record(*out));
-        if (now - (*out)->used_at < LONG_WORK_NANOSECONDS)
+        if ((*out)->device->repeats || now - (*out)->used_at < LONG_WORK_NANOSECONDS)
             break;
         /* A lane that is still busy after this long will probably stay busy, so try another. */
         MF_TRY(mf_marks_query(context, &(mf_marks){&tail, 1, 1}, &idle));

@@ -259,7 +259,8 @@ static mf_status query(mf_context *context, mf_mark mark, bool *reached)
     mf_record record;
     MF_TRY(record_for(lane, mf_mark_tick(mark), &record));
     /* An exposed lane's event is always fresh, and needs a moment even on an idle stream. */
-    uint64_t deadline = lane->exposed ? mf_nanoseconds() + FRESH_EVENT_NANOSECONDS : 0;
+    bool waits = lane->exposed && !lane->device->repeats;
+    uint64_t deadline = waits ? mf_nanoseconds() + FRESH_EVENT_NANOSECONDS : 0;
     do
         MF_TRY(MF_CALL(lane->device, event_query, record.event, reached));
     while (!*reached && deadline && mf_nanoseconds() < deadline);
