@@ -7,7 +7,6 @@
 #include <sched.h>
 
 #include "cpu/block.h"
-#include "cpu/hostile.h"
 #include "cpu/machine.h"
 
 enum {
@@ -55,7 +54,7 @@ static bool is_cuda_c(const mf_cpu_task *task)
 void mf_cpu_begin(mf_cpu_task *task)
 {
     unsigned count = (unsigned)mf_min(mf_min(task->block_count, mf_cpu_cores()), MAX_STRETCHES);
-    if (count < 2 || is_cuda_c(task) || mf_cpu_hostile()) /* whose order must repeat */
+    if (count < 2 || is_cuda_c(task))
         return;
     for (size_t i = 0; i < MAX_CUT_TASKS && !task->stretches; i++)
         task->stretches = tables[i].in_use ? NULL : &tables[i];

@@ -13,6 +13,7 @@
 #include <time.h>
 
 #include "base/interrupt.h"
+#include "base/powers.h"
 #include "base/process.h"
 #include "cpu/execute.h"
 #include "cpu/hostile.h"
@@ -166,7 +167,7 @@ static void give_seats(worker_pool *pool, mf_cpu_task *task, unsigned count)
 static void offer(mf_cpu_task *task)
 {
     worker_pool *pool = task->kind == MF_CPU_HOST ? &hosting : &computing;
-    give_seats(pool, task, (unsigned)mf_min(mf_max(task->block_count, 1), mf_cpu_cores()));
+    give_seats(pool, task, (unsigned)mf_clamp(task->block_count, 1, mf_cpu_cores()));
     mf_cpu_queue_push(&pool->ready, task);
 }
 
@@ -186,7 +187,7 @@ static void note_progress(mf_cpu_progress progress)
     must_broadcast |= crowded && progress.weight && queued <= QUEUE_LIMIT / 2;
 }
 
-/* Lets go of the lock at once, which opens tasks and wakes workers. */
+/* Unlocking opens the next task and wakes the workers that it needs. */
 static void pass_on(void)
 {
     mf_cpu_lock();
@@ -236,8 +237,9 @@ static void rest(worker_pool *pool, worker *self)
     bool has_core = computes ? pool->size - pool->sleepers <= mf_cpu_cores()
                              : computing.demand < mf_cpu_cores();
     uint64_t since = mf_nanoseconds();
-    uint64_t earned = computes ? mf_min(since - self->woken_at, LONGEST_SPIN_NANOSECONDS) : 0;
-    while (has_core && spin(since, mf_max(earned, SPIN_NANOSECONDS)))
+    uint64_t awake = computes ? since - self->woken_at : 0;
+    uint64_t limit = mf_clamp(awake, SPIN_NANOSECONDS, LONGEST_SPIN_NANOSECONDS);
+    while (has_core && spin(since, limit))
         if (has_free_seat(pool))
             return;
     mf_cpu_lock();
